@@ -1,0 +1,36 @@
+#include "base/mapping.hpp"
+
+#include <sys/mman.h>
+
+#include <bit>
+
+#include "base/sys.hpp"
+
+namespace usersmc {
+
+mapping::mapping(std::size_t size, int protection, int flags, int fd) noexcept {
+    const long address = sys::call(SYS_mmap, nullptr, size, protection, flags, fd, 0);
+    if (address > 0) bytes_ = {std::bit_cast<std::byte*>(address), size};
+}
+
+mapping mapping::anonymous(std::size_t size) noexcept {
+    return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+}
+
+mapping mapping::shared_with_children(std::size_t size) noexcept {
+    return {size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1};
+}
+
+mapping mapping::of_file(int fd, std::size_t size, bool writable) noexcept {
+    return {size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, fd};
+}
+
+mapping::~mapping() {
+    if (!bytes_.empty()) sys::call(SYS_munmap, bytes_.data(), bytes_.size());
+}
+
+void mapping::hide_from_children() const noexcept {
+    if (!bytes_.empty()) sys::call(SYS_madvise, bytes_.data(), bytes_.size(), MADV_DONTFORK);
+}
+
+}  // namespace usersmc

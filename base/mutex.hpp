@@ -1,0 +1,34 @@
+#pragma once
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+namespace usersmc {
+
+/// A four-byte futex lock that needs no constructor and no libc. Signal handlers cannot deadlock on it
+/// because the preload layer holds them back while a thread is inside the library.
+class mutex {
+public:
+    constexpr mutex() noexcept = default;
+    void lock() noexcept {
+        if (!try_lock()) lock_contended();
+    }
+    bool try_lock() noexcept {
+        std::uint32_t expected = unlocked;
+        return state_.compare_exchange_strong(expected, locked, std::memory_order_acquire);
+    }
+    void unlock() noexcept {
+        if (state_.exchange(unlocked, std::memory_order_release) == contended) wake_one();
+    }
+    /// For a forked child, where the holder does not exist.
+    void reset() noexcept { state_.store(unlocked, std::memory_order_relaxed); }
+
+private:
+    enum : std::uint32_t { unlocked, locked, contended };
+    void lock_contended() noexcept;
+    void wake_one() noexcept;
+    // A thread sleeps only after it has stored `contended`, so the unlock that follows wakes it.
+    std::atomic<std::uint32_t> state_{unlocked};
+};
+
+}  // namespace usersmc

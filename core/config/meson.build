@@ -1,0 +1,1 @@
+config_dep = declare_dependency(dependencies: base_dep)

@@ -1,0 +1,1 @@
+diag_dep = declare_dependency(dependencies: base_dep)

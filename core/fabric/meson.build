@@ -1,0 +1,1 @@
+fabric_dep = declare_dependency(dependencies: base_dep)

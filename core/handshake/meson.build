@@ -1,0 +1,1 @@
+handshake_dep = declare_dependency(dependencies: base_dep)

@@ -1,0 +1,10 @@
+# Each part may use only those above it.
+subdir('wire')
+subdir('config')
+subdir('diag')
+subdir('stream')
+subdir('link')
+subdir('control')
+subdir('fabric')
+subdir('socket')
+subdir('handshake')

@@ -1,0 +1,1 @@
+socket_dep = declare_dependency(dependencies: base_dep)

@@ -1,0 +1,39 @@
+#pragma once
+#include <cstdint>
+
+#include "core/stream/io_cursor.hpp"
+
+namespace usersmc {
+
+/// What the lane state machines may do to the program's TCP socket. Nothing here blocks or raises SIGPIPE;
+/// a failure is a negative errno. The simulation supplies a fake.
+class tcp_port {
+public:
+    /// recv(): the count (the cursor moves on by it), 0 at the end of the stream, or -EAGAIN.
+    virtual long receive(io_cursor& into, bool peek) noexcept = 0;
+    /// Sends all of `bytes` at once and pushes them out. Short of a dead socket it succeeds if unsent() is 0
+    /// and there are at most sure_capacity() of them, plus a few hundred for a marker.
+    [[nodiscard]] virtual bool flush(io_cursor bytes) noexcept = 0;
+    /// How many bytes an empty socket is sure to take without blocking.
+    virtual std::size_t sure_capacity() noexcept = 0;
+    /// Bytes waiting to be read (SIOCINQ). Leaves a pending error alone.
+    virtual std::size_t unread() noexcept = 0;
+    /// Bytes that the peer's kernel has not acknowledged (SIOCOUTQ).
+    virtual std::size_t unsent() noexcept = 0;
+    /// The kernel's own counts of stream bytes, whoever moved them: acknowledged by the peer, and received.
+    virtual std::uint64_t total_acknowledged() noexcept = 0;
+    virtual std::uint64_t total_received() noexcept = 0;
+    /// True once no more bytes can arrive, after a FIN or a reset. Leaves a pending error alone.
+    virtual bool ended() noexcept = 0;
+    /// While on, the death of this process resets the connection instead of ending the stream.
+    virtual void reset_on_death(bool on) noexcept = 0;
+    /// Readies the socket for a lane towards it: grows its receive buffer and acknowledges at once.
+    virtual void prepare_to_receive_lane() noexcept = 0;
+    /// Resets the connection now, for every holder of the socket.
+    virtual void abort() noexcept = 0;
+
+protected:
+    ~tcp_port() = default;
+};
+
+}  // namespace usersmc

@@ -1,0 +1,32 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+
+namespace usersmc {
+
+/// The result of one attempt to move bytes. No attempt blocks.
+struct transfer {
+    enum class outcome : std::uint8_t {
+        lane,         ///< `count` bytes moved on the lane.
+        tcp,          ///< `count` bytes were read from TCP.
+        would_block,  ///< Nothing moved; wait for the channel.
+        use_tcp,      ///< Nothing moved; the direction is plain TCP, so ask the kernel.
+        end,          ///< The stream has ended cleanly.
+        failed,       ///< `count` is an errno.
+    };
+    outcome result;
+    std::size_t count = 0;
+};
+
+/// Where one direction of a connection is.
+enum class lane_state : std::uint8_t {
+    /// The socket is an ordinary socket in this direction.
+    closed,
+    /// Receiving: a lane is offered, opening or ending, so bytes may come either way and only the channel
+    /// may read the socket. Sending: bytes go on TCP, and the reader's offer is in hand.
+    changing,
+    /// Bytes move on the lane alone.
+    open,
+};
+
+}  // namespace usersmc

@@ -1,0 +1,1 @@
+wire_dep = declare_dependency(dependencies: base_dep)

@@ -1,0 +1,1 @@
+netns_dep = declare_dependency(dependencies: base_dep)

@@ -1,0 +1,7 @@
+catch_main = static_library('catch_main', 'main.cpp', dependencies: dependency('catch2'),
+  override_options: ['optimization=0', 'debug=false'])
+catch_dep = declare_dependency(link_with: catch_main, dependencies: dependency('threads'))
+# Catch2's macros take several times as long to compile with optimisation.
+unit_options = ['optimization=0']
+
+subdir('base')
