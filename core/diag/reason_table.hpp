@@ -1,0 +1,192 @@
+#pragma once
+// The one table of reasons: ROW(enumerator, code, the kernel's name, meaning, remedy).
+//
+// A reason's public name is its enumerator in upper case. Names and codes never change once released. Ours
+// run from 0x0a000000, in blocks: 00 this process, 01 the peer, 02 the socket's use, 03 RDMA, 04 in-band CLC.
+// `smc_chk --reasons-page > docs/reasons.md` writes the manual's copy.
+
+// clang-format off
+#define USERSMC_REASONS(ROW) \
+    ROW(memory, 0x01010000, "MEM", \
+        "A buffer could not be allocated.", \
+        "Free memory, raise the memory limit (for RDMA, ulimit -l), or choose smaller rings with SMC_RCVBUF.") \
+    ROW(confirm_link_timeout, 0x02010000, "TIMEOUT_CL", \
+        "The CONFIRM LINK exchange on a new RDMA link did not finish.", \
+        "Check that RDMA traffic passes between the two ports (RoCEv2 is UDP port 4791), for example with rping.") \
+    ROW(add_link_timeout, 0x02020000, "TIMEOUT_AL", \
+        "The peer's ADD LINK message did not come in time.", \
+        "Check the peer's load and its RDMA link.") \
+    ROW(configuration_error, 0x03000000, "CNFERR", \
+        "The local network set-up is unusable, for example no interface has the connection's address.", \
+        "Give the address to an interface of the socket's namespace.") \
+    ROW(peer_no_smc, 0x03010000, "PEERNOSMC", \
+        "The peer did not announce SMC.", \
+        "Start the peer with smc_run too. If it runs as another user or in another container, give both ends " \
+        "the same SMC_RUNDIR. If it is on another host, or addresses are translated on the way, run " \
+        "smc_option on as root at both ends.") \
+    ROW(ipsec, 0x03020000, "IPSEC", \
+        "IPsec covers the connection, and a lane would bypass it.", \
+        "Exempt the connection from the IPsec policy, if its bytes may travel unencrypted.") \
+    ROW(no_device, 0x03030000, "NOSMCDEV", \
+        "There is no usable device, or the two ends share no enterprise ID.", \
+        "Run smc_chk at both ends to see why each device is rejected, and compare smcr ueid.") \
+    ROW(no_smcd_device, 0x03030001, "NOSMCDDEV", \
+        "There is no shared-memory device that reaches the peer.", \
+        "Run both ends on one host with the same SMC_RUNDIR, or let them use RDMA with SMC_FABRIC=auto.") \
+    ROW(no_smcr_device, 0x03030002, "NOSMCRDEV", \
+        "There is no usable RDMA port.", \
+        "Run smc_chk to see why each device is rejected; tie a port to the interface with smc_pnet.") \
+    ROW(no_ism2_support, 0x03030003, "NOISM2SUPP", \
+        "The ISM device cannot do SMC version 2.", \
+        "Use SMC-R with this peer.") \
+    ROW(no_v2_extension, 0x03030004, "NOV2EXT", \
+        "A Proposal offered version 2 without the version 2 extension.", \
+        "Update the client's SMC implementation.") \
+    ROW(no_v2_smcd_extension, 0x03030005, "NOV2DEXT", \
+        "A Proposal offered SMC-D version 2 without its extension.", \
+        "Update the client's SMC implementation.") \
+    ROW(no_seid, 0x03030006, "NOSEID", \
+        "A Proposal lacks a system enterprise ID.", \
+        "Give both ends the same user-defined one with smcr ueid add.") \
+    ROW(no_smcd2_device, 0x03030007, "NOSMCD2DEV", \
+        "No version 2 shared-memory device fits the offer.", \
+        "Run both ends on one host with the same SMC_RUNDIR, or use SMC-R.") \
+    ROW(no_ueid, 0x03030008, "NOUEID", \
+        "A version 2 Proposal lists no usable enterprise ID.", \
+        "Give both ends the same one with smcr ueid add.") \
+    ROW(release_mismatch, 0x03030009, "RELEASEERR", \
+        "The Confirm names another protocol release than the Accept.", \
+        "Update the client's SMC implementation.") \
+    ROW(max_connections_error, 0x0303000a, "MAXCONNERR", \
+        "The limit on connections in a link group is below 16, or was not echoed.", \
+        "Set net.smc.smcr_max_conns_per_lgr to between 16 and 255 on the kernel peer.") \
+    ROW(max_links_error, 0x0303000b, "MAXLINKERR", \
+        "The limit on links in a link group is out of range, or was not echoed.", \
+        "Set net.smc.smcr_max_links_per_lgr to 1 or 2 on the kernel peer.") \
+    ROW(mode_unsupported, 0x03040000, "MODEUNSUPP", \
+        "The peer chose a mode or version that was not offered.", \
+        "Set SMC_FABRIC=auto at both ends.") \
+    ROW(rmbe_eye_catcher, 0x03050000, "RMBE_EC", \
+        "The peer insists on an eye catcher in each receive buffer.", \
+        "None: this peer can only be reached over TCP.") \
+    ROW(option_unsupported, 0x03060000, "OPTUNSUPP", \
+        "The program asked for TCP Fast Open.", \
+        "Turn TCP Fast Open off in the program.") \
+    ROW(different_prefix, 0x03070000, "DIFFPREFIX", \
+        "Version 1 peers are in different subnets.", \
+        "Use one subnet, or enable version 2 by giving both ends the same ID with smcr ueid add.") \
+    ROW(vlan_unreadable, 0x03080000, "GETVLANERR", \
+        "The interface's VLAN ID could not be read.", \
+        "Check the interface with ip -d link, and allow the program netlink sockets.") \
+    ROW(ism_vlan_error, 0x03090000, "ISMVLANERR", \
+        "The ISM device refused the VLAN ID.", \
+        "Use an interface without a VLAN, or SMC-R.") \
+    ROW(no_active_link, 0x030a0000, "NOACTLINK", \
+        "Every link of the link group is down.", \
+        "Bring an RDMA port back up; smcr device shows their states.") \
+    ROW(no_server_link, 0x030b0000, "NOSRVLINK", \
+        "The Accept names a link that the client does not have.", \
+        "Connect again; if it persists, check the links at both ends with smcr linkgroup link-show.") \
+    ROW(version_mismatch, 0x030c0000, "VERSMISMAT", \
+        "The two ends have no SMC version in common.", \
+        "Enable version 2 by giving both ends the same ID with smcr ueid add.") \
+    ROW(max_dmb, 0x030d0000, "MAX_DMB", \
+        "The shared-memory device has no buffer slot left.", \
+        "Hold fewer connections open to this peer.") \
+    ROW(no_route, 0x030e0000, "NOROUTE", \
+        "There is no route to the address of the peer's RDMA port.", \
+        "Add a route to that address.") \
+    ROW(no_indirect, 0x030f0000, "NOINDIRECT", \
+        "The server reaches the client through a gateway, but the client sees the server on its own link.", \
+        "Make the routes between the two RDMA ports symmetric.") \
+    ROW(out_of_sync, 0x04000000, "SYNCERR", \
+        "The server reused a link group that the client no longer has.", \
+        "Connect again: the next connection builds a new link group.") \
+    ROW(peer_declined, 0x05000000, "PEERDECL", \
+        "The peer declined.", \
+        "Look up the peer's own code, which the log and smcss show beside this one, with smc_chk --explain.") \
+    ROW(internal_error, 0x09990000, "INTERR", \
+        "Setting up the link group failed in another way.", \
+        "Run with SMC_LOG=debug, and report the log with the output of smc_dbg.") \
+    ROW(rtoken_error, 0x09990001, "ERR_RTOK", \
+        "The link group has no slot left for the peer's buffer.", \
+        "Connect again; if it persists, hold fewer connections open to this peer.") \
+    ROW(ready_link_error, 0x09990002, "ERR_RDYLNK", \
+        "An RDMA queue pair could not be made ready.", \
+        "Check the port with smc_chk, and that the peer's address answers ping.") \
+    ROW(register_buffer_error, 0x09990003, "ERR_REGBUF", \
+        "A buffer could not be registered with the RDMA device, or the peer did not confirm it.", \
+        "Raise the locked-memory limit (ulimit -l, LimitMEMLOCK=).") \
+    \
+    ROW(short_lived, 0x0a000000, "", \
+        "The connection ended before it was worth a lane.", \
+        "Keep connections open for longer, or set SMC_SWITCH=early at both ends.") \
+    ROW(switch_never, 0x0a000001, "", \
+        "SMC_SWITCH=never keeps this process on TCP.", \
+        "Unset SMC_SWITCH.") \
+    ROW(denied_by_rule, 0x0a000002, "", \
+        "SMC_DENY matches the connection, or SMC_ALLOW is set and does not.", \
+        "Take the rule out of SMC_DENY, or add the address or port to SMC_ALLOW.") \
+    ROW(run_directory_unusable, 0x0a000003, "", \
+        "The run directory cannot be created, written or trusted.", \
+        "Run smc_chk to see what is wrong with it, or point SMC_RUNDIR at a writable directory at both ends.") \
+    ROW(no_descriptors, 0x0a000004, "", \
+        "The process has no file descriptor to spare.", \
+        "Raise its open-file limit (ulimit -n, LimitNOFILE=).") \
+    ROW(no_control_thread, 0x0a000005, "", \
+        "The library could not start its control thread.", \
+        "Raise the limit on threads (ulimit -u, TasksMax=).") \
+    ROW(memory_cap, 0x0a000006, "", \
+        "The process's rings have reached SMC_MEMORY.", \
+        "Raise SMC_MEMORY, or choose smaller rings with SMC_RCVBUF.") \
+    ROW(seccomp, 0x0a000007, "", \
+        "The program installed a seccomp filter, which may forbid the calls that lanes need.", \
+        "Turn the program's own seccomp sandbox off, if you can do without it.") \
+    ROW(namespace_unreachable, 0x0a000008, "", \
+        "The socket belongs to a network namespace that the library cannot enter.", \
+        "Start the program inside the namespace whose sockets it uses.") \
+    \
+    ROW(peer_unproven, 0x0a010000, "", \
+        "A process claimed the other end of the connection but could not prove it.", \
+        "Let UDP pass between the two addresses, and do not translate them.") \
+    ROW(peer_timed_out, 0x0a010001, "", \
+        "The peer did not answer the negotiation in time.", \
+        "Check that the peer is running and accepts its connections.") \
+    ROW(peer_incompatible, 0x0a010002, "", \
+        "The peer runs a release of usersmc with another format version.", \
+        "Restart both ends on the same release.") \
+    ROW(peer_protocol_error, 0x0a010003, "", \
+        "The peer sent a message or cursor that breaks the protocol.", \
+        "Restart the peer; if it persists, report it with the output of smc_dbg.") \
+    ROW(fabric_mismatch, 0x0a010004, "", \
+        "SMC_FABRIC leaves the two ends no fabric in common.", \
+        "Set SMC_FABRIC=auto at both ends.") \
+    \
+    ROW(forked, 0x0a020000, "", \
+        "Several processes share the socket after a fork.", \
+        "Close the socket in every process but the one that uses it.") \
+    ROW(escaped_exec, 0x0a020001, "", \
+        "The socket stayed open across exec.", \
+        "Open it close-on-exec, or let the program that uses the connection make it.") \
+    ROW(escaped_rights, 0x0a020002, "", \
+        "The socket was passed between processes with SCM_RIGHTS.", \
+        "Let each worker accept its own connections, from a shared listener or with SO_REUSEPORT.") \
+    ROW(escaped_stdio, 0x0a020003, "", \
+        "The socket was given to stdio, or became descriptor 0, 1 or 2.", \
+        "Use read and write on the socket's own descriptor instead of fdopen, dprintf or dup2.") \
+    ROW(escaped_io_uring, 0x0a020004, "", \
+        "The socket may be used through io_uring or asynchronous I/O.", \
+        "Configure the program to use epoll or poll.") \
+    ROW(urgent_data, 0x0a020005, "", \
+        "The program uses urgent data (MSG_OOB).", \
+        "Send without MSG_OOB.") \
+    ROW(async_signal, 0x0a020006, "", \
+        "The program asked for a signal when the socket is ready (O_ASYNC).", \
+        "Wait with epoll, poll or select instead.") \
+    ROW(nested_epoll, 0x0a020007, "", \
+        "The socket is in an epoll set that is itself waited on or shared, or was added with EPOLLEXCLUSIVE.", \
+        "Wait on the socket's epoll set directly, from one process, without EPOLLEXCLUSIVE.") \
+    ROW(socket_option, 0x0a020008, "", \
+        "The program used a socket option or call that a lane cannot honour.", \
+        "Turn off the feature that the log's detail names, such as kernel TLS.")
+// clang-format on
