@@ -5,3 +5,4 @@ catch_dep = declare_dependency(link_with: catch_main, dependencies: dependency('
 unit_options = ['optimization=0']
 
 subdir('base')
+subdir('netns')
