@@ -1,1 +1,3 @@
-wire_dep = declare_dependency(dependencies: base_dep)
+wire_sources = files('cdc.cpp', 'clc.cpp', 'clc_proposal.cpp', 'llc.cpp')
+wire_lib = static_library('wire', wire_sources, dependencies: base_dep)
+wire_dep = declare_dependency(link_with: wire_lib, dependencies: base_dep)
