@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Sourced by the scripts: where things are, and how the tree is built.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+build=$(realpath -m "${USERSMC_BUILD:-$root/build}")
+export USERSMC_BUILD=$build
+# Debian's own interpreter and tools come first: the packages that scripts/setup installs are for them.
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
+export PYTHONPATH=$root/tests
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        echo "$output" >&2
+        return 1
+    }
+}
+
+# configure DIRECTORY [MESON_OPTION...]
+configure() {
+    if [[ ! -f $1/build.ninja ]]; then
+        quietly meson setup "$1" "$root" "${@:2}"
+    elif (($# > 1)); then
+        quietly meson configure "$1" "${@:2}"
+    fi
+}
+
+# compile DIRECTORY [TARGET...]
+compile() {
+    if [[ -t 1 ]]; then
+        ninja -C "$1" "${@:2}"
+    else
+        quietly ninja -C "$1" "${@:2}"
+    fi
+}
