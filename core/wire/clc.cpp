@@ -107,8 +107,9 @@ std::optional<message> read_message(std::span<const std::byte> before_trailer) n
     const bool may_be_later = std::is_same_v<Body, proposal>;
     in.require(body.protocol >= version::v1 && (may_be_later || body.protocol <= version::v2));
     const std::size_t end = lay_out(in, body);
+    // A later release may add fields, and Linux pads a v2.0 extension to v2.1's size.
     bool may_be_longer = false;
-    if constexpr (requires { body.extension; }) may_be_longer = body.extension.release > 1;
+    if constexpr (requires { body.extension; }) may_be_longer = body.extension.release != 1;
     in.require(end == before_trailer.size() || (may_be_longer && end < before_trailer.size()));
     if (!in.ok()) return std::nullopt;
     return body;

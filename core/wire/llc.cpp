@@ -67,7 +67,7 @@ std::size_t lay_out(Io& io, field_of<Io, add_link> body, version protocol) noexc
     if (protocol == version::v1) io.bits(2, body.rejection, 0, 4);
     io.flag(3, body.rejected, 0x40);
     io.field(4, body.mac);
-    io.field(12, body.gid);  // The RFC's figure has it at 10, and is two bytes short of the 44 it states.
+    io.field(12, body.gid);  // As in Linux; the RFC has this and all that follows two bytes earlier.
     io.field(28, body.queue_pair, 3);
     io.field(31, body.link_number);
     io.bits(32, body.mtu, 0, 4);

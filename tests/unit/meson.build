@@ -6,3 +6,4 @@ unit_options = ['optimization=0']
 
 subdir('base')
 subdir('netns')
+subdir('wire')
