@@ -20,6 +20,7 @@ subdir('netns')
 subdir('core')
 subdir('preload')
 subdir('tools')
+subdir('tests/bench')
 if get_option('tests')
   subdir('tests')
 endif

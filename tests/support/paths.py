@@ -13,3 +13,8 @@ SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 def tool(name: str) -> Path:
     """One of the product's commands, as built."""
     return BUILD / "tools" / name
+
+
+def helper(path: str) -> Path:
+    """One of the programs built from tests/, such as `bench/echo_client`."""
+    return BUILD / "tests" / path

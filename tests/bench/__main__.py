@@ -1,0 +1,91 @@
+"""Measures unmodified programs under smc_run against kernel TCP, in turns, between two namespaces."""
+
+import argparse
+import fnmatch
+import json
+import math
+import os
+import signal
+import sys
+from pathlib import Path
+
+from bench import report
+from bench.measure import Result, machine, measure
+from bench.rig import CLIENT_CPU, SERVER_CPU
+from bench.rows import ROWS, Row
+from support.network import Network
+from support.privileges import become_root, is_real_root
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__,
+                                     epilog="SMC_* variables in the environment reach the programs.")
+    parser.add_argument("rows", nargs="*", metavar="ROW",
+                        help="names or patterns such as 'redis*' (default: all)")
+    parser.add_argument("--list", action="store_true", help="list the rows")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each way (default: 3)")
+    parser.add_argument("--seconds", type=float, default=1,
+                        help="length of a run; most programs round it to whole seconds (default: 1)")
+    parser.add_argument("--json", action="store_true", help="print JSON, and the table on standard error")
+    parser.add_argument("--load", type=Path, metavar="JSON", help="take an earlier run's results")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write the table in Markdown")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="write a chart in SVG")
+    given = parser.parse_intermixed_args()
+    if given.rounds < 1 or not 0.05 <= given.seconds < math.inf:
+        parser.error("--rounds must be at least 1, and --seconds at least 0.05")
+    patterns = given.rows or ["*"]
+    for pattern in patterns:
+        if not fnmatch.filter((row.name for row in ROWS), pattern):
+            parser.error(f"no row is named {pattern!r}; see --list")
+    return given, [row for row in ROWS if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)]
+
+
+def run(rows: list[Row], given: argparse.Namespace) -> Result:
+    if SERVER_CPU == CLIENT_CPU:
+        sys.exit("bench: needs two CPUs")
+    if not become_root():
+        sys.exit("bench: needs root, or user namespaces")
+    for row in [row for row in rows if row.real_root and not is_real_root()]:
+        print(f"bench: leaving out {row.name}, which needs real root", file=sys.stderr)
+        rows.remove(row)
+    progress = sys.stderr if given.json else sys.stdout
+    print(report.HEADING_LINE, file=progress, flush=True)
+    results = []
+    with Network() as network:
+        network.env["SMC_LOG"] = None
+        network.env.update({name: value for name, value in os.environ.items() if name.startswith("SMC_")})
+        for result in measure(network.pair(), rows, given.rounds, given.seconds):
+            print(report.line(result), file=progress, flush=True)
+            results.append(result)
+    return {"machine": machine(), "rounds": given.rounds, "seconds": given.seconds, "rows": results}
+
+
+def main() -> int:
+    given, rows = parse_arguments()
+    if given.list:
+        print("\n".join(f"{row.name:<18} {row.title}" for row in rows))
+        return 0
+    if given.load:
+        results = json.loads(given.load.read_text())
+        results["rows"] = [row for row in results["rows"] if row["name"] in {row.name for row in rows}]
+        if not given.json:
+            print(report.HEADING_LINE, *map(report.line, results["rows"]), sep="\n")
+    else:
+        results = run(rows, given)
+    if given.json:
+        print(json.dumps(results, indent=1, ensure_ascii=False))
+    if given.markdown:
+        given.markdown.write_text(report.markdown(results))
+    if given.chart:
+        given.chart.write_text(report.chart(results))
+    return int(any("error" in row for row in results["rows"]))
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (OSError, json.JSONDecodeError) as error:
+        sys.exit(f"bench: {error}")
