@@ -1,0 +1,137 @@
+#include "core/config/run_directory.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <new>
+
+#include "base/clock.hpp"
+#include "base/random.hpp"
+#include "core/config/files.hpp"
+#include "core/config/text.hpp"
+
+namespace usersmc::config::run_directory {
+namespace {
+
+constexpr mode_t open_to_all = S_ISVTX | ACCESSPERMS;
+constexpr duration retry_pause = 1s;
+
+// Set under the descriptor guard to a descriptor that is already open. Never freed, so readers need no lock.
+constinit std::atomic<hidden_fd*> held{nullptr};
+// These three belong to the descriptor guard.
+constinit fixed_text<255> last_problem;
+constinit int last_error = 0;
+constinit instant next_attempt{};
+
+/// What the parent user namespace calls `uid`. Every user's `unshare -r` is root, and they share /dev/shm.
+std::uint64_t outer_uid(std::uint64_t uid) noexcept {
+    std::array<char, 512> buffer{};
+    std::string_view map = brief_file{AT_FDCWD, "/proc/self/uid_map", O_RDONLY}.read(buffer);
+    const auto next_number = [&] {
+        map = trimmed(map);
+        return parse_number<std::uint64_t>(take_until(map, " \n")).value_or(0);
+    };
+    while (!map.empty()) {
+        const std::uint64_t inside = next_number();
+        const std::uint64_t outside = next_number();
+        const std::uint64_t count = next_number();
+        if (uid >= inside && uid - inside < count) return outside + (uid - inside);
+    }
+    return uid;
+}
+
+int fail(const path_text& where, long error, std::string_view why = {}) noexcept {
+    last_problem =
+        fixed_text<255>::of(fixed_text<160>::of(where), ": ", why.empty() ? error_text(error) : why);
+    return static_cast<int>(error);
+}
+
+long make_with_parents(const path_text& where, mode_t mode) noexcept {
+    const long result = sys::call(SYS_mkdirat, AT_FDCWD, where.c_str(), mode);
+    if (result != -ENOENT) return result;
+    const std::string_view whole = where.view();
+    for (std::size_t end = whole.find('/', 1); end != std::string_view::npos;
+         end = whole.find('/', end + 1)) {
+        sys::call(SYS_mkdirat, AT_FDCWD, path_text::of(std::string_view{whole.data(), end}).c_str(), mode);
+    }
+    return sys::call(SYS_mkdirat, AT_FDCWD, where.c_str(), mode);
+}
+
+/// Gets its name only once it has its mode, so that another user never meets it half made.
+long make_inner(int outer) noexcept {
+    const auto draft = fixed_text<31>::of(inner_name, '.', hex{random_word()});
+    if (const long made = sys::call(SYS_mkdirat, outer, draft.c_str(), S_IRWXU); made < 0) return made;
+    const brief_file directory{outer, draft.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
+    long result = directory ? sys::call(SYS_fchmod, directory.get(), open_to_all) : directory.get();
+    if (result == 0) {
+        result = sys::call(SYS_renameat2, outer, draft.c_str(), outer, inner_name, RENAME_NOREPLACE);
+    }
+    if (result < 0) sys::call(SYS_unlinkat, outer, draft.c_str(), AT_REMOVEDIR);
+    return result == -EEXIST ? 0 : result;
+}
+
+int open_inner(const path_text& where, int outer) noexcept {
+    if (sys::call(SYS_faccessat, outer, inner_name, F_OK) == -ENOENT) {
+        if (const long made = make_inner(outer); made < 0) return fail(where, made);
+    }
+    brief_file inner{outer, inner_name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
+    if (!inner) return fail(where, inner.get());
+    if (const long writable = sys::call(SYS_faccessat, inner.get(), ".", W_OK); writable < 0) {
+        return fail(where, writable);
+    }
+    hidden_fd kept = inner.keep();
+    if (!kept) return fail(where, -EMFILE);
+    auto* owner = new (std::nothrow) hidden_fd{std::move(kept)};
+    if (owner == nullptr) return fail(where, -ENOMEM);
+    held.store(owner, std::memory_order_release);
+    return owner->get();
+}
+
+int open_directory() noexcept {
+    const bool is_default = current().run_directory.size() == 0;
+    const path_text where = path();
+    const long made = make_with_parents(where, is_default ? S_IRWXU : ACCESSPERMS);
+    const brief_file outer{AT_FDCWD, where.c_str(), O_PATH | (is_default ? O_NOFOLLOW : O_DIRECTORY)};
+    if (!outer) return fail(where, outer.get() == -ENOENT && made < 0 ? made : outer.get());
+    if (is_default) {
+        // Anybody can create this name first.
+        const struct stat status = outer.status();
+        if (!S_ISDIR(status.st_mode)) return fail(where, -ENOTDIR);
+        if (status.st_uid != sys::call(SYS_geteuid)) return fail(where, -EPERM, "Belongs to another user");
+        if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+            return fail(where, -EPERM, "Is open to other users; its mode must be 0700");
+        }
+    }
+    return open_inner(where, outer.get());
+}
+
+}  // namespace
+
+int fd() noexcept {
+    const hidden_fd* owner = held.load(std::memory_order_acquire);
+    if (owner != nullptr && *owner) return owner->get();
+    const descriptor_guard guard;
+    owner = held.load(std::memory_order_acquire);
+    if (owner != nullptr && *owner) return owner->get();
+    if (clock_now() < next_attempt) return last_error;
+    const int result = open_directory();
+    if (result < 0) {
+        last_error = result;
+        // A shortage of descriptors often ends with the next close.
+        if (result != -EMFILE) next_attempt = clock_now() + retry_pause;
+    }
+    return result;
+}
+
+fixed_text<255> problem() noexcept {
+    const descriptor_guard guard;
+    return last_problem;
+}
+
+path_text path() noexcept {
+    const path_text& chosen = current().run_directory;
+    if (chosen.size() != 0) return chosen;
+    return path_text::of(default_prefix, outer_uid(static_cast<std::uint64_t>(sys::call(SYS_geteuid))));
+}
+
+}  // namespace usersmc::config::run_directory
