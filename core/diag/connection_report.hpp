@@ -1,55 +1,76 @@
 #pragma once
+#include <sys/sdt.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
 #include "base/address.hpp"
 #include "core/diag/reason.hpp"
+#include "core/diag/status_format.hpp"
+#include "core/diag/vocabulary.hpp"
 
 namespace usersmc::diag {
 
-enum class mode : std::uint8_t { tcp, smcd, smcr };
-
-enum class take_back_cause : std::uint8_t {
-    close,
-    shutdown,
-    exit,
-    fork,
-    exec,
-    escape,
-    reader_asked,
-    idle,
-    stalled,
-    link_lost,
-    peer_gone,
-};
-
 /// Everything that operators learn about one connection: its log lines, status record, stats and probes.
-/// The owner serialises calls. No call blocks, throws or calls malloc, and none can fail.
+/// The owner serialises calls. No call throws or calls malloc, and none can fail; all but `begin` do nothing
+/// until begun. Only a process's first connection makes system calls, unless a line is logged.
 class connection_report {
 public:
-    /// `socket` is only read from (inode, owner), and only as far as that is cheap.
+    constexpr connection_report() noexcept = default;
+    connection_report(const connection_report&) = delete;
+    connection_report& operator=(const connection_report&) = delete;
+
+    /// Only the number of `socket` is recorded.
     void begin(const flow& ends, int socket, bool is_client) noexcept;
+    /// Lists a listening socket for `smcss -l` until `end`. It is neither logged nor counted.
+    void begin_listening(net_cookie net, const endpoint& local, int socket) noexcept;
     /// The peer agreed; no lane need be open yet.
     void joined(mode kind, std::uint32_t link_group) noexcept;
+    /// After `joined`, where the rings are not the size that the settings give.
+    void has_rings(std::size_t send, std::size_t receive) noexcept;
     /// A lane opened. Logs `switch` the first time.
     void switched() noexcept;
     /// The connection is out of its link group, and may join another.
     void left_group() noexcept;
-    /// Declined or pinned. Logs `fallback`, unless it repeats the last one. A later `joined` overrides it.
+    /// Declined or pinned. Logs `fallback`, unless it repeats the last one; under SMC_STRICT that line is an
+    /// error, so it shows by default. A later `joined` overrides it.
     void fell_back(reason why, std::string_view detail, std::uint32_t peer_code = 0) noexcept;
+
     /// The data path: plain stores only.
-    void sent_on_lane(std::size_t count) noexcept;
-    void received_on_lane(std::size_t count) noexcept;
-    void sent_on_tcp(std::size_t count) noexcept;
-    void received_on_tcp(std::size_t count) noexcept;
+    void sent_on_lane(std::size_t count) noexcept {
+        if (record_ == nullptr) return;
+        status().moved.smc_tx += count;
+        ++status().moved.lane_sends[size_class(count)];
+        STAP_PROBE4(smc, smc_tx_sendmsg, this, status().net, count, device_.chars.data());
+    }
+    void received_on_lane(std::size_t count) noexcept {
+        if (record_ == nullptr) return;
+        status().moved.smc_rx += count;
+        ++status().moved.lane_receives[size_class(count)];
+        STAP_PROBE4(smc, smc_rx_recvmsg, this, status().net, count, device_.chars.data());
+    }
+    void sent_on_tcp(std::size_t count) noexcept {
+        if (record_ != nullptr) status().moved.tcp_tx += count;
+    }
+    void received_on_tcp(std::size_t count) noexcept {
+        if (record_ != nullptr) status().moved.tcp_rx += count;
+    }
+
     /// Moves `count` bytes from the lane's total to TCP's.
     void took_back(take_back_cause cause, std::size_t count) noexcept;
-    /// Logs `close`. With no lane ever and no fallback so far, the reason is SHORT_LIVED. Ignored unless
-    /// begun.
+    /// Logs `close`. With no lane ever and no fallback so far, the reason is SHORT_LIVED.
     void end() noexcept;
     /// In a forked child: drops the parent's record without a word. `begin` may follow.
-    void forget() noexcept;
+    void forget() noexcept { record_ = nullptr; }
+
+private:
+    [[nodiscard]] connection_status& status() const noexcept { return record_->connection; }
+    bool open(record_kind kind, const flow& ends, int socket, role side) noexcept;
+
+    status_record* record_ = nullptr;
+    /// For probes: the RDMA device of its link group, terminated.
+    stored_text<24> device_;
 };
 
 }  // namespace usersmc::diag

@@ -1,6 +1,16 @@
 diag_lib = static_library('diag',
   files(
+    'connection_report.cpp',
+    'escape.cpp',
+    'link_report.cpp',
+    'log.cpp',
+    'log_line.cpp',
+    'output.cpp',
+    'process.cpp',
     'reason.cpp',
+    'stats_file.cpp',
+    'status_file.cpp',
+    'sweep.cpp',
   ),
   dependencies: config_dep,
 )

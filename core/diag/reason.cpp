@@ -7,7 +7,6 @@ namespace {
 
 template <std::size_t Size>
 struct upper_case {
-    // NOLINTNEXTLINE(*-avoid-c-arrays,*-explicit-constructor): deduces its size from a string literal
     constexpr upper_case(const char (&text)[Size]) {
         for (std::size_t i = 0; i < Size; ++i) {
             chars[i] = text[i] >= 'a' && text[i] <= 'z' ? static_cast<char>(text[i] - 'a' + 'A') : text[i];
