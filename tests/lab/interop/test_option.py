@@ -1,0 +1,57 @@
+"""smc_option and its BPF programs, without the library."""
+
+from pathlib import Path
+
+from support.paths import PYTHON, tool
+
+PROBE = Path(__file__).with_name("option_probe.py")
+
+
+def test_each_end_learns_its_peer_from_the_handshake(option_guest):
+    option_guest.sh("modprobe smc")
+    assert option_guest.namespace("probe").run([PYTHON, "-IS", PROBE]).json() == {
+        "both": ["usersmc", "usersmc"],
+        "ipv6": ["usersmc", "usersmc"],
+        "one run directory": ["plain", "plain"],
+        "one run directory, ipv6": ["plain", "plain"],
+        "two run directories": ["usersmc", "usersmc"],
+        "plain client": ["plain", "plain"],
+        "plain server": ["plain", "plain"],
+        "listener opted out": ["plain", "plain"],
+        "listener opted in late": ["usersmc", "usersmc"],
+        "kernel server": "kernel",
+        "kernel client": ["kernel_ignored", "kernel"],
+        "stripped from SYN": ["plain", "plain"],
+        "stripped from SYN-ACK": ["plain", "plain"],
+        "stripped from ACK": ["usersmc", "plain"],
+        "first ACK lost": ["usersmc", "usersmc"],
+        "SYN cookies": ["plain", "plain"],
+        "Fast Open": ["plain"] * 4,
+    }
+
+
+def test_on_twice_is_harmless_and_a_cgroup_stands_alone(bare_guest):
+    def state(*arguments):
+        return bare_guest.tool("smc_option", *arguments, "--json").json()["state"]
+
+    group = "/sys/fs/cgroup/one"
+    bare_guest.afterwards(f"rmdir {group}/below {group}")
+    bare_guest.sh(f"mkdir -p {group}/below")
+    assert [state("on", "--cgroup", group), state("--cgroup", "/one", "on")] == ["on", "on"]
+    assert [state("status"), state("status", "--cgroup", "one/below")] == ["off", "inherited"]
+    assert state("off", "--cgroup", group) == "off"
+
+
+def test_it_says_what_is_missing(bare_guest):
+    def complaint(*argv, **options):
+        process = bare_guest.run(argv, check=False, **options)
+        assert process.returncode == 1 and process.stderr.count("\n") == 1, process.describe()
+        return process.stderr
+
+    command = tool("smc_option")
+    assert "needs root" in complaint(command, "on", user="nobody")
+    assert "BPF is not permitted" in complaint("setpriv", "--bounding-set=-all", command, "on")
+    unmounted = ["unshare", "--mount", "sh", "-c", 'umount /sys/fs/cgroup; "$0" on', command]
+    assert "cgroup v2 is not mounted" in complaint(*unmounted)
+    assert "not a cgroup v2 directory" in complaint(command, "on", "--cgroup", "/etc")
+    assert bare_guest.tool("smc_option", "of", check=False).returncode == 2
