@@ -22,6 +22,7 @@ struct ip_address {
     static ip_address from(const in6_addr& address) noexcept;
     [[nodiscard]] bool is_v4() const noexcept;
     [[nodiscard]] bool is_unspecified() const noexcept;
+    [[nodiscard]] bool is_link_local() const noexcept { return bytes[0] == 0xfe && bytes[1] >> 6 == 2; }
     /// Only if is_v4().
     [[nodiscard]] in_addr v4() const noexcept;
     auto operator<=>(const ip_address&) const = default;

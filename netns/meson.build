@@ -1,8 +1,16 @@
 libnl_dep = dependency('libnl-3.0', include_type: 'system')
 netns_lib = static_library('netns',
   files(
+    'choice.cpp',
+    'device_source.cpp',
+    'device_table.cpp',
+    'gid_choice.cpp',
+    'inventory.cpp',
     'netlink_message.cpp',
     'netlink_socket.cpp',
+    'pnet_table.cpp',
+    'scan.cpp',
+    'scan_interfaces.cpp',
     'socket_lookup.cpp',
   ),
   dependencies: [base_dep, libnl_dep],

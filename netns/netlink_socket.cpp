@@ -31,7 +31,7 @@ int netlink_socket::ask(const netlink_request& request, const message_handler& o
         }
     };
     long status = 0;
-    while (status >= 0) status = receive(sort);
+    while (status >= 0) status = receive([&](byte_view datagram) { for_each_message(datagram, sort); });
     return outcome.value_or(static_cast<int>(status));
 }
 
@@ -46,7 +46,8 @@ int netlink_socket::subscribe(int group) noexcept {
     return static_cast<int>(status);
 }
 
-bool netlink_socket::drain(const message_handler& on_event) {
+bool netlink_socket::drain(const datagram_handler& on_event) {
+    if (!fd_) return true;
     bool complete = true;
     for (long status = 0; status >= 0 || status == -ENOBUFS;) {
         status = receive(on_event);
@@ -55,7 +56,7 @@ bool netlink_socket::drain(const message_handler& on_event) {
     return complete;
 }
 
-long netlink_socket::receive(const message_handler& on_message) {
+long netlink_socket::receive(const datagram_handler& on_datagram) {
     // The kernel packs a dump into datagrams as large as the largest read so far.
     constexpr long usual_size = 16384;
     const long waiting = sys::call(SYS_recvfrom, fd(), nullptr, 0, MSG_PEEK | MSG_TRUNC, nullptr, nullptr);
@@ -65,7 +66,7 @@ long netlink_socket::receive(const message_handler& on_message) {
     socklen_t length = sizeof sender;
     const long size = sys::call(SYS_recvfrom, fd(), buffer_.data(), buffer_.size(), 0, &sender, &length);
     const bool from_kernel = sender.nl_pid == 0;
-    if (size > 0 && from_kernel) for_each_message(std::span{buffer_}.first(size), on_message);
+    if (size > 0 && from_kernel) on_datagram(std::span{buffer_}.first(size));
     return size;
 }
 

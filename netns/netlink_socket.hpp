@@ -13,6 +13,8 @@ namespace usersmc::netns {
 /// a fork could leave held, and would do its I/O through the entry points that we interpose.
 class netlink_socket {
 public:
+    using datagram_handler = std::function<void(byte_view)>;
+
     /// If netlink or `protocol` is not to be had, every later call reports why.
     explicit netlink_socket(int protocol) noexcept;
 
@@ -21,12 +23,12 @@ public:
     /// Returns 0 or a negative errno.
     int subscribe(int group) noexcept;
     /// Calls `on_event` for everything queued. False if the kernel had to drop some events.
-    bool drain(const message_handler& on_event);
+    bool drain(const datagram_handler& on_event);
     /// Readable when there are events; negative if the socket could not be made.
     [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
 private:
-    long receive(const message_handler& on_message);
+    long receive(const datagram_handler& on_datagram);
 
     int open_error_ = 0;
     hidden_fd fd_;

@@ -24,10 +24,6 @@ endpoint load(int family, std::span<const __be32, 4> words, __be16 port) noexcep
     return {address, ntohs(port)};
 }
 
-bool is_link_local(const ip_address& address) noexcept {
-    return address.bytes[0] == 0xfe && (address.bytes[1] & 0xc0) == 0x80;
-}
-
 }  // namespace
 
 std::optional<uid_t> tcp_socket_owner(const flow& ends) {
@@ -43,7 +39,7 @@ std::optional<uid_t> tcp_socket_owner(const flow& ends) {
     std::ranges::fill(query.id.idiag_cookie, INET_DIAG_NOCOOKIE);
 
     // The hash look-up needs the interface of a link-local socket; a dump, filtered by the ports, does not.
-    const bool scoped = is_link_local(ends.local.address) || is_link_local(ends.peer.address);
+    const bool scoped = ends.local.address.is_link_local() || ends.peer.address.is_link_local();
     netlink_request request{SOCK_DIAG_BY_FAMILY,
                             scoped ? netlink_request::scope::dump : netlink_request::scope::one};
 

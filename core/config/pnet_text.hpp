@@ -1,0 +1,21 @@
+#pragma once
+#include "core/config/pnet_entry.hpp"
+
+/// The PNET table as text: the rows of `smc_pnet --show`, its files, and the copy in the run directory.
+namespace usersmc::config {
+
+struct pnet_reading {
+    /// Empty if there is a problem.
+    pnet_table table;
+    /// Names the line and the valid forms; empty if all is well.
+    std::string problem;
+};
+
+/// Rows of `ID INTERFACE [DEVICE [PORT]]`, as people type and save them. smc_pnet(8) has the details.
+pnet_reading parse_pnet_table(std::string_view text);
+/// A heading with the format's version, then a row for each entry.
+std::string to_text(const pnet_table& table);
+/// `NET1 eth0 n/a 255` or `NET1 n/a rxe0 1`, as in smc-tools.
+std::string to_row(const pnet_entry& entry);
+
+}  // namespace usersmc::config
