@@ -1,1 +1,2 @@
+subdir('inband')
 handshake_dep = declare_dependency(dependencies: base_dep)

@@ -8,9 +8,6 @@ namespace {
 
 using wire::field_of;
 
-/// "SMCR" and "SMCD" in EBCDIC.
-constexpr std::uint32_t smcr_eye_catcher = 0xe2d4c3d9;
-constexpr std::uint32_t smcd_eye_catcher = 0xe2d4c3c4;
 constexpr std::size_t trailer_size = 4;
 constexpr std::size_t min_size = 28;
 

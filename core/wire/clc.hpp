@@ -10,6 +10,9 @@ namespace usersmc::clc {
 
 using wire::version;
 
+/// "SMCR" and "SMCD" in EBCDIC, which begin and end a message.
+inline constexpr std::uint32_t smcr_eye_catcher = 0xe2d4c3d9;
+inline constexpr std::uint32_t smcd_eye_catcher = 0xe2d4c3c4;
 inline constexpr std::size_t header_size = 8;
 /// Above the longest Proposal, which lists eight each of prefixes, EIDs and ISM devices.
 inline constexpr std::size_t max_size = 1024;

@@ -7,3 +7,4 @@ unit_options = ['optimization=0']
 subdir('base')
 subdir('netns')
 subdir('wire')
+subdir('inband')

@@ -1,0 +1,110 @@
+#pragma once
+#include <string_view>
+
+#include "base/clock.hpp"
+#include "core/diag/reason.hpp"
+#include "core/handshake/inband/framing.hpp"
+
+namespace usersmc::inband {
+
+/// A server greets only a connection that is younger than this, and so surely has a client still waiting.
+inline constexpr duration greeting_age_limit = 2s;
+inline constexpr duration greeting_wait = 3s;
+/// For each later step, ours or the peer's. Under Linux's 6 s, so that our Decline comes before its reset.
+inline constexpr duration step_limit = 5s;
+
+struct verdict {
+    enum class outcome : std::uint8_t {
+        lanes,
+        /// Both ends go on in their common run directory.
+        same_host,
+        tcp,
+        /// The stream cannot be told from CLC any more.
+        reset,
+    };
+    outcome result;
+    diag::reason why = diag::reason::none;
+    /// A literal. Empty after `dialogue::decline`, whose caller knows better.
+    std::string_view detail;
+    std::uint32_t peer_code = 0;
+};
+
+/// One end of the CLC exchange at the start of a TCP stream: whose turn it is, how long that may take, and
+/// where CLC ends and the program's bytes begin. No I/O, clock or allocation.
+///
+/// With a kernel peer this is the RFC's exchange. Between usersmc ends the server greets first, so that no
+/// Proposal waits in a queue that a plain program may inherit; and each end closes with exactly one last
+/// message (agreed, meet or a Decline), so that two which cross are both consumed.
+class dialogue {
+public:
+    class output {
+    public:
+        virtual void write(std::span<const std::byte> bytes) noexcept = 0;
+
+    protected:
+        ~output() = default;
+    };
+    struct step {
+        std::size_t consumed = 0;
+        /// The greeting, Proposal, Accept or Confirm that makes it our turn.
+        std::optional<frame> turn;
+    };
+
+    /// A kernel's client, and a usersmc's server, begin with the turn.
+    dialogue(output& socket, bool is_client, bool kernel_peer, instant now) noexcept;
+
+    /// `input` is untrusted and starts at the first unconsumed byte; `ended` says that no more will come.
+    /// Consumes one whole message or nothing, so call again while it consumes.
+    [[nodiscard]] step advance(std::span<const std::byte> input, bool ended, instant now) noexcept;
+
+    /// Our turn. These are ignored once there is a verdict.
+    void greet(const clc::signal& greeting, instant now) noexcept;
+    void send(const clc::message& message, instant now) noexcept;
+    void agree(instant now) noexcept;
+    void meet(instant now) noexcept;
+    /// At any time: gives up, with a Decline if the peer awaits a message. Always leaves a verdict.
+    void decline(diag::reason why) noexcept;
+
+    /// Once there is one, the program may send. It changes only to `reset`.
+    [[nodiscard]] const std::optional<verdict>& result() const noexcept { return verdict_; }
+    /// The peer may still send CLC. Once there is a verdict and this is false, the program may receive.
+    [[nodiscard]] bool is_listening() const noexcept { return listening_; }
+    /// When to call `advance` even if nothing has arrived.
+    [[nodiscard]] instant deadline() const noexcept { return std::min(step_deadline_, frame_deadline_); }
+
+private:
+    enum class due : std::uint8_t { nothing, greeting, proposal, accept, confirm };
+    using last_word = verdict::outcome;
+
+    step on_whole(const frame& head, instant now) noexcept;
+    void on_last_word(last_word word, std::uint32_t code) noexcept;
+    void on_end_of_clc(std::string_view detail) noexcept;
+    void on_timeout() noexcept;
+    void give_up(diag::reason why, std::string_view detail) noexcept;
+    void say_last_word(last_word word, instant now) noexcept;
+    void write_decline(diag::reason why) noexcept;
+    void await(due next, instant deadline) noexcept;
+    void conclude(const verdict& reached) noexcept;
+    void fail(diag::reason why, std::string_view detail) noexcept;
+    [[nodiscard]] bool is_due(const frame& head) const noexcept;
+    [[nodiscard]] bool peer_may_be_plain() const noexcept;
+
+    output& socket_;
+    bool is_client_;
+    bool kernel_peer_;
+    bool listening_ = true;
+    bool has_spoken_ = false;
+    bool has_heard_ = false;
+    /// A Confirm has gone one way or the other.
+    bool confirmed_ = false;
+    due due_ = due::nothing;
+    /// Of our Decline. Every peer reads v1.
+    clc::version version_ = clc::version::v1;
+    std::optional<last_word> ours_;
+    std::optional<last_word> theirs_;
+    std::optional<verdict> verdict_;
+    instant step_deadline_ = never;
+    instant frame_deadline_ = never;
+};
+
+}  // namespace usersmc::inband

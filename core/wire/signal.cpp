@@ -1,0 +1,56 @@
+#include "core/wire/signal.hpp"
+
+#include "core/wire/byte_io.hpp"
+
+namespace usersmc::clc {
+namespace {
+
+constexpr std::size_t least_size = 44;
+
+template <class Io>
+void lay_out(Io& io, wire::field_of<Io, signal> value) noexcept {
+    io.field(4, value.kind);
+    io.field(8, value.domain);
+    io.field(24, value.token);
+}
+
+bool has_eye_catcher(wire::byte_reader& in, std::size_t at) noexcept {
+    std::uint32_t found = 0;
+    in.field(at, found);
+    return found == smcr_eye_catcher;
+}
+
+}  // namespace
+
+std::optional<std::size_t> signal_length(std::span<const std::byte> header) noexcept {
+    wire::byte_reader in{header};
+    signal::type kind{};
+    std::size_t length = 0;
+    in.field(4, kind);
+    in.field(5, length, 2);
+    in.require(header.size() >= header_size && has_eye_catcher(in, 0));
+    in.require(kind >= signal::type::greeting && kind <= signal::type::meet);
+    if (!in.ok() || length < least_size || length > max_size) return std::nullopt;
+    return length;
+}
+
+std::optional<signal> decode_signal(std::span<const std::byte> bytes) noexcept {
+    wire::byte_reader in{bytes};
+    if (signal_length(bytes) != bytes.size() || !has_eye_catcher(in, bytes.size() - 4)) return std::nullopt;
+    signal value;
+    lay_out(in, value);
+    return value;
+}
+
+packet encode_signal(const signal& value) noexcept {
+    packet out{.length = least_size};
+    wire::byte_writer writer{out.storage};
+    writer.field(0, smcr_eye_catcher);
+    writer.field(5, least_size, 2);
+    writer.bits(7, version::v1, 4, 4);
+    lay_out(writer, value);
+    writer.field(least_size - 4, smcr_eye_catcher);
+    return out;
+}
+
+}  // namespace usersmc::clc

@@ -1,0 +1,35 @@
+#pragma once
+#include <optional>
+
+#include "core/wire/clc.hpp"
+
+namespace usersmc::clc {
+
+/// What two usersmc ends add to CLC in band. It is framed as CLC is, with types of our own, and is sent only
+/// after the TCP option has shown the peer to be usersmc. Later releases may append fields.
+struct signal {
+    enum class type : std::uint8_t {
+        /// The server has accepted the connection, and it is safe to send it a Proposal.
+        greeting = 0xf1,
+        /// The sender's last message: its side of the lanes is ready.
+        agreed,
+        /// The sender's last message: the two share a run directory, and go on there.
+        meet,
+    };
+    using identity = std::array<std::uint8_t, 16>;
+
+    type kind = type::greeting;
+    /// In a greeting: names the server's run directory, or is zero.
+    identity domain{};
+    /// In a greeting: random, and names the connection in the run directory.
+    identity token{};
+    bool operator==(const signal&) const = default;
+};
+
+/// As `message_length`, for a signal.
+[[nodiscard]] std::optional<std::size_t> signal_length(std::span<const std::byte> header) noexcept;
+/// `bytes` are untrusted, and exactly one signal.
+[[nodiscard]] std::optional<signal> decode_signal(std::span<const std::byte> bytes) noexcept;
+[[nodiscard]] packet encode_signal(const signal& value) noexcept;
+
+}  // namespace usersmc::clc

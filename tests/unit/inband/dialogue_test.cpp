@@ -1,0 +1,216 @@
+#include "core/handshake/inband/dialogue.hpp"
+
+#include <catch2/catch.hpp>
+#include <map>
+#include <random>
+
+using namespace usersmc;
+using namespace usersmc::inband;
+using diag::reason;
+using enum verdict::outcome;
+
+namespace {
+
+std::string text_of(const clc::packet& packet) {
+    return {reinterpret_cast<const char*>(packet.storage.data()), packet.length};
+}
+
+const std::string proposal = text_of(clc::encode(clc::proposal{.v2_modes = clc::offer::smcr}));
+const std::string accept_message = text_of(clc::encode(clc::smcr_accept{}));
+const std::string confirm = text_of(clc::encode(clc::smcr_confirm{}));
+const std::string refusal = text_of(clc::encode(clc::decline{.code = 0x03030000}));
+const std::string greeting = text_of(clc::encode_signal({}));
+
+/// A dialogue with its socket, and a clock.
+struct end final : dialogue::output {
+    end(bool is_client, bool kernel_peer) : talk{*this, is_client, kernel_peer, now} {}
+
+    void write(std::span<const std::byte> bytes) noexcept override {
+        sent.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    }
+    /// Returns the last turn that `bytes` bring.
+    std::optional<frame> receive(const std::string& bytes = {}, duration later = {}) {
+        unread += bytes;
+        now += later;
+        std::optional<frame> turn;
+        for (;;) {
+            const auto step = talk.advance(std::as_bytes(std::span{unread}), ended, now);
+            if (step.consumed == 0) return turn;
+            unread.erase(0, step.consumed);
+            turn = step.turn;
+        }
+    }
+    [[nodiscard]] bool reached(verdict::outcome result, reason why) const {
+        return talk.result() && talk.result()->result == result && talk.result()->why == why;
+    }
+    [[nodiscard]] clc::decline last_decline(std::size_t size) const {
+        return std::get<clc::decline>(clc::decode(std::as_bytes(std::span{sent}.last(size))).value());
+    }
+
+    instant now{};
+    std::string sent;
+    std::string unread;
+    bool ended = false;
+    dialogue talk;
+};
+
+/// An end whose fabric answers when it pleases, and whose program sends as soon as it may.
+struct player {
+    explicit player(bool client) : is_client{client}, self{client, false} {}
+
+    void act(std::mt19937& random) {
+        if (auto received = self.receive()) turn = received;
+        if (random() % 40 == 0) self.talk.decline(reason::memory);
+        if (!is_client && !has_greeted && random() % 2 == 0) {
+            has_greeted = true;
+            self.talk.greet({}, self.now);
+        } else if (may_agree && random() % 2 == 0) {
+            self.talk.agree(self.now);
+        } else if (turn && random() % 2 == 0) {
+            answer(*std::exchange(turn, std::nullopt), random() % 4 == 0);
+        }
+        if (self.talk.result() && !std::exchange(has_written, true)) self.sent += "program's bytes";
+    }
+    void answer(const frame& received, bool is_local) {
+        if (received.signal && is_local) return self.talk.meet(self.now);
+        if (received.signal) return self.talk.send(clc::proposal{.v2_modes = clc::offer::smcr}, self.now);
+        if (received.holds<clc::proposal>()) return self.talk.send(clc::smcr_accept{}, self.now);
+        if (is_client) self.talk.send(clc::smcr_confirm{}, self.now);
+        may_agree = true;
+    }
+
+    bool is_client;
+    end self;
+    std::optional<frame> turn;
+    bool has_greeted = false;
+    bool may_agree = false;
+    bool has_written = false;
+};
+
+}  // namespace
+
+TEST_CASE("between usersmc ends each program reads just the other's bytes, whatever crosses or times out") {
+    std::map<verdict::outcome, int> outcomes;
+    for (unsigned seed = 0; seed < 3000; ++seed) {
+        std::mt19937 random{seed};
+        player client{true};
+        player server{false};
+        for (int round = 0;
+             round < 400 && !(client.self.unread.size() == 15 && server.self.unread.size() == 15); ++round) {
+            const bool clients_move = random() % 2 == 0;
+            player& mover = clients_move ? client : server;
+            player& other = clients_move ? server : client;
+            if (random() % 3 != 0) mover.self.unread += std::exchange(other.self.sent, {});
+            if (random() % 15 == 0) server.self.now = client.self.now += 2s;
+            mover.act(random);
+        }
+        for (player* each : {&client, &server}) {
+            each->self.receive();
+            const bool is_clean = each->self.unread == "program's bytes" && !each->self.talk.is_listening() &&
+                                  each->self.talk.result() && each->self.talk.result()->result != reset;
+            if (!is_clean) FAIL("seed " << seed);
+            ++outcomes[each->self.talk.result()->result];
+        }
+    }
+    for (const auto outcome : {lanes, same_host, tcp}) CHECK(outcomes[outcome] > 200);
+}
+
+TEST_CASE("a client sends nothing until it is greeted, and stops waiting in silence") {
+    end client{true, false};
+    client.receive({}, greeting_wait - 1ms);
+    CHECK(!client.talk.result());
+    client.receive({}, 1ms);
+    CHECK(client.reached(tcp, reason::peer_timed_out));
+
+    const auto [arrives, left] = GENERATE(table<std::string, std::string>({
+        {"220 ready", "220 ready"},
+        {greeting + "220", "220"},
+        {greeting + refusal + refusal, refusal},
+        {proposal, proposal},
+    }));
+    client.receive(arrives);
+    CHECK(client.unread == left);
+    CHECK(!client.talk.is_listening());
+    CHECK(client.reached(tcp, reason::peer_timed_out));
+    CHECK(client.sent.empty());
+}
+
+TEST_CASE("with a kernel the exchange is the RFC's, and nothing more") {
+    end client{true, true};
+    client.talk.send(clc::proposal{.v2_modes = clc::offer::smcr}, client.now);
+    CHECK(!client.receive(accept_message.substr(0, 20)));
+    CHECK(client.receive(accept_message.substr(20)));
+    client.talk.send(clc::smcr_confirm{}, client.now);
+    client.talk.agree(client.now);
+    CHECK(client.sent == proposal + confirm);
+    CHECK(client.reached(lanes, reason::none));
+
+    end server{false, true};
+    CHECK(server.receive(proposal));
+    server.talk.send(clc::smcr_accept{}, server.now);
+    server.ended = true;  // It may write to its lane and close at once.
+    CHECK(server.receive(confirm));
+    server.talk.agree(server.now);
+    CHECK(server.sent == accept_message);
+    CHECK(server.reached(lanes, reason::none));
+}
+
+TEST_CASE("a kernel's Decline is recorded with its code, and not answered") {
+    end server{false, true};
+    server.receive(refusal + refusal);
+    CHECK(server.reached(tcp, reason::peer_declined));
+    CHECK(server.talk.result()->peer_code == 0x03030000);
+    CHECK(server.unread == refusal);
+    CHECK(server.sent.empty());
+}
+
+TEST_CASE("our Decline has the version of the message that it answers") {
+    end client{true, true};
+    client.talk.decline(reason::no_smcr_device);
+    CHECK(client.last_decline(28).code == 0x03030002);
+    CHECK(!client.talk.is_listening());
+
+    end server{false, true};
+    server.receive(proposal);
+    server.talk.decline(reason::out_of_sync);
+    CHECK(server.last_decline(44).out_of_sync);
+    CHECK(!server.talk.is_listening());
+}
+
+TEST_CASE("a silent kernel server gets a Decline in time, and its late Accept is swallowed") {
+    end client{true, true};
+    client.talk.send(clc::proposal{}, client.now);
+    client.receive({}, step_limit);
+    CHECK(client.last_decline(28).code == diag::code_of(reason::peer_timed_out));
+    CHECK(!client.receive(accept_message + "data", 1h));
+    CHECK(client.unread == "data");
+    CHECK(client.reached(tcp, reason::peer_timed_out));
+}
+
+TEST_CASE("a client that sent the option but then plain bytes keeps them") {
+    end server{false, true};
+    const std::string bytes = GENERATE("GET /", "\xe2\x82\xac", "\xe2");
+    server.receive(bytes);
+    server.receive({}, step_limit);
+    CHECK(server.reached(tcp, reason::peer_no_smc));
+    CHECK(server.unread == bytes);
+    CHECK(server.sent.empty());
+}
+
+TEST_CASE("a bad exchange ends with a reset, by its time limit") {
+    end server{false, true};
+    const auto [bytes, wait, why] = GENERATE(table<std::string, duration, reason>({
+        {"", step_limit, reason::peer_timed_out},
+        {proposal.substr(0, 60), step_limit, reason::peer_protocol_error},
+        {proposal.substr(0, 5) + "\xff\xff\x22", 0s, reason::peer_protocol_error},
+        {proposal.substr(0, proposal.size() - 1) + "?", 0s, reason::peer_protocol_error},
+        {confirm, 0s, reason::peer_protocol_error},
+        {greeting, 0s, reason::peer_protocol_error},
+        {proposal + "data", 0s, reason::peer_protocol_error},
+    }));
+    server.receive(bytes);
+    CHECK(server.talk.result().has_value() == (wait == 0s));
+    server.receive({}, wait);
+    CHECK(server.reached(reset, why));
+    CHECK(server.talk.deadline() == never);
+}
