@@ -22,3 +22,49 @@ executable('smc_run', 'smc_run.cpp',
   link_args: ['-static-libstdc++', '-static-libgcc'],
   install: true,
 )
+
+# These spend their time in the kernel, and JSON and CLI11 take twice as long to compile at -O2.
+tool_options = ['optimization=1', 'debug=false']
+tool_libraries = [dependency('fmt'), dependency('nlohmann_json'), dependency('threads'), launch_dep, netns_dep]
+tools_lib = static_library('tools',
+  files(
+    'common/command_line.cpp',
+    'common/rdma_view.cpp',
+    'common/scope.cpp',
+    'common/snapshot.cpp',
+    'common/status_reader.cpp',
+    'common/table.cpp',
+  ),
+  dependencies: tool_libraries,
+  override_options: tool_options,
+)
+tools_dep = declare_dependency(link_with: tools_lib, dependencies: tool_libraries)
+
+smc_lib = static_library('smc',
+  files(
+    'smc/device.cpp',
+    'smc/identity.cpp',
+    'smc/linkgroup.cpp',
+    'smc/request.cpp',
+    'smc/stats.cpp',
+    'smc/stats_json.cpp',
+    'smc/stats_prometheus.cpp',
+    'smc/stats_text.cpp',
+  ),
+  dependencies: tools_dep,
+  override_options: tool_options,
+)
+
+commands = {
+  'smcr': ['smc/smcr.cpp'],
+  'smcd': ['smc/smcd.cpp'],
+  'smcss': ['smcss/json.cpp', 'smcss/main.cpp', 'smcss/select.cpp', 'smcss/tcp_table.cpp', 'smcss/text.cpp',
+    'smcss/watch.cpp'],
+  'smc_chk': ['smc_chk/explain.cpp', 'smc_chk/host.cpp', 'smc_chk/live.cpp', 'smc_chk/main.cpp',
+    'smc_chk/rdma.cpp', 'smc_chk/report.cpp', 'smc_chk/sockets.cpp'],
+  'smc_dbg': ['smc_dbg.cpp'],
+}
+foreach name, sources : commands
+  executable(name, sources, link_with: smc_lib, dependencies: tools_dep, override_options: tool_options,
+    install: true)
+endforeach

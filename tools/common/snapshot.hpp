@@ -1,0 +1,27 @@
+#pragma once
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tools/common/scope.hpp"
+#include "tools/common/status_reader.hpp"
+
+namespace usersmc::tools {
+
+/// Calls `visit(name, fd)` for each file that starts with `prefix` in SMC_RUNDIR or else the user's default
+/// run directory; for root, in every user's. Creates nothing. Throws if its own exists and cannot be read.
+void for_each_run_file(std::string_view prefix, const std::function<void(const std::string&, int)>& visit);
+/// One line on standard error, once for each file.
+void warn_unreadable(const std::string& name, std::string_view why);
+
+enum class include_dead : bool { no, yes };
+/// Sweeps, then reads each process's records in `where`, in order of pid. Warns about files that it cannot
+/// read. The dead are those that this user may not sweep.
+std::vector<process_status> read_processes(const scope& where, include_dead dead = include_dead::no);
+
+/// Opens the run directory, creating it if need be. Throws if it is unusable.
+int open_run_directory();
+/// Replaces a file there in one step. Throws on failure.
+void replace_run_file(const std::string& name, std::string_view content);
+
+}  // namespace usersmc::tools

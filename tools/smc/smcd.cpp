@@ -1,0 +1,5 @@
+#include "tools/smc/request.hpp"
+
+int main(int count, char** arguments) {
+    return usersmc::tools::run_smc(usersmc::diag::mode::smcd, {arguments + 1, arguments + count});
+}
