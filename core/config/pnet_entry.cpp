@@ -32,10 +32,13 @@ std::string canonical_pnet_id(std::string_view text) {
     return valid ? id : "";
 }
 
+std::string pnet_id_problem(std::string_view text) {
+    return "PNET id '" + escaped(text) + "' is not valid: it takes 1 to 16 letters or digits";
+}
+
 std::string add_pnet_entry(pnet_table& table, pnet_entry entry) {
     const std::string id = canonical_pnet_id(entry.id);
-    if (id.empty())
-        return "PNET id '" + escaped(entry.id) + "' is not valid: it takes 1 to 16 letters or digits";
+    if (id.empty()) return pnet_id_problem(entry.id);
     const bool is_port = entry.interface.empty();
     std::string problem = is_port ? name_problem("device", entry.device, longest_device)
                                   : name_problem("interface", entry.interface, longest_interface);

@@ -40,10 +40,14 @@ bool is_unprintable(char letter) noexcept {
     return letter < ' ' || letter > '~';
 }
 
-std::string unescaped(std::string_view word) {
+std::string_view unquoted(std::string_view word) noexcept {
     if (word.size() >= 2 && word.front() == word.back() && (word.front() == '"' || word.front() == '\'')) {
         word = trimmed(word.substr(1, word.size() - 2));
     }
+    return word;
+}
+
+std::string unescaped(std::string_view word) {
     std::string name;
     while (!word.empty()) {
         const auto byte = word.starts_with("\\x") && word.size() >= 4
@@ -77,7 +81,9 @@ std::string add_row(std::vector<std::string_view> fields, pnet_table& table) {
         if (std::any_of(fields[at].begin(), fields[at].end(), is_unprintable)) {
             return "'" + escaped(fields[at]) + "' is not plain ASCII: write other bytes as \\xNN";
         }
-        values[at] = unescaped(fields[at]);
+        const std::string_view word = unquoted(fields[at]);
+        if (word.find_first_of("\"'") != std::string::npos) return "a quote is not closed within its field";
+        values[at] = unescaped(word);
         if (at > 0 && (same_word(values[at], "n/a") || fields[at] == "-")) values[at].clear();
     }
     const auto& [id, interface, device, port] = values;
