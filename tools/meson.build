@@ -62,6 +62,7 @@ commands = {
     'smcss/watch.cpp'],
   'smc_chk': ['smc_chk/explain.cpp', 'smc_chk/host.cpp', 'smc_chk/live.cpp', 'smc_chk/main.cpp',
     'smc_chk/rdma.cpp', 'smc_chk/report.cpp', 'smc_chk/sockets.cpp'],
+  'smc_pnet': ['smc_pnet/main.cpp', 'smc_pnet/table_files.cpp'],
   'smc_dbg': ['smc_dbg.cpp'],
 }
 foreach name, sources : commands
