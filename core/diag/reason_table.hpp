@@ -188,5 +188,24 @@
         "Wait on the socket's epoll set directly, from one process, without EPOLLEXCLUSIVE.") \
     ROW(socket_option, 0x0a020008, "", \
         "The program used a socket option or call that a lane cannot honour.", \
-        "Turn off the feature that the log's detail names, such as kernel TLS.")
+        "Turn off the feature that the log's detail names, such as kernel TLS.") \
+    \
+    ROW(cm_unavailable, 0x0a030100, "", \
+        "The link needs RDMA CM, which cannot be loaded, opened or listened on.", \
+        "Install librdmacm1, load the rdma_ucm module, and open /dev/infiniband/rdma_cm to the user.") \
+    ROW(cm_addr_error, 0x0a030101, "", \
+        "RDMA CM could not resolve the peer's address on the chosen device.", \
+        "Give both RDMA ports addresses that reach each other from the programs' namespaces; try rping.") \
+    ROW(cm_route_error, 0x0a030102, "", \
+        "RDMA CM found no usable path to the peer's port.", \
+        "Check the subnet manager and ibacm; the log's detail names a bad path record.") \
+    ROW(cm_rejected, 0x0a030103, "", \
+        "The peer rejected the RDMA CM connection request.", \
+        "See the reason in the log's detail. Check that the peer's RDMA address leads to the peer and no other host.") \
+    ROW(cm_unreachable, 0x0a030104, "", \
+        "The peer did not answer the RDMA CM connection request.", \
+        "Let RDMA traffic pass between the ports: UDP port 4791 for RoCE, any local-range TCP port for iWARP.") \
+    ROW(cm_connect_error, 0x0a030105, "", \
+        "The RDMA CM connection failed while it was being set up.", \
+        "See the status in the log, and the kernel's log at both ends; try rping between the two ports.")
 // clang-format on

@@ -1,1 +1,2 @@
+subdir('cm')
 fabric_dep = declare_dependency(dependencies: base_dep)

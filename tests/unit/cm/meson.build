@@ -1,0 +1,6 @@
+test('cm', executable('unit_cm',
+  files(
+    'manager_test.cpp',
+    'path_choice_test.cpp',
+  ),
+  dependencies: [catch_dep, cm_dep], override_options: unit_options))
