@@ -68,6 +68,8 @@ bool connection_report::open(record_kind kind, const flow& ends, int socket, rol
 void connection_report::begin(const flow& ends, int socket, bool is_client) noexcept {
     start();
     if (!open(record_kind::connection, ends, socket, is_client ? role::client : role::server)) return;
+    captures_ = config::current().capture_file.size() != 0;
+    if (captures_) capture::write_handshake(status());
     stats_record* stats = stats_for(ends.net);
     if (stats == nullptr) return;
     add(stats->counted.connections[is_client ? 1 : 0]);
@@ -154,6 +156,7 @@ void connection_report::end() noexcept {
     if (record_ == nullptr) return;
     const bool is_connection = record_->head.kind == record_kind::connection;
     if (is_connection && logs(level::info)) log_close(status());
+    if (std::exchange(captures_, false)) capture::write_close(status());
     stats_record* stats = is_connection ? stats_for(status().net) : nullptr;
     {
         const record_change change{*record_};

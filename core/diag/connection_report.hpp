@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/address.hpp"
+#include "core/diag/capture.hpp"
 #include "core/diag/reason.hpp"
 #include "core/diag/status_format.hpp"
 #include "core/diag/vocabulary.hpp"
@@ -57,12 +58,34 @@ public:
         if (record_ != nullptr) status().moved.tcp_rx += count;
     }
 
+    /// SMC_CAPTURE wants to see the bytes, whichever way they went.
+    [[nodiscard]] bool captures() const noexcept { return captures_; }
+    /// If `captures`: the last `count` bytes that were counted, which `bytes`, an io_cursor, starts at.
+    template <class Cursor>
+    [[gnu::cold, gnu::noinline]] void capture_bytes(capture::way direction, Cursor bytes, std::size_t count) noexcept {
+        const traffic& moved = status().moved;
+        const std::uint64_t end = direction == capture::way::sent ? moved.smc_tx + moved.tcp_tx : moved.smc_rx + moved.tcp_rx;
+        while (count > 0 && !bytes.discards()) {
+            std::array<iovec, capture::most_parts> room{};
+            const auto parts = bytes.describe(room, std::min(count, capture::largest_segment));
+            if (parts.empty()) break;
+            capture::write_data(status(), direction, end - count, parts);
+            for (const iovec& part : parts) {
+                bytes.skip(part.iov_len);
+                count -= part.iov_len;
+            }
+        }
+    }
+
     /// Moves `count` bytes from the lane's total to TCP's.
     void took_back(take_back_cause cause, std::size_t count) noexcept;
     /// Logs `close`. With no lane ever and no fallback so far, the reason is SHORT_LIVED.
     void end() noexcept;
     /// In a forked child: drops the parent's record without a word. `begin` may follow.
-    void forget() noexcept { record_ = nullptr; }
+    void forget() noexcept {
+ record_ = nullptr;
+ captures_ = false;
+}
 
 private:
     [[nodiscard]] connection_status& status() const noexcept { return record_->connection; }
@@ -71,6 +94,7 @@ private:
     status_record* record_ = nullptr;
     /// For probes: the RDMA device of its link group, terminated.
     stored_text<24> device_;
+    bool captures_ = false;
 };
 
 }  // namespace usersmc::diag

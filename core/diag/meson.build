@@ -1,5 +1,6 @@
 diag_lib = static_library('diag',
   files(
+    'capture.cpp',
     'connection_report.cpp',
     'escape.cpp',
     'link_report.cpp',

@@ -5,6 +5,7 @@
 #include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
 #include "core/config/options.hpp"
+#include "core/diag/capture.hpp"
 #include "core/diag/link_report.hpp"
 #include "core/diag/log.hpp"
 #include "core/diag/status_file.hpp"
@@ -38,6 +39,7 @@ void start() noexcept {
 void prepare() noexcept {
     start();
     open_log();
+    capture::open();
 }
 
 void enter_sandbox() noexcept {
