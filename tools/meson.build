@@ -23,17 +23,19 @@ executable('smc_run', 'smc_run.cpp',
   install: true,
 )
 
+status_reader_lib = static_library('status_reader', files('common/status_reader.cpp', 'common/table.cpp'),
+  dependencies: [dependency('fmt'), diag_dep])
+status_reader_dep = declare_dependency(link_with: status_reader_lib, dependencies: [dependency('fmt'), diag_dep])
+
 # These spend their time in the kernel, and JSON and CLI11 take twice as long to compile at -O2.
 tool_options = ['optimization=1', 'debug=false']
-tool_libraries = [dependency('fmt'), dependency('nlohmann_json'), dependency('threads'), launch_dep, netns_dep]
+tool_libraries = [dependency('nlohmann_json'), dependency('threads'), launch_dep, netns_dep, status_reader_dep]
 tools_lib = static_library('tools',
   files(
     'common/command_line.cpp',
     'common/rdma_view.cpp',
     'common/scope.cpp',
     'common/snapshot.cpp',
-    'common/status_reader.cpp',
-    'common/table.cpp',
   ),
   dependencies: tool_libraries,
   override_options: tool_options,

@@ -49,7 +49,8 @@ public:
     headers(const segment& about, std::size_t payload) noexcept {
         const bool is_syn = (about.flags & TH_SYN) != 0;
         const std::size_t tcp_size = is_syn ? 24 : 20;
-        about.from.address.is_v4() ? put_ipv4(about, tcp_size + payload) : put_ipv6(about, tcp_size + payload);
+        about.from.address.is_v4() ? put_ipv4(about, tcp_size + payload)
+                                   : put_ipv6(about, tcp_size + payload);
         put(about.from.port, 2);
         put(about.to.port, 2);
         put(about.sequence, 4);
@@ -102,7 +103,8 @@ std::string_view prepare_file(const config::brief_file& opened) noexcept {
     if (status.st_size == 0 && may_grow_file_to(sizeof header)) {
         sys::call(SYS_pwrite64, opened.get(), &header, sizeof header, 0);
     }
-    if (sys::call(SYS_pread64, opened.get(), &header, sizeof header, 0) != sizeof header || header != file_header{}) {
+    if (sys::call(SYS_pread64, opened.get(), &header, sizeof header, 0) != sizeof header ||
+        header != file_header{}) {
         return "Holds something else, or cannot be written";
     }
     sys::call(SYS_fchmod, opened.get(), S_IRUSR | S_IWUSR);
@@ -125,8 +127,8 @@ void write_segment(net_cookie net, const segment& about, std::span<const iovec> 
     timespec now{};
     clock_gettime(CLOCK_REALTIME, &now);
     const auto length = static_cast<std::uint32_t>(front.part().iov_len + payload_size);
-    packet_header packet{static_cast<std::uint32_t>(now.tv_sec), static_cast<std::uint32_t>(now.tv_nsec / 1000),
-                         length, length};
+    packet_header packet{static_cast<std::uint32_t>(now.tv_sec),
+                         static_cast<std::uint32_t>(now.tv_nsec / 1000), length, length};
     std::array<iovec, 2 + most_parts> parts{iovec{&packet, sizeof packet}, front.part()};
     std::copy(payload.begin(), payload.end(), parts.begin() + 2);
 
@@ -160,7 +162,8 @@ void open() noexcept {
     config::brief_file opened{AT_FDCWD, path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR};
     if (const std::string_view problem = prepare_file(opened); !problem.empty()) {
         // A child that cannot have its own file keeps its parent's.
-        if (file == nullptr) log(level::error, "bad_setting", 0, "SMC_CAPTURE: cannot use ", path, ": ", problem);
+        if (file == nullptr)
+            log(level::error, "bad_setting", 0, "SMC_CAPTURE: cannot use ", path, ": ", problem);
         return;
     }
     if (file == nullptr) file = new (std::nothrow) hidden_fd;

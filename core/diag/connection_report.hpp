@@ -62,9 +62,11 @@ public:
     [[nodiscard]] bool captures() const noexcept { return captures_; }
     /// If `captures`: the last `count` bytes that were counted, which `bytes`, an io_cursor, starts at.
     template <class Cursor>
-    [[gnu::cold, gnu::noinline]] void capture_bytes(capture::way direction, Cursor bytes, std::size_t count) noexcept {
+    [[gnu::cold, gnu::noinline]] void capture_bytes(capture::way direction, Cursor bytes,
+                                                    std::size_t count) noexcept {
         const traffic& moved = status().moved;
-        const std::uint64_t end = direction == capture::way::sent ? moved.smc_tx + moved.tcp_tx : moved.smc_rx + moved.tcp_rx;
+        const std::uint64_t end =
+            direction == capture::way::sent ? moved.smc_tx + moved.tcp_tx : moved.smc_rx + moved.tcp_rx;
         while (count > 0 && !bytes.discards()) {
             std::array<iovec, capture::most_parts> room{};
             const auto parts = bytes.describe(room, std::min(count, capture::largest_segment));
@@ -83,9 +85,9 @@ public:
     void end() noexcept;
     /// In a forked child: drops the parent's record without a word. `begin` may follow.
     void forget() noexcept {
- record_ = nullptr;
- captures_ = false;
-}
+        record_ = nullptr;
+        captures_ = false;
+    }
 
 private:
     [[nodiscard]] connection_status& status() const noexcept { return record_->connection; }

@@ -5,6 +5,8 @@ catch_dep = declare_dependency(link_with: catch_main, dependencies: dependency('
 unit_options = ['optimization=0']
 
 subdir('base')
+subdir('config')
+subdir('diag')
 subdir('netns')
 subdir('wire')
 subdir('inband')
