@@ -71,3 +71,9 @@ foreach name, sources : commands
   executable(name, sources, link_with: smc_lib, dependencies: tools_dep, override_options: tool_options,
     install: true)
 endforeach
+
+completions = get_option('datadir') / 'bash-completion' / 'completions'
+install_data('completion/usersmc.bash', rename: 'smc_run', install_dir: completions)
+foreach name : ['smcss', 'smcr', 'smcd', 'smc_chk', 'smc_dbg', 'smc_pnet', 'smc_option']
+  install_symlink(name, pointing_to: 'smc_run', install_dir: completions)
+endforeach

@@ -7,6 +7,8 @@ export USERSMC_BUILD=$build
 # Debian's own interpreter and tools come first: the packages that scripts/setup installs are for them.
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 export PYTHONPATH=$root/tests
+# The packaging test builds a clone, and this lets it reuse the objects of the checkout.
+export CCACHE_NOHASHDIR=1
 
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
