@@ -75,6 +75,8 @@ public:
     virtual transfer send(io_cursor& from) noexcept = 0;
     /// Accepts the reader's offer. The caller has seen tcp().unsent() == 0 with no thread sending on TCP.
     virtual bool open_sending() noexcept = 0;
+    /// The writer has an offer, and waits for TCP's delayed acknowledgement before it can accept.
+    virtual void ask_for_acknowledgement() noexcept {}
     /// Closes the sending lane, if open, with its unread bytes sent on TCP.
     virtual void take_back(diag::take_back_cause cause) noexcept = 0;
     /// Takes back first if the reader asked. `unread` may be too high unless `exact`.
@@ -90,6 +92,9 @@ public:
     /// One step towards a socket that anybody may read, after `withdraw`. True when it is one, with every
     /// unread byte on TCP. The caller repeats this for a while and then calls `detach` regardless.
     virtual bool settle() noexcept = 0;
+    /// Like `settle`, for a socket that is about to be closed: false while the writer may still send it bytes
+    /// that the program has read already, which would draw a reset.
+    virtual bool ready_to_close() noexcept { return true; }
     virtual receive_view look_receiving() noexcept = 0;
 
     /// The socket has shown the kernel an event (bytes, FIN or an error) while a lane was open.
@@ -101,6 +106,8 @@ public:
     virtual void set_aborts_on_close(bool /*aborts*/) noexcept {}
     /// For a peer that died: whether plain TCP would have sent a reset as well.
     [[nodiscard]] virtual bool peer_would_have_reset() noexcept { return true; }
+    /// What last kept a lane from opening, for the record of a connection that never had one.
+    virtual diag::reason obstacle() noexcept { return diag::reason::none; }
     /// The last call, after take_back and withdraw. `closing` says that the socket is closed next; otherwise
     /// others will read it, and the channel must reset it if they would see anything but the program's
     /// stream. The host is never used again once this returns.

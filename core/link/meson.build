@@ -1,1 +1,15 @@
-link_dep = declare_dependency(dependencies: base_dep)
+link_needs = [wire_dep, diag_dep, stream_dep]
+link_lib = static_library('link',
+  files(
+    'buffers.cpp',
+    'cdc_mapping.cpp',
+    'cdc_session.cpp',
+    'conduit.cpp',
+    'link_flows.cpp',
+    'link_group.cpp',
+    'seats.cpp',
+    'switchboard.cpp',
+  ),
+  dependencies: link_needs,
+)
+link_dep = declare_dependency(link_with: link_lib, dependencies: link_needs)

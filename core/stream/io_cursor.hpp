@@ -18,6 +18,12 @@ public:
     static io_cursor discarding(std::size_t total) noexcept { return {nullptr, total}; }
     [[nodiscard]] bool discards() const noexcept { return part_ == nullptr; }
     [[nodiscard]] std::size_t left() const noexcept { return left_; }
+    /// A copy that ends after at most `limit` bytes.
+    [[nodiscard]] io_cursor first(std::size_t limit) const noexcept {
+        io_cursor copy = *this;
+        copy.left_ = std::min(left_, limit);
+        return copy;
+    }
 
     /// Each of these three moves on by a count that must not exceed left().
     void copy_to(std::span<std::byte> target) noexcept {

@@ -1,1 +1,2 @@
-stream_dep = declare_dependency(dependencies: base_dep)
+stream_lib = static_library('stream', files('relay_reader.cpp', 'relay_writer.cpp'), dependencies: base_dep)
+stream_dep = declare_dependency(link_with: stream_lib, dependencies: base_dep)

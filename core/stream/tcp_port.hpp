@@ -29,6 +29,8 @@ public:
     virtual void reset_on_death(bool on) noexcept = 0;
     /// Readies the socket for a lane towards it: grows its receive buffer and acknowledges at once.
     virtual void prepare_to_receive_lane() noexcept = 0;
+    /// Sends an acknowledgement that TCP was delaying.
+    virtual void acknowledge_now() noexcept {}
     /// Resets the connection now, for every holder of the socket.
     virtual void abort() noexcept = 0;
 

@@ -16,6 +16,8 @@ struct transfer {
     };
     outcome result;
     std::size_t count = 0;
+    /// With `lane`: how many of the bytes came from TCP, ahead of the lane's.
+    std::size_t from_tcp = 0;
 };
 
 /// Where one direction of a connection is.

@@ -1,0 +1,215 @@
+#include "core/fabric/verbs/handshake.hpp"
+
+#include "core/fabric/verbs/relay_channel.hpp"
+#include "core/fabric/verbs/terms.hpp"
+
+namespace usersmc::verbs {
+namespace {
+
+using phase = link::link_group::phase;
+using diag::reason;
+
+link::address link_of(const clc::smcr_parameters& peer) noexcept {
+    return {peer.gid, peer.mac, peer.queue_pair, peer.initial_psn, peer.mtu};
+}
+
+}  // namespace
+
+handshake::~handshake() {
+    leave();
+}
+
+bool handshake::fill_proposal(clc::proposal& proposal) {
+    const flow& ends = exchange_.connection_flow();
+    link::refusal why_not;
+    port_ = groups_.devices().choose(ends, {}, why_not);
+    if (!port_) {
+        decline(why_not);
+        return false;
+    }
+    proposal.peer = groups_.devices().table(ends.net).peer_id();
+    add_offer(proposal, *port_);
+    return true;
+}
+
+void handshake::on_proposal(const clc::proposal& proposal) {
+    const flow& ends = exchange_.connection_flow();
+    link::refusal why_not;
+    const auto agreed = answer_offer(proposal, why_not);
+    if (agreed) port_ = groups_.devices().choose(ends, agreed->needs, why_not);
+    if (!port_) return decline(why_not);
+    key_ = {ends.net, link::role::server, exchange_.peer_key(), proposal.peer, agreed->protocol, agreed->eid};
+    peer_gid_ = agreed->peer_gid;
+    terms_ = agreed->extension;
+    wait_for(step::group);
+    proceed();
+}
+
+/// Server. One first contact at a time: the others wait to see whether they can share its group.
+void handshake::join_or_found_group() {
+    auto found = groups_.find(
+        key_, [&](group& each) { return !each.engine().is_full() && each.serves(*port_, peer_gid_); });
+    if (found && found->engine().current() == phase::forming) return;
+    first_contact_ = !found;
+    link::refusal why_not;
+    group_ = found ? found : groups_.open(key_, *port_, peer_gid_, why_not);
+    if (!group_) return decline(why_not);
+    if (first_contact_ && key_.protocol == wire::version::v2) {
+        const auto route = groups_.devices().table(key_.net).route_to(port_->address, ip_address{peer_gid_});
+        terms_.direct = !route || !route->gateway;
+    }
+    if (take_seat(std::nullopt)) step_ = step::seat;
+}
+
+void handshake::on_accept(const clc::message& message) {
+    const auto* accept = std::get_if<clc::smcr_accept>(&message);
+    if (accept == nullptr || !port_ || group_)
+        return decline({reason::mode_unsupported, "the Accept is not for SMC-R"});
+    link::refusal why_not;
+    if (!is_sound(*accept, why_not) || !is_as_offered(*accept, *port_, why_not)) return decline(why_not);
+    key_ = {exchange_.connection_flow().net,
+            link::role::client,
+            exchange_.peer_key(),
+            accept->peer,
+            accept->protocol,
+            accept->eid};
+    first_contact_ = accept->first_contact;
+    const link::address server = link_of(*accept);
+    if (first_contact_) {
+        group_ = groups_.open(key_, *port_, accept->gid, why_not);
+        if (!group_) return decline(why_not);
+        if (!take_seat(std::nullopt)) return;
+        terms_ = echo_of(accept->extension);
+        group_->describe_peer(accept->extension);
+        group_->engine().start(server, terms_of(*accept), clock_now());
+        started_ = true;
+    } else {
+        group_ = groups_.find(key_, [&](group& each) { return each.engine().find_link(server).has_value(); });
+        if (!group_)
+            return decline({reason::out_of_sync, "the server reuses a link group that we do not have"});
+        if (!take_seat(group_->engine().find_link(server))) return;
+    }
+    if (!bind(*accept)) return;
+    wait_for(step::seat);
+    proceed();
+}
+
+void handshake::on_confirm(const clc::message& message) {
+    const auto* confirm = std::get_if<clc::smcr_confirm>(&message);
+    if (confirm == nullptr || !line_ || step_ != step::message || confirm->protocol != key_.protocol) {
+        return decline({reason::mode_unsupported, "the Confirm does not match the Accept"});
+    }
+    link::refusal why_not;
+    if (!is_sound(*confirm, why_not)) return decline(why_not);
+    if (first_contact_) {
+        if (confirm->protocol == wire::version::v2 && !is_echo(confirm->extension, terms_, why_not)) {
+            return decline(why_not);
+        }
+        link::group_terms terms = terms_of(*confirm);
+        terms.direct = terms_.direct;
+        terms.client_gids = confirm->client_gids;
+        group_->describe_peer(confirm->extension);
+        group_->engine().start(link_of(*confirm), terms, clock_now());
+        started_ = true;
+    }
+    if (!bind(*confirm)) return;
+    wait_for(step::link);
+    proceed();
+}
+
+bool handshake::take_seat(std::optional<link::slot> where) {
+    link::refusal why_not;
+    seat_ = group_->engine().take_seat(where, why_not);
+    if (seat_ == nullptr) {
+        decline(why_not);
+        return false;
+    }
+    line_ = group_->lease(*seat_);
+    return true;
+}
+
+bool handshake::bind(const clc::smcr_parameters& peer) {
+    const std::size_t size = clc::buffer_size(peer.size_code);
+    const link::element theirs{link_of(peer),
+                               {peer.rkey, peer.rmb_address},
+                               (peer.element_index - 1U) * size,
+                               size,
+                               peer.alert_token};
+    link::refusal why_not;
+    group_->kick();
+    if (group_->engine().bind(*seat_, theirs, why_not)) return true;
+    decline(why_not);
+    return false;
+}
+
+void handshake::proceed() {
+    if (step_ == step::group) join_or_found_group();
+    if (step_ != step::seat && step_ != step::link) return;
+    link::link_group& engine = group_->engine();
+    link::refusal why_not;
+    const auto state = engine.state_of(*seat_, why_not);
+    if (state == link::link_group::seat_state::failed) return decline(why_not);
+    if (state == link::link_group::seat_state::waiting) return;
+    if (step_ == step::seat) {
+        if (started_ && engine.links()[0]->device->current() != link::queue_pair::state::ready) return;
+        wait_for(key_.side == link::role::server ? step::message : step::link);
+        send_parameters();
+    }
+    if (step_ == step::link && engine.current() == phase::ready) finish();
+}
+
+void handshake::send_parameters() {
+    link::link_group& engine = group_->engine();
+    const link::element own = engine.disclose(*seat_);
+    const clc::smcr_parameters parameters{.protocol = key_.protocol,
+                                          .first_contact = first_contact_,
+                                          .peer = groups_.devices().table(key_.net).peer_id(),
+                                          .gid = own.link.gid,
+                                          .mac = own.link.mac,
+                                          .queue_pair = own.link.queue_pair,
+                                          .rkey = own.buffer.key,
+                                          .alert_token = own.token,
+                                          .size_code = clc::size_code_for(own.size),
+                                          .mtu = own.link.mtu,
+                                          .rmb_address = own.buffer.address,
+                                          .initial_psn = own.link.initial_psn,
+                                          .eid = key_.eid,
+                                          .extension = terms_};
+    if (key_.side == link::role::server) return exchange_.send(clc::smcr_accept{parameters});
+    clc::smcr_confirm confirm{parameters};
+    if (first_contact_) confirm.client_gids = groups_.devices().gids_beside(key_.net, *port_);
+    exchange_.send(confirm);
+}
+
+void handshake::finish() {
+    wait_for(step::nothing);
+    exchange_.succeed(std::make_unique<relay_channel>(std::move(line_), exchange_.host()), diag::mode::smcr,
+                      group_->id());
+}
+
+void handshake::wait_for(step next) {
+    step_ = next;
+    if (next == step::message || next == step::nothing) {
+        groups_.dismiss(*this);
+    } else {
+        groups_.enrol(*this);
+    }
+}
+
+void handshake::decline(const link::refusal& why) {
+    leave();
+    exchange_.decline(why.why, why.detail);
+}
+
+/// A group whose first link is under way lives on without us: other handshakes may be waiting for it.
+void handshake::leave() {
+    wait_for(step::nothing);
+    line_.reset();
+    if (group_ && first_contact_ && !started_) {
+        group_->engine().abandon({reason::no_active_link, "its first contact was given up"});
+        group_->kick();
+    }
+    group_.reset();
+}
+
+}  // namespace usersmc::verbs

@@ -1,0 +1,20 @@
+# Only libibverbs' header: the library is loaded at run time.
+verbs_header_dep = dependency('libibverbs', include_type: 'system').partial_dependency(compile_args: true)
+verbs_needs = [link_dep, control_dep, netns_dep, verbs_header_dep, dependency('dl')]
+verbs_lib = static_library('verbs',
+  files(
+    'device.cpp',
+    'group.cpp',
+    'groups.cpp',
+    'handshake.cpp',
+    'library.cpp',
+    'limits.cpp',
+    'ports.cpp',
+    'queue_pair.cpp',
+    'queue_pair_io.cpp',
+    'relay_channel.cpp',
+    'terms.cpp',
+  ),
+  dependencies: verbs_needs,
+)
+verbs_dep = declare_dependency(link_with: verbs_lib, dependencies: verbs_needs)

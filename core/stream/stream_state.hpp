@@ -1,0 +1,48 @@
+#pragma once
+#include <cstdint>
+
+namespace usersmc {
+
+/// How two usersmc ends open and close their lanes over RDMA. All zero towards any other peer.
+struct lane_note {
+    /// As reader: the number of the latest offer, and whether it still stands.
+    std::uint8_t offer = 0;
+    bool offer_stands = false;
+    /// As writer: the latest offer that was used or refused, and whether its lane is still open.
+    std::uint8_t answer = 0;
+    bool open = false;
+    /// As writer: grows when it waits for a TCP acknowledgement before it can open.
+    std::uint8_t acknowledgement_requests = 0;
+    /// As writer: how many bytes went on TCP before that lane's first.
+    std::uint64_t tcp_position = 0;
+    bool operator==(const lane_note&) const = default;
+};
+
+/// All that one end of an SMC-R connection tells the other. Every CDC message carries the whole of it, so a
+/// message may be merged with the next, or sent again on another link.
+struct stream_state {
+    /// Bytes ever put in the send ring, and ever taken from the receive ring.
+    std::uint64_t produced = 0;
+    std::uint64_t consumed = 0;
+    bool writer_blocked = false;
+    bool urgent_pending = false;
+    bool urgent_present = false;
+    bool done_writing = false;
+    /// This end has left the connection and writes no more into the peer's ring.
+    bool closed = false;
+    bool aborted = false;
+    lane_note lane;
+
+    [[nodiscard]] bool has_left() const noexcept { return closed || aborted; }
+    bool operator==(const stream_state&) const = default;
+};
+
+/// The other end, as last heard.
+struct peer_news : stream_state {
+    /// How many of our bytes are known to be in its ring.
+    std::uint64_t delivered = 0;
+    /// No link is left, or the peer broke the protocol: nothing more is sent or heard.
+    bool lost = false;
+};
+
+}  // namespace usersmc

@@ -1,0 +1,112 @@
+#include <catch2/catch.hpp>
+
+#include "tests/unit/link/rig.hpp"
+
+using namespace usersmc;
+using namespace usersmc::testing;
+
+namespace {
+
+struct wake_counter final : link::conduit_observer {
+    void wake() noexcept override { ++wakes; }
+    void take_note() noexcept override {}
+    int wakes = 0;
+};
+
+struct connected {
+    rig ends{wire::version::v2, 1, 1, link::queue_pair::most_depth};
+    seats both = ends.connect();
+    link::conduit& server = both.server->line;
+    link::conduit& client = both.client->line;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(connected, "a small message takes two work requests and one doorbell, and few complete") {
+    const std::size_t completions_before = ends.network.completions;
+    for (std::uint64_t total = 64; total <= 64000; total += 64) {
+        client.tell({.produced = total, .consumed = total - 64});
+        ends.settle();
+        REQUIRE(server.news().produced == total);
+        server.tell({.produced = total, .consumed = total});
+        ends.settle();
+    }
+    CHECK(client.counts().work_requests == 2000);
+    CHECK(client.counts().doorbells == 1000);
+    CHECK(ends.network.completions - completions_before <= 2000 / 16 + 2);
+}
+
+TEST_CASE_METHOD(connected, "small writes gather behind one in flight, and leave when it completes") {
+    for (std::uint64_t total = 10; total <= 1000; total += 10) client.tell({.produced = total});
+    CHECK(client.counts().doorbells == 3);
+    ends.settle();
+    CHECK(server.news().produced == 1000);
+    CHECK(client.counts().doorbells == 4);
+}
+
+TEST_CASE("bytes beyond the peer's element wait for it to be read, and the close waits for them") {
+    rig ends{wire::version::v2, 1, 1};
+    ends.client.budget.send_size = 64 << 10;
+    const seats both = ends.connect();
+    both.client->line.tell({.produced = 20000, .closed = true});
+    ends.settle();
+    const peer_news full = both.server->line.news();
+    CHECK(full.produced == 16384);
+    CHECK(full.writer_blocked);
+    CHECK_FALSE(full.closed);
+    both.server->line.tell({.consumed = 16384});
+    ends.settle();
+    CHECK(both.server->line.news().produced == 20000);
+    CHECK(both.server->line.news().closed);
+}
+
+TEST_CASE_METHOD(connected, "a polling program spares the control thread its interrupts, until it sleeps") {
+    wake_counter sleeper;
+    server.observe(&sleeper);
+    link::switchboard& board = ends.server.group->board();
+    int interrupts = 0;
+    std::uint64_t total = 0;
+    const auto send_one = [&] {
+        client.tell({.produced = ++total});
+        while (ends.network.run() || ends.client.serve()) continue;
+        if (!ends.server.pair(0).take_interrupt()) return;
+        ++interrupts;
+        board.tend(true);
+    };
+    for (int count = 0; count < 100; ++count) {
+        board.poll();
+        send_one();
+    }
+    CHECK(interrupts == 1);
+
+    board.poll();
+    server.arm(link::receivable);
+    CHECK(sleeper.wakes == 0);
+    send_one();
+    CHECK(sleeper.wakes == 1);
+    server.observe(nullptr);
+}
+
+TEST_CASE_METHOD(connected, "a CDC message with a wild cursor loses its connection, and no other") {
+    const seats other = ends.connect();
+    cdc::message message{.sequence = 1, .alert_token = server.token()};
+    SECTION("a producer outside the ring") {
+        message.producer = {0, 16384};
+    }
+    SECTION("a producer more than a ring ahead") {
+        message.producer = {1, 1};
+    }
+    SECTION("a consumer ahead of what was sent") {
+        message.consumer = {0, 1};
+    }
+    SECTION("a failover validation for a message that never came") {
+        message.failover_validation = true;
+    }
+    std::array<std::byte, cdc::size> bytes{};
+    cdc::encode(message, bytes);
+    ends.server.pair(0).inject(bytes);
+    ends.settle();
+    CHECK(server.news().lost);
+    CHECK(ends.server.has_logged("a bad CDC message"));
+    CHECK_FALSE(other.server->line.news().lost);
+}
