@@ -1,2 +1,4 @@
 subdir('unit')
 subdir('fuzz')
+subdir('differential')
+subdir('sequences')

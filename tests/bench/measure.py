@@ -21,7 +21,7 @@ def machine() -> Result:
             "kernel": platform.release()}
 
 
-def _run_once(work: Work, rig: Rig) -> Figures:
+def run_once(work: Work, rig: Rig) -> Figures:
     try:
         return (echoes.limits if rig.way == "bare" else work)(rig)
     finally:
@@ -63,7 +63,7 @@ def measure(pair: Pair, rows: list[Row], rounds: int, seconds: float) -> Iterato
         try:
             for _ in range(rounds):
                 for way in runs:
-                    runs[way].append(_run_once(work, Rig(pair, way, seconds)))
+                    runs[way].append(run_once(work, Rig(pair, way, seconds)))
         except (AssertionError, TimeoutError) as error:
             yield from ({"name": row.name, "title": row.title, "error": str(error)} for row in sharing)
         else:

@@ -1,0 +1,1 @@
+"""Each module holds the scenarios of one subject."""

@@ -1,0 +1,61 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sequences {
+
+inline constexpr std::size_t most_steps = 160;
+inline constexpr std::size_t largest_transfer = 500'000;
+
+// clang-format off
+#define SEQUENCE_ACTIONS(X) \
+    X(listen) X(connect) X(accept) \
+    X(watch)        /* makes a level-triggered and an edge-triggered epoll set */ \
+    X(ping)         /* round trips, answered by `pong`, until they bypass TCP; `flag`: they must */ \
+    X(pong) \
+    X(send)         /* all of `size` bytes, unless a call fails */ \
+    X(receive)      /* exactly `size` bytes; `flag`: MSG_WAITALL */ \
+    X(settle)       /* waits until `size` bytes are queued and the poll events `how` are shown */ \
+    X(try_receive)  /* one call that does not wait; `flag`: MSG_PEEK */ \
+    X(look)         /* one poll that does not wait */ \
+    X(wait)         /* until readable */ \
+    X(ask)          /* an ioctl or option */ \
+    X(set_blocking) X(shutdown) X(close) X(abort) X(exit) X(kill) \
+    X(duplicate)    /* goes on with a duplicate */ \
+    X(pass)         /* goes on with a copy that came by SCM_RIGHTS */ \
+    X(fork)         /* the child ends at once */ \
+    X(lend)         /* a child takes the steps up to `give_back` */ \
+    X(give_back) \
+    X(hand_over)    /* the parent ends, and the child goes on */ \
+    X(spawn) X(exec)
+// clang-format on
+
+enum class action : std::uint8_t {
+#define ENUMERATOR(name) name,
+    SEQUENCE_ACTIONS(ENUMERATOR)
+#undef ENUMERATOR
+};
+
+enum send_call { by_write, by_send, by_writev, by_sendmsg, by_sendfile, by_splice, by_dprintf };
+enum receive_call { by_recv, by_recvmsg, by_read, by_readv, by_splice_out };
+enum poll_call { by_poll, by_select, by_level, by_edge };
+enum question { unread_bytes, pending_error, linger_setting };
+
+struct step {
+    int side = 0;
+    action what = action::listen;
+    int how = 0;
+    std::size_t size = 0;
+    bool flag = false;
+    /// Starts while the step before it, which is the other side's, may still be running.
+    bool overlaps = false;
+};
+
+/// The steps of one connection, from the first call to both closes. Kernel TCP gives them one outcome only,
+/// whatever the timing.
+std::vector<step> make_plan(std::uint64_t seed);
+std::string describe(const step& one);
+
+}  // namespace sequences
