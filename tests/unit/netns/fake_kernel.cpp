@@ -23,7 +23,8 @@ netns::byte_view with_terminator(const std::string& text) {
 
 netlink_request describe(const fake_link& link) {
     netlink_request reply = message(RTM_NEWLINK);
-    reply.header(ifinfomsg{.ifi_index = link.index, .ifi_flags = link.name == "lo" ? unsigned{IFF_LOOPBACK} : 0U});
+    reply.header(
+        ifinfomsg{.ifi_index = link.index, .ifi_flags = link.name == "lo" ? unsigned{IFF_LOOPBACK} : 0U});
     std::vector<std::uint8_t> address = link.hardware_address;
     if (address.empty()) address = {2, 0, 0, 0, 0, static_cast<std::uint8_t>(link.index)};
     reply.put_raw(IFLA_IFNAME, with_terminator(link.name))
