@@ -2,6 +2,7 @@
 subdir('wire')
 subdir('config')
 subdir('diag')
+subdir('inband')
 subdir('stream')
 subdir('link')
 subdir('control')

@@ -207,5 +207,15 @@
         "Let RDMA traffic pass between the ports: UDP port 4791 for RoCE, any local-range TCP port for iWARP.") \
     ROW(cm_connect_error, 0x0a030105, "", \
         "The RDMA CM connection failed while it was being set up.", \
-        "See the status in the log, and the kernel's log at both ends; try rping between the two ports.")
+        "See the status in the log, and the kernel's log at both ends; try rping between the two ports.") \
+    \
+    ROW(kernel_peer, 0x0a040000, "", \
+        "The peer is a kernel's SMC, and SMC_KERNEL_PEERS is not set.", \
+        "Set SMC_KERNEL_PEERS=1, if the program neither shares its sockets nor hands them on.") \
+    ROW(accepted_late, 0x0a040001, "", \
+        "The server accepted the connection after its client had stopped waiting for SMC.", \
+        "Have the server accept its connections within 2 seconds.") \
+    ROW(too_many_handshakes, 0x0a040002, "", \
+        "The process already had its limit of CLC exchanges under way.", \
+        "Open connections at a lower rate, or look for a peer that starts exchanges and does not finish them.")
 // clang-format on

@@ -1,2 +1,1 @@
-subdir('inband')
 handshake_dep = declare_dependency(dependencies: base_dep)

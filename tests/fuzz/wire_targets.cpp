@@ -1,4 +1,4 @@
-#include "core/handshake/inband/dialogue.hpp"
+#include "core/inband/dialogue.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/unit/wire/samples.hpp"
 
@@ -35,6 +35,7 @@ void run_cdc(input data) {
 }
 
 struct checked_output final : inband::dialogue::output {
+    bool is_pristine() noexcept override { return true; }
     void write(input written) noexcept override {
         expect(inband::read_frame(written, true).length == written.size());
     }

@@ -1,4 +1,4 @@
-#include "core/handshake/inband/dialogue.hpp"
+#include "core/inband/dialogue.hpp"
 
 #include <catch2/catch.hpp>
 #include <map>
@@ -28,6 +28,7 @@ struct end final : dialogue::output {
     void write(std::span<const std::byte> bytes) noexcept override {
         sent.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     }
+    bool is_pristine() noexcept override { return !has_written; }
     /// Returns the last turn that `bytes` bring.
     std::optional<frame> receive(const std::string& bytes = {}, duration later = {}) {
         unread += bytes;
@@ -51,6 +52,7 @@ struct end final : dialogue::output {
     std::string sent;
     std::string unread;
     bool ended = false;
+    bool has_written = false;
     dialogue talk;
 };
 
@@ -60,7 +62,7 @@ struct player {
 
     void act(std::mt19937& random) {
         if (auto received = self.receive()) turn = received;
-        if (random() % 40 == 0) self.talk.decline(reason::memory);
+        if (random() % 40 == 0) self.talk.withdraw(reason::memory);
         if (!is_client && !has_greeted && random() % 2 == 0) {
             has_greeted = true;
             self.talk.greet({}, self.now);
@@ -69,7 +71,8 @@ struct player {
         } else if (turn && random() % 2 == 0) {
             answer(*std::exchange(turn, std::nullopt), random() % 4 == 0);
         }
-        if (self.talk.result() && !std::exchange(has_written, true)) self.sent += "program's bytes";
+        if (self.talk.result() && random() % 4 == 0 && !std::exchange(self.has_written, true))
+            self.sent += "program's bytes";
     }
     void answer(const frame& received, bool is_local) {
         if (received.signal && is_local) return self.talk.meet(self.now);
@@ -84,7 +87,6 @@ struct player {
     std::optional<frame> turn;
     bool has_greeted = false;
     bool may_agree = false;
-    bool has_written = false;
 };
 
 }  // namespace
@@ -128,11 +130,41 @@ TEST_CASE("a client sends nothing until it is greeted, and stops waiting in sile
         {greeting + refusal + refusal, refusal},
         {proposal, proposal},
     }));
+    client.has_written = true;
     client.receive(arrives);
     CHECK(client.unread == left);
     CHECK(!client.talk.is_listening());
     CHECK(client.reached(tcp, reason::peer_timed_out));
     CHECK(client.sent.empty());
+}
+
+TEST_CASE("a late greeting gets a Decline if the program has sent nothing, so the server need not wait") {
+    end client{true, false};
+    client.talk.withdraw(reason::forked);
+    CHECK(client.sent.empty());
+    client.receive(greeting);
+    CHECK(client.last_decline(28).code == diag::code_of(reason::forked));
+    CHECK(client.talk.is_owed_message());
+}
+
+TEST_CASE("a kernel is declined only when it is sure to read the Decline") {
+    end server{false, true};
+    SECTION("in answer to its Proposal") {
+        server.talk.withdraw(reason::forked);
+        CHECK(server.sent.empty());
+        CHECK(!server.receive(proposal));
+        CHECK(server.reached(tcp, reason::forked));
+    }
+    SECTION("not after a later contact's Confirm") {
+        server.receive(proposal);
+        server.talk.send(clc::smcr_accept{}, server.now);
+        server.talk.withdraw(reason::forked);
+        CHECK(server.sent == accept_message);
+        server.receive({}, GENERATE(0s, 5s));
+        server.receive(confirm);
+        server.talk.decline(reason::peer_timed_out);
+        CHECK(server.reached(reset, reason::peer_timed_out));
+    }
 }
 
 TEST_CASE("with a kernel the exchange is the RFC's, and nothing more") {

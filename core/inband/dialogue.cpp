@@ -1,4 +1,4 @@
-#include "core/handshake/inband/dialogue.hpp"
+#include "core/inband/dialogue.hpp"
 
 #include "core/wire/byte_io.hpp"
 
@@ -29,13 +29,12 @@ dialogue::step dialogue::advance(std::span<const std::byte> input, bool ended, i
     using enum frame::shape;
     const frame head = listening_ ? read_frame(input, !kernel_peer_) : frame{};
     // A client that stopped waiting in silence reads the program's stream, whatever that looks like.
-    const bool gave_up_unseen = is_client_ && verdict_ && !has_spoken_;
     const bool is_ours = head.holds(signal_type::greeting) || head.holds<clc::decline>();
     const bool is_cut = head.found == undecided || head.found == truncated;
     frame_deadline_ = is_cut ? std::min(frame_deadline_, now + step_limit) : never;
     const bool stays_cut = is_cut && (ended || now >= deadline());
 
-    if (head.found == whole && (is_ours || !gave_up_unseen)) return on_whole(head, now);
+    if (head.found == whole && (is_ours || !gave_up_unseen())) return on_whole(head, now);
     if (head.found == foreign || (head.found == undecided && stays_cut)) {
         if (peer_may_be_plain()) {
             on_end_of_clc("the peer sent the SMC option, but then its program's bytes");
@@ -43,7 +42,7 @@ dialogue::step dialogue::advance(std::span<const std::byte> input, bool ended, i
             fail(reason::peer_protocol_error, "other bytes came in the middle of the CLC exchange");
         }
     } else if (head.found == whole || head.found == malformed || stays_cut) {
-        if (gave_up_unseen) {
+        if (gave_up_unseen()) {
             on_end_of_clc({});
         } else {
             fail(reason::peer_protocol_error, stays_cut ? "a CLC message was cut short"
@@ -71,15 +70,27 @@ dialogue::step dialogue::on_whole(const frame& head, instant now) noexcept {
         say_last_word(same_host, now);
     } else if (!was_due) {
         fail(reason::peer_protocol_error, "a CLC message came out of turn");
-    } else {
-        if (due_ == due::confirm) confirmed_ = true;
-        if (head.message) version_ = version_of(*head.message);
-        await(due::nothing, verdict_ ? never : now + step_limit);
-        if (!verdict_) return {head.length, head};
-        // Our Decline crossed this message. A kernel reads it next, and says no more.
-        if (kernel_peer_) listening_ = false;
+    } else if (on_due_message(head, now)) {
+        return {head.length, head};
     }
     return {head.length, std::nullopt};
+}
+
+bool dialogue::on_due_message(const frame& head, instant now) noexcept {
+    const auto* confirm = head.message ? std::get_if<clc::smcr_confirm>(&*head.message) : nullptr;
+    kernel_has_gone_on_ = kernel_peer_ && confirm != nullptr && !confirm->first_contact;
+    if (due_ == due::confirm) confirmed_ = true;
+    if (head.message) version_ = version_of(*head.message);
+    await(due::nothing, verdict_ ? never : now + step_limit);
+    if (!verdict_) {
+        if (withdrawn_for_ != reason::none) decline(withdrawn_for_);
+        return !verdict_;
+    }
+    // We gave up while this message was on its way.
+    if (kernel_has_gone_on_) fail(verdict_->why, "the kernel's Confirm crossed our Decline");
+    if (kernel_peer_) listening_ = false;
+    if (head.signal && socket_.is_pristine()) write_decline(verdict_->why);
+    return false;
 }
 
 bool dialogue::is_due(const frame& head) const noexcept {
@@ -99,7 +110,7 @@ bool dialogue::is_due(const frame& head) const noexcept {
 }
 
 bool dialogue::peer_may_be_plain() const noexcept {
-    if (kernel_peer_ && verdict_) return true;
+    if (verdict_) return true;
     return is_client_ ? !has_spoken_ : !has_heard_;
 }
 
@@ -178,8 +189,16 @@ void dialogue::decline(reason why) noexcept {
     give_up(why, {});
 }
 
+void dialogue::withdraw(reason why) noexcept {
+    const bool is_too_late = confirmed_ || (!is_client_ && has_spoken_);
+    if (kernel_peer_ && is_too_late) return;
+    withdrawn_for_ = why;
+    if (!kernel_peer_ || due_ == due::nothing) decline(why);
+}
+
 void dialogue::give_up(reason why, std::string_view detail) noexcept {
     if (verdict_) return;
+    if (kernel_has_gone_on_) return fail(why, detail);
     // Before the greeting the server may be a plain program. After our last word, the peer learns from the
     // lanes that we have left them.
     const bool gets_no_answer =

@@ -1,4 +1,4 @@
-#include "core/handshake/inband/framing.hpp"
+#include "core/inband/framing.hpp"
 
 namespace usersmc::inband {
 

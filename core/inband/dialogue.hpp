@@ -3,7 +3,7 @@
 
 #include "base/clock.hpp"
 #include "core/diag/reason.hpp"
-#include "core/handshake/inband/framing.hpp"
+#include "core/inband/framing.hpp"
 
 namespace usersmc::inband {
 
@@ -40,6 +40,8 @@ public:
     class output {
     public:
         virtual void write(std::span<const std::byte> bytes) noexcept = 0;
+        /// Whether the program has sent nothing yet, so that a message would still come first.
+        virtual bool is_pristine() noexcept = 0;
 
     protected:
         ~output() = default;
@@ -62,13 +64,17 @@ public:
     void send(const clc::message& message, instant now) noexcept;
     void agree(instant now) noexcept;
     void meet(instant now) noexcept;
-    /// At any time: gives up, with a Decline if the peer awaits a message. Always leaves a verdict.
     void decline(diag::reason why) noexcept;
+    /// At any time: declines now, or at our next turn if a kernel could miss the Decline. Does nothing once a
+    /// kernel may have gone on to its lane.
+    void withdraw(diag::reason why) noexcept;
 
     /// Once there is one, the program may send. It changes only to `reset`.
     [[nodiscard]] const std::optional<verdict>& result() const noexcept { return verdict_; }
     /// The peer may still send CLC. Once there is a verdict and this is false, the program may receive.
     [[nodiscard]] bool is_listening() const noexcept { return listening_; }
+    /// Whether a message is sure to come, unless the peer has ended; otherwise it only might.
+    [[nodiscard]] bool is_owed_message() const noexcept { return listening_ && !gave_up_unseen(); }
     /// When to call `advance` even if nothing has arrived.
     [[nodiscard]] instant deadline() const noexcept { return std::min(step_deadline_, frame_deadline_); }
 
@@ -77,6 +83,8 @@ private:
     using last_word = verdict::outcome;
 
     step on_whole(const frame& head, instant now) noexcept;
+    /// Whether it is ours to answer.
+    bool on_due_message(const frame& head, instant now) noexcept;
     void on_last_word(last_word word, std::uint32_t code) noexcept;
     void on_end_of_clc(std::string_view detail) noexcept;
     void on_timeout() noexcept;
@@ -88,6 +96,7 @@ private:
     void fail(diag::reason why, std::string_view detail) noexcept;
     [[nodiscard]] bool is_due(const frame& head) const noexcept;
     [[nodiscard]] bool peer_may_be_plain() const noexcept;
+    [[nodiscard]] bool gave_up_unseen() const noexcept { return is_client_ && verdict_ && !has_spoken_; }
 
     output& socket_;
     bool is_client_;
@@ -97,6 +106,9 @@ private:
     bool has_heard_ = false;
     /// A Confirm has gone one way or the other.
     bool confirmed_ = false;
+    /// A kernel client does not read TCP again after a later contact's Confirm.
+    bool kernel_has_gone_on_ = false;
+    diag::reason withdrawn_for_ = diag::reason::none;
     due due_ = due::nothing;
     /// Of our Decline. Every peer reads v1.
     clc::version version_ = clc::version::v1;
