@@ -1,8 +1,3 @@
-subdir('option')
-if is_variable('smc_option_parts')
-  executable('smc_option', dependencies: smc_option_parts, install: true)
-endif
-
 library_directory = get_option('libdir') / 'usersmc'
 library_from_bin = []
 foreach part : get_option('bindir').split('/')
@@ -77,3 +72,8 @@ install_data('completion/usersmc.bash', rename: 'smc_run', install_dir: completi
 foreach name : ['smcss', 'smcr', 'smcd', 'smc_chk', 'smc_dbg', 'smc_pnet', 'smc_option']
   install_symlink(name, pointing_to: 'smc_run', install_dir: completions)
 endforeach
+
+subdir('option')
+if is_variable('smc_option_parts')
+  executable('smc_option', dependencies: [smc_option_parts, tools_dep], override_options: tool_options, install: true)
+endif

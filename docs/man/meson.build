@@ -7,6 +7,7 @@ endif
 foreach page : [
   'smc_chk.8',
   'smc_dbg.8',
+  'smc_option.8',
   'smc_run.8',
   'smcd.8',
   'smcr.8',
