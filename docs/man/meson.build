@@ -8,6 +8,7 @@ foreach page : [
   'smc_chk.8',
   'smc_dbg.8',
   'smc_option.8',
+  'smc_pnet.8',
   'smc_run.8',
   'smcd.8',
   'smcr.8',
