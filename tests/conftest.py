@@ -27,6 +27,14 @@ def pytest_runtest_makereport(item):
             report.sections.append(("process", process.describe()))
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Prints what tests gave to `record_property("report", ...)`."""
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        for name, value in report.user_properties:
+            if name == "report":
+                terminalreporter.line(value)
+
+
 @pytest.fixture
 def network():
     """Makes hosts; ends their processes and deletes them afterwards."""

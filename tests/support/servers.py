@@ -37,7 +37,8 @@ def redis(host: Host, *settings: object, port: int = 6379, **options: Any) -> Se
     return Server(process, directory)
 
 
-def nginx(host: Host, workers: int = 2, port: int = 80, site: str = "", **options: Any) -> Server:
+def nginx(host: Host, workers: int = 2, port: int = 80, site: str = "", daemon: bool = False,
+          **options: Any) -> Server:
     """Serves its directory, in which index.html is PAGE. The workers run as www-data, given real root."""
     directory = scratch(host)
     (directory / "index.html").write_bytes(PAGE)
@@ -48,7 +49,7 @@ def nginx(host: Host, workers: int = 2, port: int = 80, site: str = "", **option
     (directory / "nginx.conf").write_text(f"""
         {identity}
         worker_processes {workers};
-        daemon off;
+        daemon {"on" if daemon else "off"};
         pid {directory}/nginx.pid;
         error_log {directory}/error.log;
         events {{ worker_connections 1024; }}

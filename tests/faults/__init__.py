@@ -1,0 +1,1 @@
+"""Seeded faults over checked traffic."""

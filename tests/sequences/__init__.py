@@ -1,0 +1,1 @@
+"""Random call sequences on both ends of a connection."""

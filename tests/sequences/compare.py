@@ -1,0 +1,31 @@
+"""Plays seeds on kernel TCP and under smc_run, and explains the first that differs."""
+
+import difflib
+import re
+from typing import Any
+
+from support.paths import helper
+
+
+def play(host: Any, seeds: range, *arguments: str, smc: bool) -> tuple[dict[int, str], str]:
+    """Each seed's transcript, and the complaints."""
+    argv = [helper("sequences/sequences"), f"first={seeds.start}", f"count={len(seeds)}", f"lanes={int(smc)}",
+            "show=1", *arguments]
+    process = host.run(argv, smc=smc, env={"SMC_LOG": "error"}, check=False, timeout=150 + len(seeds) / 10)
+    played = re.finditer(r"(?m)(?:^ .*\n)*^(\d+) .*\n", process.stdout)
+    return {int(match[1]): match[0] for match in played}, process.stderr + process.log
+
+
+def difference(host: Any, seeds: range, *arguments: str) -> str:
+    """Empty if there is none."""
+    (on_tcp, tcp_errors), (on_lanes, errors) = (play(host, seeds, *arguments, smc=smc)
+                                                for smc in (False, True))
+    for seed in seeds:
+        expected, found = on_tcp.get(seed, ""), on_lanes.get(seed, "")
+        if not re.search(r" [0-9a-f]{16}\n\Z", expected):
+            return f"seed {seed} is broken on kernel TCP:\n{expected}{tcp_errors}"
+        if found != expected:
+            lines = difflib.unified_diff(expected.splitlines(True), found.splitlines(True), "TCP", "smc_run",
+                                         n=200)
+            return f"{''.join(lines)}{errors}Replay: scripts/stress sequences --seed {seed} --count 1"
+    return ""

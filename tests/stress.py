@@ -1,0 +1,79 @@
+"""The long forms of the seeded tests."""
+
+import argparse
+import signal
+import sys
+
+from faults import runner
+from faults.rig import SIDES, Rig
+from sequences.compare import difference
+from support.network import Network
+from support.privileges import become_root, is_real_root
+
+BATCH = 1000
+
+
+def batches(given: argparse.Namespace) -> list[range]:
+    seeds = range(given.seed, given.seed + given.count)
+    return [seeds[start:start + BATCH] for start in range(0, len(seeds), BATCH)]
+
+
+def sequences(given: argparse.Namespace) -> None:
+    for seeds in batches(given):
+        with Network() as network:
+            network.env["SMC_SWITCH"] = given.switch
+            found = difference(network.host(), seeds)
+        assert not found, found
+        print(f"seeds {seeds[0]} to {seeds[-1]}: no difference", flush=True)
+
+
+def faults(given: argparse.Namespace) -> None:
+    for seeds in batches(given):
+        with Network() as network:
+            rig = Rig(network)
+            played = runner.play_many(rig, seeds)
+            print(f"seeds {seeds[0]} to {seeds[-1]}: {dict(played)}; {rig.on_lanes} streams on lanes",
+                  flush=True)
+
+
+def calls(_: argparse.Namespace) -> None:
+    for side in SIDES:
+        with Network() as network:
+            count = runner.fail_every_call_in_turn(Rig(network), side)
+            print(f"side {side}: {count} calls failed in turn, harmlessly")
+
+
+def soak(given: argparse.Namespace) -> None:
+    with Network() as network:
+        runner.soak(Rig(network), given.minutes * 60, lambda line: print(line, flush=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/stress", description=__doc__)
+    kinds = parser.add_subparsers(required=True, metavar="KIND")
+    commands = {}
+    for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
+                          (calls, "each of the library's system calls fails in turn"),
+                          (soak, "connections come and go; memory must stay flat")):
+        commands[work.__name__] = kinds.add_parser(work.__name__, help=summary)
+        commands[work.__name__].set_defaults(work=work)
+    for name, count in (("sequences", 100_000), ("faults", 10_000)):
+        commands[name].add_argument("--seed", type=int, default=0, help="the first seed")
+        commands[name].add_argument("--count", type=int, default=count, help=f"default: {count}")
+    commands["sequences"].add_argument("--switch", choices=["auto", "early"], default="auto",
+                                       help="SMC_SWITCH")
+    commands["soak"].add_argument("--minutes", type=float, default=20, help="default: 20")
+    given = parser.parse_args()
+    if not (become_root() if given.work is sequences else is_real_root()):
+        sys.exit("stress: needs root")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        given.work(given)
+    except (AssertionError, TimeoutError) as error:
+        sys.exit(f"stress: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()
