@@ -119,6 +119,8 @@ constexpr std::array<option, option_count> table{{
      "always sets up RoCE links between usersmc peers through RDMA CM too", read_choice<&settings::rdma_cm>},
     {"SMC_KERNEL_PEERS", "0", "0, 1", "1 also accepts the kernel's AF_SMC as a peer",
      read_with<&settings::kernel_peers, parse_flag>},
+    {"SMC_VERSION", "auto", "auto, 1", "1 keeps RDMA connections to version 1 of SMC-R",
+     read_choice<&settings::version>},
 }};
 
 /// The first match, as getenv has it. Programs such as bash replace getenv with their own.

@@ -14,6 +14,7 @@ enum class log_format : std::uint8_t { text, json };
 enum class switch_policy : std::uint8_t { automatic, early, never };
 enum class fabric_choice : std::uint8_t { automatic, shm, rdma };
 enum class rdma_cm_policy : std::uint8_t { automatic, always };
+enum class version_policy : std::uint8_t { automatic, v1 };
 
 /// Absolute, or empty for the default.
 using path_text = fixed_text<1023>;
@@ -37,6 +38,7 @@ struct settings {
     std::uint64_t capture_limit = 0;
     rdma_cm_policy rdma_cm{};
     bool kernel_peers = false;
+    version_policy version{};
 
     [[nodiscard]] bool allows(const flow& ends) const noexcept {
         return !deny.matches(ends) && (allow.empty() || allow.matches(ends));

@@ -9,6 +9,20 @@
 
 namespace usersmc {
 
+namespace link {
+class conduit;
+}
+
+/// What an exchange with a kernel's SMC has instead of clc_exchange::succeed.
+class kernel_exchange {
+public:
+    /// Ends the exchange with the whole connection on `line`, which is bound.
+    virtual void succeed(std::shared_ptr<link::conduit> line, std::uint32_t link_group) = 0;
+
+protected:
+    ~kernel_exchange() = default;
+};
+
 /// One connection's CLC exchange, as a fabric sees it, whether it runs over a Unix socket or in band.
 /// Control thread only. It outlives its fabric_handshake, and is never destroyed from inside these calls.
 class clc_exchange {
@@ -16,6 +30,8 @@ public:
     [[nodiscard]] virtual const flow& connection_flow() const noexcept = 0;
     /// Tells peer processes apart where CLC's own ids cannot be trusted; 0 in band. Part of a group's key.
     [[nodiscard]] virtual std::uint64_t peer_key() const noexcept = 0;
+    /// Null if the peer is usersmc.
+    virtual kernel_exchange* with_kernel() noexcept { return nullptr; }
     /// For the channel. Valid while the exchange lasts and, after `succeed`, until channel::detach.
     virtual channel_host& host() noexcept = 0;
     /// Sends the server's Accept or the client's Confirm.

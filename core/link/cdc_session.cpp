@@ -15,6 +15,7 @@ bool differ_notably(stream_state one, const stream_state& other) noexcept {
     one.produced = other.produced;
     one.consumed = other.consumed;
     one.writer_blocked = other.writer_blocked;
+    one.wants_receipts = other.wants_receipts;
     return one != other;
 }
 
@@ -49,6 +50,7 @@ stream_state cdc_session::next_to_tell() const noexcept {
     next.produced = stopped ? told_.produced : std::min(mine_.produced, peer_.consumed + peer_size_);
     if (next.produced < mine_.produced && !stopped) {
         next.writer_blocked = true;
+        next.urgent_pending = mine_.urgent_present;
         next.urgent_present = next.done_writing = next.closed = false;
     }
     return next;
@@ -57,6 +59,8 @@ stream_state cdc_session::next_to_tell() const noexcept {
 bool cdc_session::owes_consumer_cursor() const noexcept {
     const std::uint64_t untold = mine_.consumed - told_.consumed;
     if (untold == 0 || peer_.has_left()) return false;
+    // After urgent data, the peer sends nothing until it has all been read.
+    if (told_.consumed < peer_.urgent_end && mine_.consumed >= peer_.urgent_end) return true;
     if (!peer_.writer_blocked) return untold >= receive_size_ / 4;
     return untold >= receive_size_ / 8 || mine_.consumed == peer_.produced;
 }
@@ -110,7 +114,8 @@ post_result cdc_session::post(send_queue& queue, const route& keys) noexcept {
     posted_ = next.produced;
     told_ = next;
     must_post_ = false;
-    asked_for_cursor_ |= std::exchange(asks_for_cursor_, false);
+    asked_for_cursor_ |=
+        std::exchange(asks_for_cursor_, false) || (next.wants_receipts && next.produced != peer_.consumed);
     if (streaming) gathering_behind_ = sequence_;
     if (used > 0 && !streaming) ++unanswered_writes_;
     return result;
@@ -145,6 +150,7 @@ std::optional<unsigned> cdc_session::on_message(const cdc::message& message) noe
     peer_.consumed += *freed;
     peer_.delivered = std::max(peer_.delivered, peer_.consumed);
     read_flags(message, peer_);
+    if (*arrived > 0 && message.urgent_present) peer_.urgent_end = peer_.produced;
     if (*arrived > 0) unanswered_writes_ = 0;
     asked_for_cursor_ = false;
     must_post_ |= message.consumer_requested;

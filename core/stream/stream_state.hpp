@@ -27,6 +27,8 @@ struct stream_state {
     bool writer_blocked = false;
     bool urgent_pending = false;
     bool urgent_present = false;
+    /// Asks the peer to report every read. Linux answers a request only at its next read, if there is one.
+    bool wants_receipts = false;
     bool done_writing = false;
     /// This end has left the connection and writes no more into the peer's ring.
     bool closed = false;
@@ -41,6 +43,8 @@ struct stream_state {
 struct peer_news : stream_state {
     /// How many of our bytes are known to be in its ring.
     std::uint64_t delivered = 0;
+    /// The value of `produced` just after its latest urgent byte, or 0.
+    std::uint64_t urgent_end = 0;
     /// No link is left, or the peer broke the protocol: nothing more is sent or heard.
     bool lost = false;
 };

@@ -1,5 +1,7 @@
 #include "core/fabric/verbs/handshake.hpp"
 
+#include "core/config/settings.hpp"
+#include "core/fabric/verbs/reach.hpp"
 #include "core/fabric/verbs/relay_channel.hpp"
 #include "core/fabric/verbs/terms.hpp"
 
@@ -22,22 +24,44 @@ handshake::~handshake() {
 bool handshake::fill_proposal(clc::proposal& proposal) {
     const flow& ends = exchange_.connection_flow();
     link::refusal why_not;
-    port_ = groups_.devices().choose(ends, {}, why_not);
-    if (!port_) {
+    if (config::current().version != config::version_policy::v1) {
+        port_ = groups_.devices().choose(ends, {.roce_v1 = false}, why_not);
+    }
+    // A kernel with no EID speaks only v1.
+    if (!port_ || exchange_.with_kernel() != nullptr) v1_port_ = choose_v1_port({}, why_not);
+    if (!port_ && !v1_port_) {
         decline(why_not);
         return false;
     }
-    proposal.peer = groups_.devices().table(ends.net).peer_id();
-    add_offer(proposal, *port_);
+    const netns::device_table& table = groups_.devices().table(ends.net);
+    proposal.peer = table.peer_id();
+    if (port_) add_v2_offer(proposal, *port_);
+    if (v1_port_) add_v1_offer(proposal, *v1_port_, prefixes_of(table.current(), ends.local.address));
     return true;
+}
+
+/// v1 runs on RoCEv1. Two usersmc ends can make do with RoCEv2, which is all that soft-RoCE has.
+std::optional<netns::usable_port> handshake::choose_v1_port(netns::port_needs needs, link::refusal& why_not) {
+    netns::port_needs roce_v1{.roce_v2 = false};
+    auto port = groups_.devices().choose(exchange_.connection_flow(), roce_v1, why_not);
+    if (port || exchange_.with_kernel() != nullptr) return port;
+    return groups_.devices().choose(exchange_.connection_flow(), std::move(needs), why_not);
 }
 
 void handshake::on_proposal(const clc::proposal& proposal) {
     const flow& ends = exchange_.connection_flow();
     link::refusal why_not;
     const auto agreed = answer_offer(proposal, why_not);
-    if (agreed) port_ = groups_.devices().choose(ends, agreed->needs, why_not);
+    if (!agreed) return decline(why_not);
+    const bool is_v1 = agreed->protocol == wire::version::v1;
+    port_ = is_v1 ? choose_v1_port(agreed->needs, why_not)
+                  : groups_.devices().choose(ends, agreed->needs, why_not);
     if (!port_) return decline(why_not);
+    const bool must_share_subnet = is_v1 && exchange_.peer_key() == 0;
+    if (must_share_subnet &&
+        !shares_subnet(groups_.devices().table(ends.net).current(), ends, proposal.prefixes, why_not)) {
+        return decline(why_not);
+    }
     key_ = {ends.net, link::role::server, exchange_.peer_key(), proposal.peer, agreed->protocol, agreed->eid};
     peer_gid_ = agreed->peer_gid;
     terms_ = agreed->extension;
@@ -63,10 +87,18 @@ void handshake::join_or_found_group() {
 
 void handshake::on_accept(const clc::message& message) {
     const auto* accept = std::get_if<clc::smcr_accept>(&message);
-    if (accept == nullptr || !port_ || group_)
+    if (accept == nullptr || group_)
         return decline({reason::mode_unsupported, "the Accept is not for SMC-R"});
+    const bool is_v1 = accept->protocol == wire::version::v1;
+    if (is_v1) port_ = v1_port_;
+    if (!port_) return decline({reason::mode_unsupported, "a version that we did not offer"});
     link::refusal why_not;
-    if (!is_sound(*accept, why_not) || !is_as_offered(*accept, *port_, why_not)) return decline(why_not);
+    if (!is_sound(*accept, why_not) || !is_as_offered(*accept, why_not)) return decline(why_not);
+    const bool is_routed = !is_v1 && accept->first_contact && !accept->extension.direct;
+    if (is_routed && !has_routed_path(groups_.devices().table(exchange_.connection_flow().net), *port_,
+                                      accept->gid, why_not)) {
+        return decline(why_not);
+    }
     key_ = {exchange_.connection_flow().net,
             link::role::client,
             exchange_.peer_key(),
@@ -183,6 +215,8 @@ void handshake::send_parameters() {
 
 void handshake::finish() {
     wait_for(step::nothing);
+    if (kernel_exchange* kernel = exchange_.with_kernel())
+        return kernel->succeed(std::move(line_), group_->id());
     exchange_.succeed(std::make_unique<relay_channel>(std::move(line_), exchange_.host()), diag::mode::smcr,
                       group_->id());
 }
@@ -204,6 +238,8 @@ void handshake::decline(const link::refusal& why) {
 /// A group whose first link is under way lives on without us: other handshakes may be waiting for it.
 void handshake::leave() {
     wait_for(step::nothing);
+    // A kernel may be using the connection already, and would take a plain close for the end of the stream.
+    if (line_ && exchange_.with_kernel() != nullptr) line_->tell({.aborted = true});
     line_.reset();
     if (group_ && first_contact_ && !started_) {
         group_->engine().abandon({reason::no_active_link, "its first contact was given up"});

@@ -21,6 +21,7 @@ private:
     /// What it waits for.
     enum class step : std::uint8_t { message, group, seat, link, nothing };
 
+    std::optional<netns::usable_port> choose_v1_port(netns::port_needs needs, link::refusal& why_not);
     void join_or_found_group();
     bool take_seat(std::optional<link::slot> where);
     bool bind(const clc::smcr_parameters& peer);
@@ -35,6 +36,8 @@ private:
     step step_ = step::message;
     group_key key_;
     std::optional<netns::usable_port> port_;
+    /// Client: what its v1 offer names, while `port_` is that of its v2 offer.
+    std::optional<netns::usable_port> v1_port_;
     wire::gid peer_gid_{};
     bool first_contact_ = false;
     bool started_ = false;

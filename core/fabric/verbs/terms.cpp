@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "base/sys.hpp"
+#include "core/config/settings.hpp"
 #include "core/config/ueid.hpp"
 
 namespace usersmc::verbs {
@@ -28,6 +29,10 @@ wire::bounded_list<clc::name, 8> own_eids() {
     return names;
 }
 
+netns::port_needs::family family_of(const wire::gid& gid) noexcept {
+    return ip_address{gid}.is_v4() ? netns::port_needs::family::ipv4 : netns::port_needs::family::ipv6;
+}
+
 clc::name host_name() noexcept {
     utsname system{};
     sys::call(SYS_uname, &system);
@@ -46,13 +51,18 @@ bool has_sound_limits(std::uint8_t release, std::uint8_t connections, std::uint8
 
 }  // namespace
 
-void add_offer(clc::proposal& proposal, const netns::usable_port& port) {
+void add_v1_offer(clc::proposal& proposal, const netns::usable_port& port, const clc::prefix_area& subnets) {
+    proposal.v1_modes = clc::offer::smcr;
     proposal.mac = port.port.mac;
-    if (!port.gid.is_roce_v2) {
-        proposal.v1_modes = clc::offer::smcr;
-        proposal.gid = port.gid.value.bytes;
-        return;
-    }
+    proposal.gid = port.gid.value.bytes;
+    proposal.prefixes = subnets;
+    // Alone, it goes as the RFC has it, which a peer that knows nothing of v2 can read.
+    proposal.rfc_form = proposal.v2_modes == clc::offer::none;
+    if (proposal.rfc_form) proposal.protocol = wire::version::v1;
+}
+
+void add_v2_offer(clc::proposal& proposal, const netns::usable_port& port) {
+    proposal.mac = port.port.mac;
     proposal.v2_modes = clc::offer::smcr;
     proposal.v2.roce_gid = port.gid.value.bytes;
     proposal.v2.max_connections = most_connections;
@@ -63,15 +73,16 @@ void add_offer(clc::proposal& proposal, const netns::usable_port& port) {
 std::optional<agreement> answer_offer(const clc::proposal& proposal, link::refusal& why_not) {
     refuse(why_not, reason::fabric_mismatch, "the peer does not offer SMC-R");
     const clc::v2_offer& offer = proposal.v2;
-    if (clc::has_smcr(proposal.v2_modes) &&
+    const bool only_v1 = config::current().version == config::version_policy::v1;
+    if (only_v1)
+        refuse(why_not, reason::version_mismatch, "SMC_VERSION=1, and the peer does not offer SMC-R v1");
+    if (!only_v1 && clc::has_smcr(proposal.v2_modes) &&
         has_sound_limits(offer.release, offer.max_connections, offer.max_links, why_not)) {
         for (const clc::name& eid : own_eids()) {
             if (!offer.user_eids.contains(eid)) continue;
-            using family = netns::port_needs::family;
-            const family kind = ip_address{offer.roce_gid}.is_v4() ? family::ipv4 : family::ipv6;
             return agreement{.eid = eid,
                              .peer_gid = offer.roce_gid,
-                             .needs = {.roce_v1 = false, .address_family = kind},
+                             .needs = {.roce_v1 = false, .address_family = family_of(offer.roce_gid)},
                              .extension = {.release = std::min<std::uint8_t>(offer.release, 1),
                                            .host_name = host_name(),
                                            .max_connections = offer.max_connections,
@@ -80,7 +91,9 @@ std::optional<agreement> answer_offer(const clc::proposal& proposal, link::refus
         refuse(why_not, reason::no_device, "the two ends share no EID (smcr ueid)");
     }
     if (!clc::has_smcr(proposal.v1_modes)) return std::nullopt;
-    return agreement{.protocol = wire::version::v1, .peer_gid = proposal.gid, .needs = {.roce_v2 = false}};
+    return agreement{.protocol = wire::version::v1,
+                     .peer_gid = proposal.gid,
+                     .needs = {.address_family = family_of(proposal.gid)}};
 }
 
 bool is_sound(const clc::smcr_parameters& peer, link::refusal& why_not) {
@@ -93,11 +106,11 @@ bool is_sound(const clc::smcr_parameters& peer, link::refusal& why_not) {
     return true;
 }
 
-bool is_as_offered(const clc::smcr_accept& accept, const netns::usable_port& port, link::refusal& why_not) {
-    const bool v2 = accept.protocol == wire::version::v2;
-    if (v2 != port.gid.is_roce_v2)
-        return refuse(why_not, reason::mode_unsupported, "a version that we did not offer");
-    if (!v2 || !accept.first_contact) return true;
+bool is_as_offered(const clc::smcr_accept& accept, link::refusal& why_not) {
+    if (accept.protocol == wire::version::v1) return true;
+    if (!own_eids().contains(accept.eid))
+        return refuse(why_not, reason::no_ueid, "an EID that we did not offer");
+    if (!accept.first_contact) return true;
     const clc::first_contact_extension& terms = accept.extension;
     if (terms.release > 1)
         return refuse(why_not, reason::release_mismatch, "a release that we did not offer");

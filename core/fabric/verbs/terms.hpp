@@ -16,12 +16,12 @@ struct agreement {
     clc::first_contact_extension extension;
 };
 
-/// SMC-Rv2 from a RoCEv2 port, and v1 from a RoCEv1 one.
-void add_offer(clc::proposal& proposal, const netns::usable_port& port);
+void add_v1_offer(clc::proposal& proposal, const netns::usable_port& port, const clc::prefix_area& subnets);
+void add_v2_offer(clc::proposal& proposal, const netns::usable_port& port);
 std::optional<agreement> answer_offer(const clc::proposal& proposal, link::refusal& why_not);
 
 bool is_sound(const clc::smcr_parameters& peer, link::refusal& why_not);
-bool is_as_offered(const clc::smcr_accept& accept, const netns::usable_port& port, link::refusal& why_not);
+bool is_as_offered(const clc::smcr_accept& accept, link::refusal& why_not);
 /// The client's answer to the server's extension.
 clc::first_contact_extension echo_of(const clc::first_contact_extension& server);
 bool is_echo(const clc::first_contact_extension& client, const clc::first_contact_extension& server,
