@@ -67,6 +67,9 @@ public:
             return reject(port, cause::transport,
                           std::string{name_of(port.kind)} + " needs usersmc at both ends");
         }
+        if (needs_.only && port.kind != *needs_.only) {
+            return reject(port, cause::transport, "not " + std::string{name_of(*needs_.only)});
+        }
         if (!port.active) return reject(port, cause::port_down, "port down");
         std::optional<usable_port> usable = choose_gid(port, seen_, want_.local, want_.vlan, needs_);
         if (!usable) return reject(port, cause::no_gid, missing_gid(port));
@@ -166,15 +169,15 @@ choice choose_first(const inventory& seen, const pnet_table& pnets, int carrier,
 choice choose_alternate(const inventory& seen, const pnet_table& pnets, const usable_port& used,
                         const port_needs& needs) {
     port_needs alike = needs;
+    alike.only = used.port.kind;
+    alike.connection_manager = true;
     alike.roce_v2 = used.gid.is_roce_v2;
     alike.roce_v1 = !used.gid.is_roce_v2;
     alike.address_family = used.address.is_v4() ? port_needs::family::ipv4 : port_needs::family::ipv6;
     chooser ports{seen, pnets, alike, {used.pnet_id, used.address, used.vlan}};
     for (const rdma_port& port : seen.ports) {
         if (port.is(used.port) || !ports.has_id(port)) continue;
-        if (port.kind != used.port.kind) {
-            ports.reject(port, cause::transport, "not " + std::string{name_of(used.port.kind)});
-        } else if (used.pnet_id.empty() && port.interface_index == 0 && used.port.interface_index != 0) {
+        if (used.pnet_id.empty() && port.interface_index == 0 && used.port.interface_index != 0) {
             ports.reject(port, cause::other_namespace, "its interface is in another namespace");
         } else if (used.pnet_id.empty() && is_on_loopback(port, seen) && !is_on_loopback(used.port, seen)) {
             ports.reject(port, cause::other_interface, "on the loopback interface");

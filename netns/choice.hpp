@@ -14,7 +14,9 @@ struct port_needs {
     bool roce_v2 = true;
     /// InfiniBand and iWARP will do too. Their links are set up through RDMA CM.
     bool connection_manager = false;
-    /// Of the port's address. The second end to choose asks for the first one's.
+    /// The second end to choose asks for the first one's.
+    std::optional<transport> only;
+    /// Of the port's address, likewise.
     family address_family = family::any;
     /// The caller's own objection to a port that otherwise fits, such as the memlock limit; empty for none.
     std::function<std::string(const rdma_port&)> objection;

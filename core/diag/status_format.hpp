@@ -135,6 +135,8 @@ struct link_status {
     std::array<std::uint8_t, 16> peer_gid{};
     stored_text<64> ib_device;
     stored_text<16> net_device;
+    /// Empty unless RDMA CM set the link up.
+    stored_text<56> path;
 };
 
 struct status_record {
@@ -151,7 +153,7 @@ struct status_record {
 };
 
 static_assert(sizeof(status_header) == 64 && sizeof(status_record) == 384);
-static_assert(sizeof(link_group_status) == 144 && sizeof(link_status) == 144);
+static_assert(sizeof(link_group_status) == 144 && sizeof(link_status) == 200);
 
 /// Marks a record as changing for as long as it lives.
 class record_change {

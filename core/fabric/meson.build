@@ -1,2 +1,1 @@
-subdir('cm')
 fabric_dep = declare_dependency(dependencies: base_dep)

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "core/diag/reason.hpp"
 #include "core/diag/vocabulary.hpp"
 #include "core/wire/types.hpp"
 #include "netns/choice.hpp"
@@ -91,6 +92,11 @@ public:
     [[nodiscard]] virtual state current() const noexcept = 0;
     /// Why it has `failed`.
     [[nodiscard]] virtual std::string problem() const = 0;
+    [[nodiscard]] virtual diag::reason problem_reason() const noexcept {
+        return diag::reason::ready_link_error;
+    }
+    /// For operators: what RDMA CM has chosen, if it connects this queue pair.
+    [[nodiscard]] virtual std::string_view path() const noexcept { return {}; }
     /// Stops all traffic for good. What has arrived can still be polled.
     virtual void halt() noexcept = 0;
 

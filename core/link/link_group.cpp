@@ -32,6 +32,10 @@ instant link_group::advance(instant now) {
     if (const unsigned count = board_.take_breaches()) {
         host_.complain("a bad CDC message ended the lanes of " + std::to_string(count) + " connection(s)");
     }
+    // A queue pair that is connecting has a time limit of its own, and knows better what went wrong.
+    if (flow_ && flow_->fresh && links_[*flow_->fresh]->device->current() == queue_pair::state::connecting) {
+        flow_->deadline = now + patience::reply;
+    }
     if (flow_ && now >= flow_->deadline) give_up_flow(now);
     // Twice: first to find the links that have failed, then to send what that and the new flow have queued.
     for (slot where = 0; where < slot_count; ++where) tend_link(where, now);
@@ -117,7 +121,7 @@ void link_group::remove_link(slot where, link_event how, std::string_view cause)
     if (!carrier()) {
         const bool connected = gone.device->current() == queue_pair::state::ready;
         const diag::reason unformed =
-            connected ? diag::reason::confirm_link_timeout : diag::reason::ready_link_error;
+            connected ? diag::reason::confirm_link_timeout : gone.device->problem_reason();
         abandon({gone.active ? diag::reason::no_active_link : unformed, std::string{cause}});
     }
 }

@@ -52,7 +52,7 @@ anywhere.
 # OPTIONS
 
 *-d*, *--details*
-	Show more. Twice, add GIDs to *link-show*.
+	Show more. Twice, add GIDs and the RDMA CM path to *link-show*.
 
 *-a*, *--absolute*
 	Ignore the baseline of *stats reset*.

@@ -81,6 +81,9 @@ def main(rdma: bool) -> None:
         print(f"Made two namespaces, {pair.client.address} and {pair.server.address}, joined by a veth.")
         if rdma:
             network.env["SMC_FABRIC"] = "rdma"
+            for host in pair:
+                host.tool("smc_pnet", "-a", "NET1", "-I", "eth0", "-D", "rxe0")
+            print("In each: smc_pnet -a NET1 -I eth0 -D rxe0")
             count_packets(pair)
         else:
             race(pair)

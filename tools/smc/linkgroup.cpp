@@ -92,6 +92,7 @@ json link_object(const group_entry& group, const diag::link_status& link, const 
     object["peer_uid"] = id_text(link.peer_uid);
     object["gid"] = gid_text(link.gid);
     object["peer_gid"] = gid_text(link.peer_gid);
+    object["path"] = link.path.view();
     return object;
 }
 
@@ -157,7 +158,7 @@ void print_links(const std::vector<group_entry>& groups, const request& asked) {
         {{"LG-ID", 8}, {"LG-Role", 8}, {"LG-Type", 8}, {"Net-Dev", 15}, {"Link-State", 15}, {"#Conns", 7}});
     if (asked.details >= 1)
         listing.add_columns({{"Link-UID", 9}, {"Peer-UID", 9}, {"IB-Dev", 9}, {"IB-P", 5}});
-    if (asked.details >= 2) listing.add_columns({{"Local-GID", 41}, {"Peer-GID", 41}});
+    if (asked.details >= 2) listing.add_columns({{"Local-GID", 41}, {"Peer-GID", 41}, {"Path", 0, fit}});
     finish_columns(listing, asked.where);
     for (const group_entry& group : groups) {
         for (const diag::link_status& link : group.links) {
@@ -171,7 +172,8 @@ void print_links(const std::vector<group_entry>& groups, const request& asked) {
                 extend(cells, {id_text(link.uid), id_text(link.peer_uid), cell(link.ib_device.view()),
                                fmt::format("{:4}", link.port)});
             }
-            if (asked.details >= 2) extend(cells, {gid_text(link.gid), gid_text(link.peer_gid)});
+            if (asked.details >= 2)
+                extend(cells, {gid_text(link.gid), gid_text(link.peer_gid), cell(link.path.view())});
             finish_row(listing, cells, group, asked.where);
         }
     }

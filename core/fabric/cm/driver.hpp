@@ -14,7 +14,7 @@ namespace usersmc::cm {
 
 /// Only its driver looks inside.
 using id = rdma_cm_id*;
-using bytes = std::span<const std::byte>;
+using byte_view = std::span<const std::byte>;
 
 struct event {
     rdma_cm_event_type type;
@@ -71,11 +71,11 @@ public:
 
     /// Takes the queue pair from INIT to RTS. A `destination` other than 0 replaces CM's DLID.
     virtual int make_ready(id which, ibv_qp* pair, lid destination) = 0;
-    virtual int connect(id which, ibv_qp* pair, bytes private_data) = 0;
+    virtual int connect(id which, ibv_qp* pair, byte_view private_data) = 0;
     /// The requester's last step, after a CONNECT_RESPONSE. No event follows.
     virtual int establish(id which) = 0;
     virtual int accept(id which, ibv_qp* pair) = 0;
-    virtual void reject(id which, bytes private_data) = 0;
+    virtual void reject(id which, byte_view private_data) = 0;
 };
 
 /// librdmacm, in the calling thread's namespace. Null on failure, with the cause in `why_not`.

@@ -22,7 +22,7 @@ int milliseconds(duration span) noexcept {
     return static_cast<int>(std::chrono::duration_cast<std::chrono::milliseconds>(span).count());
 }
 
-rdma_conn_param parameters(const ibv_qp* pair, bytes private_data) noexcept {
+rdma_conn_param parameters(const ibv_qp* pair, byte_view private_data) noexcept {
     return {.private_data = private_data.data(),
             .private_data_len = static_cast<std::uint8_t>(private_data.size()),
             .retry_count = retries,
@@ -138,7 +138,7 @@ public:
         return 0;
     }
 
-    int connect(id which, ibv_qp* pair, bytes private_data) override {
+    int connect(id which, ibv_qp* pair, byte_view private_data) override {
         rdma_conn_param wanted = parameters(pair, private_data);
         return status_of(calls_->rdma_connect(which, &wanted));
     }
@@ -150,7 +150,7 @@ public:
         return status_of(calls_->rdma_accept(which, &wanted));
     }
 
-    void reject(id which, bytes private_data) override {
+    void reject(id which, byte_view private_data) override {
         calls_->rdma_reject(which, private_data.data(), static_cast<std::uint8_t>(private_data.size()));
     }
 

@@ -22,7 +22,7 @@ struct request {
         return data;
     }
 
-    static std::optional<request> decode(bytes data) noexcept {
+    static std::optional<request> decode(byte_view data) noexcept {
         if (data.size() < size || data[0] < version) return std::nullopt;
         request result{
             .inbound = static_cast<lid>(std::to_integer<lid>(data[1]) << 8 | std::to_integer<lid>(data[2]))};

@@ -14,10 +14,11 @@ constinit diag::rate_limiter complaints;
 }  // namespace
 
 group::group(reactor& loop, group_owner& owner, ports& devices, const group_key& key, netns::usable_port port,
-             const wire::gid& peer_gid)
+             const wire::gid& peer_gid, bool through_cm)
     : owner_{owner},
       ports_{devices},
       key_{key},
+      plan_{key.net, key.side, through_cm, [this] { kick(); }, *this},
       id_{diag::new_link_group_id()},
       first_port_{std::move(port)},
       first_peer_gid_{peer_gid},
@@ -36,12 +37,12 @@ group::group(reactor& loop, group_owner& owner, ports& devices, const group_key&
 group::~group() = default;
 
 std::shared_ptr<group> group::open(reactor& loop, group_owner& owner, ports& devices, const group_key& key,
-                                   const netns::usable_port& port, const wire::gid& peer_gid,
+                                   const netns::usable_port& port, const wire::gid& peer_gid, bool through_cm,
                                    link::refusal& why_not) {
-    std::shared_ptr<group> made{new group{loop, owner, devices, key, port, peer_gid}};
-    auto first = devices.open_link(key.net, port, key.side, *made, why_not.detail);
+    std::shared_ptr<group> made{new group{loop, owner, devices, key, port, peer_gid, through_cm}};
+    auto first = devices.open_link(made->plan_, port, why_not);
     if (!first) {
-        why_not = {diag::reason::internal_error, port.port.label() + ": " + why_not.detail};
+        why_not.detail.insert(0, port.port.label() + ": ");
         return nullptr;
     }
     made->report_.emplace(made->status_);
@@ -51,7 +52,8 @@ std::shared_ptr<group> group::open(reactor& loop, group_owner& owner, ports& dev
     return made;
 }
 
-bool group::serves(const netns::usable_port& port, const wire::gid& peer_gid) const {
+bool group::serves(const netns::usable_port& port, const wire::gid& peer_gid, bool through_cm) const {
+    if (through_cm != plan_.through_cm || port.port.kind != first_port_.port.kind) return false;
     if (port.pnet_id != first_port_.pnet_id || port.vlan != first_port_.vlan) return false;
     const auto reaches = [&](const auto& link) { return link && link->peer.gid == peer_gid; };
     return peer_gid == first_peer_gid_ ||
@@ -130,9 +132,9 @@ void group::tend(bool interrupted) {
 std::unique_ptr<link::queue_pair> group::open_link(const link::queue_pair& beside, bool same_port) {
     const auto port = same_port ? beside.port() : ports_.alternate_to(key_.net, beside.port());
     if (!port) return nullptr;
-    std::string why_not;
-    auto opened = ports_.open_link(key_.net, *port, key_.side, *this, why_not);
-    if (!opened) complain("no second link on " + port->port.label() + ": " + why_not);
+    link::refusal why_not;
+    auto opened = ports_.open_link(plan_, *port, why_not);
+    if (!opened) complain("no second link on " + port->port.label() + ": " + why_not.detail);
     return opened;
 }
 
@@ -161,7 +163,8 @@ diag::link_status group::status_of(const link::link_record& link) const {
             .gid = link.device->local().gid,
             .peer_gid = link.peer.gid,
             .ib_device = std::string_view{port.port.device},
-            .net_device = std::string_view{port.gid.interface_name}};
+            .net_device = std::string_view{port.gid.interface_name},
+            .path = link.device->path()};
 }
 
 // A link is reported from when it works, so that a proposal that the peer turns down leaves no trace.

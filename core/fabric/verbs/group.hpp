@@ -45,14 +45,15 @@ public:
     /// With its first link on `port`. Null, with `why_not`, on failure.
     static std::shared_ptr<group> open(reactor& loop, group_owner& owner, ports& devices,
                                        const group_key& key, const netns::usable_port& port,
-                                       const wire::gid& peer_gid, link::refusal& why_not);
+                                       const wire::gid& peer_gid, bool through_cm, link::refusal& why_not);
     ~group();
 
     [[nodiscard]] const group_key& key() const noexcept { return key_; }
     [[nodiscard]] std::uint32_t id() const noexcept { return id_; }
     [[nodiscard]] link::link_group& engine() noexcept { return *engine_; }
     /// Whether it suits a connection that has chosen `port` here and `peer_gid` there.
-    [[nodiscard]] bool serves(const netns::usable_port& port, const wire::gid& peer_gid) const;
+    [[nodiscard]] bool serves(const netns::usable_port& port, const wire::gid& peer_gid,
+                              bool through_cm) const;
 
     /// The seat's conduit, which keeps the group alive and releases the seat when dropped.
     std::shared_ptr<link::conduit> lease(link::seat& place);
@@ -67,7 +68,7 @@ public:
 
 private:
     group(reactor& loop, group_owner& owner, ports& devices, const group_key& key, netns::usable_port port,
-          const wire::gid& peer_gid);
+          const wire::gid& peer_gid, bool through_cm);
 
     std::unique_ptr<link::queue_pair> open_link(const link::queue_pair& beside, bool same_port) override;
     void on_link(link::link_event event, const link::link_record& link, std::string_view detail) override;
@@ -84,6 +85,7 @@ private:
     group_owner& owner_;
     ports& ports_;
     group_key key_;
+    link_plan plan_;
     std::uint32_t id_;
     netns::usable_port first_port_;
     wire::gid first_peer_gid_;

@@ -62,8 +62,8 @@ std::shared_ptr<group> groups::find(const group_key& key, const std::function<bo
 }
 
 std::shared_ptr<group> groups::open(const group_key& key, const netns::usable_port& port,
-                                    const wire::gid& peer_gid, link::refusal& why_not) {
-    auto made = group::open(loop_, *this, ports_, key, port, peer_gid, why_not);
+                                    const wire::gid& peer_gid, bool through_cm, link::refusal& why_not) {
+    auto made = group::open(loop_, *this, ports_, key, port, peer_gid, through_cm, why_not);
     if (made) groups_.push_back(made);
     return made;
 }

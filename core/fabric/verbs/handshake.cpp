@@ -1,6 +1,7 @@
 #include "core/fabric/verbs/handshake.hpp"
 
 #include "core/config/settings.hpp"
+#include "core/fabric/cm/negotiation.hpp"
 #include "core/fabric/verbs/reach.hpp"
 #include "core/fabric/verbs/relay_channel.hpp"
 #include "core/fabric/verbs/terms.hpp"
@@ -24,8 +25,9 @@ handshake::~handshake() {
 bool handshake::fill_proposal(clc::proposal& proposal) {
     const flow& ends = exchange_.connection_flow();
     link::refusal why_not;
+    const bool may_use_cm = exchange_.with_kernel() == nullptr;
     if (config::current().version != config::version_policy::v1) {
-        port_ = groups_.devices().choose(ends, {.roce_v1 = false}, why_not);
+        port_ = groups_.devices().choose(ends, {.roce_v1 = false, .connection_manager = may_use_cm}, why_not);
     }
     // A kernel with no EID speaks only v1.
     if (!port_ || exchange_.with_kernel() != nullptr) v1_port_ = choose_v1_port({}, why_not);
@@ -36,6 +38,7 @@ bool handshake::fill_proposal(clc::proposal& proposal) {
     const netns::device_table& table = groups_.devices().table(ends.net);
     proposal.peer = table.peer_id();
     if (port_) add_v2_offer(proposal, *port_);
+    if (port_ && may_use_cm) cm::add_offer(proposal, port_->port.kind, config::current().rdma_cm);
     if (v1_port_) add_v1_offer(proposal, *v1_port_, prefixes_of(table.current(), ends.local.address));
     return true;
 }
@@ -71,12 +74,13 @@ void handshake::on_proposal(const clc::proposal& proposal) {
 
 /// Server. One first contact at a time: the others wait to see whether they can share its group.
 void handshake::join_or_found_group() {
-    auto found = groups_.find(
-        key_, [&](group& each) { return !each.engine().is_full() && each.serves(*port_, peer_gid_); });
+    auto found = groups_.find(key_, [&](group& each) {
+        return !each.engine().is_full() && each.serves(*port_, peer_gid_, cm::is_marked(terms_));
+    });
     if (found && found->engine().current() == phase::forming) return;
     first_contact_ = !found;
     link::refusal why_not;
-    group_ = found ? found : groups_.open(key_, *port_, peer_gid_, why_not);
+    group_ = found ? found : groups_.open(key_, *port_, peer_gid_, cm::is_marked(terms_), why_not);
     if (!group_) return decline(why_not);
     if (first_contact_ && key_.protocol == wire::version::v2) {
         const auto route = groups_.devices().table(key_.net).route_to(port_->address, ip_address{peer_gid_});
@@ -108,7 +112,12 @@ void handshake::on_accept(const clc::message& message) {
     first_contact_ = accept->first_contact;
     const link::address server = link_of(*accept);
     if (first_contact_) {
-        group_ = groups_.open(key_, *port_, accept->gid, why_not);
+        const bool through_cm = cm::is_marked(accept->extension) && exchange_.with_kernel() == nullptr;
+        if (!through_cm && port_->port.kind != netns::transport::roce) {
+            return decline(
+                {reason::mode_unsupported, "the server does not use RDMA CM, which our port needs"});
+        }
+        group_ = groups_.open(key_, *port_, accept->gid, through_cm, why_not);
         if (!group_) return decline(why_not);
         if (!take_seat(std::nullopt)) return;
         terms_ = echo_of(accept->extension);

@@ -1,6 +1,6 @@
 # Only libibverbs' header: the library is loaded at run time.
 verbs_header_dep = dependency('libibverbs', include_type: 'system').partial_dependency(compile_args: true)
-verbs_needs = [link_dep, control_dep, netns_dep, verbs_header_dep, dependency('dl')]
+verbs_needs = [cm_dep, link_dep, control_dep, netns_dep, verbs_header_dep, dependency('dl')]
 verbs_lib = static_library('verbs',
   files(
     'device.cpp',

@@ -6,6 +6,7 @@
 #include "base/sys.hpp"
 #include "core/config/pnet_store.hpp"
 #include "core/config/settings.hpp"
+#include "core/fabric/cm/managed_pair.hpp"
 #include "core/fabric/verbs/queue_pair.hpp"
 
 namespace usersmc::verbs {
@@ -47,6 +48,9 @@ void ports::announce(net_cookie net, const std::vector<netns::port_change>& chan
     const auto gain = [](const netns::port_change& change) {
         return change.port.active && change.what != netns::port_change::kind::removed;
     };
+    if (const auto& connector = namespaces_.at(net).connector; connector && !changes.empty()) {
+        connector->forget_dead_devices();
+    }
     if (regardless || !changes.empty()) on_change_(net, std::any_of(changes.begin(), changes.end(), gain));
 }
 
@@ -74,8 +78,8 @@ std::optional<netns::usable_port> ports::alternate_to(net_cookie net, const netn
 
 wire::bounded_list<wire::gid, 8> ports::gids_beside(net_cookie net, const netns::usable_port& used) {
     wire::bounded_list<wire::gid, 8> gids;
-    if (fault_of(net, used).empty()) gids.push_back(used.gid.value.bytes);
-    if (const auto other = alternate_to(net, used)) gids.push_back(other->gid.value.bytes);
+    if (fault_of(net, used).empty()) gids.push_back(used.address.bytes);
+    if (const auto other = alternate_to(net, used)) gids.push_back(other->address.bytes);
     return gids;
 }
 
@@ -86,6 +90,11 @@ std::string_view ports::fault_of(net_cookie net, const netns::usable_port& used)
         const auto same = [&](const netns::gid_entry& gid) {
             return gid.index == used.gid.index && gid.value == used.gid.value;
         };
+        // An iWARP or InfiniBand port keeps its GID when it loses an address.
+        if (port.kind != netns::transport::roce &&
+            namespaces_.at(net).table.current().owner_of(used.address) == nullptr) {
+            return "the port has lost the link's address";
+        }
         return std::any_of(port.gids.begin(), port.gids.end(), same) ? ""
                                                                      : "the port has lost the link's GID";
     }
@@ -120,11 +129,24 @@ std::shared_ptr<device> ports::open_device(const netns::rdma_port& port, std::st
     return opened;
 }
 
-std::unique_ptr<link::queue_pair> ports::open_link(net_cookie net, const netns::usable_port& port,
-                                                   link::role /*side*/, interrupt_listener& listener,
-                                                   std::string& why_not) {
-    auto owner = open_device(port.port, why_not);
-    return owner ? queue_pair::open(std::move(owner), port, net, listener, why_not) : nullptr;
+std::unique_ptr<link::queue_pair> ports::open_link(const link_plan& plan, const netns::usable_port& port,
+                                                   link::refusal& why_not) {
+    why_not.why = diag::reason::internal_error;
+    auto owner = open_device(port.port, why_not.detail);
+    auto pair =
+        owner ? queue_pair::open(std::move(owner), port, plan.net, plan.listener, why_not.detail) : nullptr;
+    if (!pair || !plan.through_cm) return pair;
+
+    why_not.why = diag::reason::cm_unavailable;
+    std::shared_ptr<cm::service>& connector = namespaces_.at(plan.net).connector;
+    if (!connector || connector->is_broken()) connector = cm::service::open(loop_, plan.net, why_not.detail);
+    if (!connector) return nullptr;
+    cm::managed_pair::parts device{.handle = pair->handle(), .receives = pair->receives()};
+    device.pair = std::move(pair);
+    auto managed = std::make_unique<cm::managed_pair>(connector, std::move(device), plan.side, plan.on_state);
+    if (managed->current() != link::queue_pair::state::failed) return managed;
+    why_not = {managed->problem_reason(), managed->problem()};
+    return nullptr;
 }
 
 }  // namespace usersmc::verbs

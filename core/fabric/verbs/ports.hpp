@@ -1,11 +1,22 @@
 #pragma once
 #include <map>
 
+#include "core/fabric/cm/service.hpp"
 #include "core/fabric/verbs/device.hpp"
 #include "core/link/buffers.hpp"
 #include "netns/device_table.hpp"
 
 namespace usersmc::verbs {
+
+/// What all the links of a group have in common.
+struct link_plan {
+    net_cookie net;
+    link::role side;
+    /// RDMA CM connects them, and calls `on_state` when one comes up or fails.
+    bool through_cm;
+    std::function<void()> on_state;
+    interrupt_listener& listener;
+};
 
 /// The RDMA ports that each namespace may use, and the queue pairs on them. Control thread only.
 class ports {
@@ -24,9 +35,8 @@ public:
     netns::device_table& table(net_cookie net) { return namespaces_.at(net).table; }
 
     /// The one maker of queue pairs. Null, with `why_not`, on failure.
-    std::unique_ptr<link::queue_pair> open_link(net_cookie net, const netns::usable_port& port,
-                                                link::role side, interrupt_listener& listener,
-                                                std::string& why_not);
+    std::unique_ptr<link::queue_pair> open_link(const link_plan& plan, const netns::usable_port& port,
+                                                link::refusal& why_not);
     link::memory_budget& budget() noexcept { return budget_; }
 
 private:
@@ -34,6 +44,8 @@ private:
         explicit view(std::unique_ptr<netns::device_source> source) : table{std::move(source)} {}
         netns::device_table table;
         std::optional<fd_watch> watch;
+        /// Opened on first need.
+        std::shared_ptr<cm::service> connector;
     };
 
     view* view_of(net_cookie net);

@@ -20,6 +20,7 @@ public:
     /// What a link pins for its messages, apart from any ring.
     static std::size_t own_memory() noexcept;
     [[nodiscard]] ibv_qp* handle() const noexcept { return pair_; }
+    [[nodiscard]] std::uint32_t receives() const noexcept { return shape_.receives; }
 
     [[nodiscard]] const link::address& local() const noexcept override { return local_; }
     [[nodiscard]] const netns::usable_port& port() const noexcept override { return port_; }

@@ -5,6 +5,7 @@
 #include "base/sys.hpp"
 #include "core/config/settings.hpp"
 #include "core/config/ueid.hpp"
+#include "core/fabric/cm/negotiation.hpp"
 
 namespace usersmc::verbs {
 namespace {
@@ -31,6 +32,15 @@ wire::bounded_list<clc::name, 8> own_eids() {
 
 netns::port_needs::family family_of(const wire::gid& gid) noexcept {
     return ip_address{gid}.is_v4() ? netns::port_needs::family::ipv4 : netns::port_needs::family::ipv6;
+}
+
+agreement with_cm_if_chosen(agreement terms, const clc::proposal& proposal) {
+    const std::optional<cm::offer> offered = cm::offer_in(proposal);
+    if (!offered || !cm::is_chosen(*offered, config::current().rdma_cm)) return terms;
+    terms.needs.connection_manager = true;
+    terms.needs.only = offered->kind;
+    cm::mark_chosen(terms.extension);
+    return terms;
 }
 
 clc::name host_name() noexcept {
@@ -64,7 +74,7 @@ void add_v1_offer(clc::proposal& proposal, const netns::usable_port& port, const
 void add_v2_offer(clc::proposal& proposal, const netns::usable_port& port) {
     proposal.mac = port.port.mac;
     proposal.v2_modes = clc::offer::smcr;
-    proposal.v2.roce_gid = port.gid.value.bytes;
+    proposal.v2.roce_gid = port.address.bytes;
     proposal.v2.max_connections = most_connections;
     proposal.v2.max_links = most_links;
     proposal.v2.user_eids = own_eids();
@@ -80,13 +90,14 @@ std::optional<agreement> answer_offer(const clc::proposal& proposal, link::refus
         has_sound_limits(offer.release, offer.max_connections, offer.max_links, why_not)) {
         for (const clc::name& eid : own_eids()) {
             if (!offer.user_eids.contains(eid)) continue;
-            return agreement{.eid = eid,
-                             .peer_gid = offer.roce_gid,
-                             .needs = {.roce_v1 = false, .address_family = family_of(offer.roce_gid)},
-                             .extension = {.release = std::min<std::uint8_t>(offer.release, 1),
-                                           .host_name = host_name(),
-                                           .max_connections = offer.max_connections,
-                                           .max_links = std::min(offer.max_links, most_links)}};
+            const agreement terms{.eid = eid,
+                                  .peer_gid = offer.roce_gid,
+                                  .needs = {.roce_v1 = false, .address_family = family_of(offer.roce_gid)},
+                                  .extension = {.release = std::min<std::uint8_t>(offer.release, 1),
+                                                .host_name = host_name(),
+                                                .max_connections = offer.max_connections,
+                                                .max_links = std::min(offer.max_links, most_links)}};
+            return with_cm_if_chosen(terms, proposal);
         }
         refuse(why_not, reason::no_device, "the two ends share no EID (smcr ueid)");
     }

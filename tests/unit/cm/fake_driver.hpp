@@ -55,13 +55,15 @@ public:
         destination = to;
         return note("make_ready");
     }
-    int connect(cm::id /*which*/, ibv_qp* /*pair*/, cm::bytes data) override { return note("connect", data); }
+    int connect(cm::id /*which*/, ibv_qp* /*pair*/, cm::byte_view data) override {
+        return note("connect", data);
+    }
     int establish(cm::id /*which*/) override { return note("establish"); }
     int accept(cm::id /*which*/, ibv_qp* /*pair*/) override { return note("accept"); }
-    void reject(cm::id /*which*/, cm::bytes data) override { note("reject", data); }
+    void reject(cm::id /*which*/, cm::byte_view data) override { note("reject", data); }
 
 private:
-    int note(const std::string& call, cm::bytes data = {}) {
+    int note(const std::string& call, cm::byte_view data = {}) {
         calls += call + ' ';
         if (!data.empty()) private_data.assign(data.begin(), data.end());
         return failing.contains(call) ? -failing[call] : 0;

@@ -1,5 +1,6 @@
 test('cm', executable('unit_cm',
   files(
+    'credit_gate_test.cpp',
     'manager_test.cpp',
     'path_choice_test.cpp',
   ),
