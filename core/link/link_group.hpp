@@ -180,12 +180,11 @@ private:
     bool handle(slot from, const llc::test_link& message, instant now);
     bool handle(slot from, const llc::unknown& message, instant now);
 
-    // link_flows.cpp: CONFIRM LINK, ADD LINK and DELETE LINK.
+    // add_link.cpp: CONFIRM LINK and ADD LINK.
     bool handle(slot from, const llc::confirm_link& message, instant now);
     bool handle(slot from, const llc::add_link& message, instant now);
     bool handle(slot from, const llc::add_link_continuation& message, instant now);
     bool handle(slot from, const llc::request_add_link& message, instant now);
-    bool handle(slot from, const llc::delete_link& message, instant now);
     std::optional<slot> plug(std::unique_ptr<queue_pair> device, std::uint8_t number, instant now);
     void send_confirm_link(slot where);
     void propose_link(slot base, instant now);
@@ -195,8 +194,11 @@ private:
     void send_more_keys();
     void learn_keys(std::span<const llc::rkey_pair> pairs);
     void confirm_fresh_link(instant now);
-    void drop_link(slot where, std::string_view cause, llc::delete_reason reason, instant now);
     void request_link(slot on);
+
+    // delete_link.cpp.
+    bool handle(slot from, const llc::delete_link& message, instant now);
+    void drop_link(slot where, std::string_view cause, llc::delete_reason reason, instant now);
 
     // seats.cpp: seats, CONFIRM RKEY and DELETE RKEY.
     bool handle(slot from, const llc::confirm_rkey& message, instant now);

@@ -1,14 +1,16 @@
 link_needs = [wire_dep, diag_dep, stream_dep]
 link_lib = static_library('link',
   files(
+    'add_link.cpp',
     'buffers.cpp',
     'cdc_mapping.cpp',
     'cdc_session.cpp',
     'conduit.cpp',
-    'link_flows.cpp',
+    'delete_link.cpp',
     'link_group.cpp',
     'seats.cpp',
     'switchboard.cpp',
+    'switchboard_control.cpp',
   ),
   dependencies: link_needs,
 )

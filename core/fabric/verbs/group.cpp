@@ -62,11 +62,7 @@ bool group::serves(const netns::usable_port& port, const wire::gid& peer_gid, bo
 
 std::shared_ptr<link::conduit> group::lease(link::seat& place) {
     kick();
-    return {&place.line, [self = shared_from_this(), &place](link::conduit* line) {
-                if (const link::traffic_counts counts = line->counts(); counts.doorbells > 0) {
-                    diag::log(diag::level::debug, "rdma_counts", self->key_.net, "work_requests ",
-                              counts.work_requests, " doorbells ", counts.doorbells);
-                }
+    return {&place.line, [self = shared_from_this(), &place](link::conduit* /*line*/) {
                 self->engine_->release(place, clock_now());
                 // The fabric no longer serves a group that has ended, but its rings must go.
                 if (self->engine_->current() == phase::ended) self->engine_->advance(clock_now());

@@ -2,6 +2,8 @@
 
 #include <cerrno>
 
+#include "core/diag/log.hpp"
+
 namespace usersmc::verbs {
 
 relay_channel::relay_channel(std::shared_ptr<link::conduit> line, channel_host& host) noexcept
@@ -112,8 +114,6 @@ void relay_channel::serve() noexcept {
     const bool was_closed = reader_.is_closed();
     reader_.look(peer, host_.tcp());
     publish();
-    // So that an idle lane has nothing to repeat when it closes.
-    if (writer_.unread(peer) > 0) line_->request_consumer_cursor();
     if (reader_.is_closed() != was_closed) host_.wake();
 }
 
@@ -137,6 +137,9 @@ void relay_channel::detach(bool closing) noexcept {
     if (closing ? reader_.in_ring(peer) > 0 : reader_.spoils_socket()) host_.tcp().abort();
     mine_.closed = true;
     publish();
+    const link::traffic_counts counts = line_->counts();
+    diag::log(diag::level::debug, "rdma_counts", 0, "work_requests ", counts.work_requests, " doorbells ",
+              counts.doorbells);
 }
 
 void relay_channel::arm(direction which, bell_id /*bell*/) noexcept {
