@@ -1,12 +1,13 @@
 # scripts/fuzz builds this, with clang. Elsewhere it is only there for the linter.
-executable('fuzzer', wire_samples,
+executable('fuzzer', wire_samples, link_rig_sources,
   files(
     'config_targets.cpp',
     'entry.cpp',
+    'link_target.cpp',
     'status_target.cpp',
     'wire_targets.cpp',
   ),
-  dependencies: [config_dep, dialogue_dep, status_reader_dep],
+  dependencies: [config_dep, dialogue_dep, link_dep, status_reader_dep],
   link_args: '-fsanitize=fuzzer',
   build_by_default: false,
 )
