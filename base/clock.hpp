@@ -23,4 +23,16 @@ inline instant clock_now() noexcept {
     clock_gettime(CLOCK_MONOTONIC, &time);
     return instant{from_timespec(time)};
 }
+
+/// In seconds: a century, which still fits an instant.
+inline constexpr time_t longest_timeout = time_t{100} * 365 * 24 * 3600;
+
+inline bool is_valid_timeout(const timespec& time) noexcept {
+    return time.tv_sec >= 0 && time.tv_nsec >= 0 && time.tv_nsec < 1'000'000'000;
+}
+
+inline instant deadline_after(const timespec& time) noexcept {
+    return clock_now() +
+           from_timespec({time.tv_sec < longest_timeout ? time.tv_sec : longest_timeout, time.tv_nsec});
+}
 }  // namespace usersmc

@@ -10,6 +10,7 @@ namespace usersmc {
 namespace {
 
 constinit mutex guard_lock;
+constinit std::atomic<unsigned> guard_epoch{0};  // Changes only under `guard_lock`.
 [[gnu::tls_model("initial-exec")]] constinit thread_local int guard_depth = 0;
 constinit fd_map<hidden_fd> owners;
 
@@ -65,11 +66,19 @@ int hide_and_close(int fd, hidden_fd* owner) noexcept {
 }  // namespace
 
 descriptor_guard::descriptor_guard() noexcept {
-    if (guard_depth++ == 0) guard_lock.lock();
+    if (guard_depth++ != 0) return;
+    guard_lock.lock();
+    guard_epoch.fetch_add(1);
+}
+
+unsigned descriptor_guard::epoch() noexcept {
+    return guard_epoch.load();
 }
 
 descriptor_guard::~descriptor_guard() {
-    if (--guard_depth == 0) guard_lock.unlock();
+    if (--guard_depth != 0) return;
+    guard_epoch.fetch_add(1);
+    guard_lock.unlock();
 }
 
 hidden_fd::hidden_fd(int fd, kind sort) noexcept : fd_{hide_and_close(fd, this)}, kind_{sort} {}

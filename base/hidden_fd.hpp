@@ -14,6 +14,9 @@ public:
     ~descriptor_guard();
     descriptor_guard(const descriptor_guard&) = delete;
     descriptor_guard& operator=(const descriptor_guard&) = delete;
+
+    /// Odd while some thread holds the guard, and different after each time that one has.
+    static unsigned epoch() noexcept;
 };
 
 /// Owns one of the library's descriptors: high, close-on-exec, and closed as far as the program can tell.

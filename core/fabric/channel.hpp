@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/control/bells.hpp"
 #include "core/diag/connection_report.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
@@ -25,13 +26,6 @@ public:
 protected:
     ~channel_host() = default;
 };
-
-/// Names a waiter that a fabric may be able to wake directly, without the control thread.
-using bell_id = std::uint32_t;
-/// The waiter sleeps on channel::futex_word.
-inline constexpr bell_id futex_bell = 0;
-/// The control thread, which passes the wake on with channel_host::wake.
-inline constexpr bell_id control_bell = 1;
 
 enum class direction : std::uint8_t { receive, send };
 

@@ -57,6 +57,8 @@ public:
     virtual void on_accept(const clc::message& accept) = 0;
     /// Server: succeeds, or declines.
     virtual void on_confirm(const clc::message& confirm) = 0;
+    /// The peer's Decline has arrived; the handshake is destroyed next.
+    virtual void on_decline() {}
 };
 
 /// Owns the link groups of one kind. Lives in the control plane, and is destroyed after its channels.

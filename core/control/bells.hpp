@@ -1,0 +1,33 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+
+namespace usersmc {
+
+/// Names a waiter that a fabric may be able to wake directly, without the control thread.
+using bell_id = std::uint32_t;
+/// The waiter sleeps on channel::futex_word.
+inline constexpr bell_id futex_bell = 0;
+/// The control thread, which passes the wake on with channel_host::wake.
+inline constexpr bell_id control_bell = 1;
+
+/// The process's doorbells: one eventfd for each thread asleep in poll and each epoll set that holds a lane.
+/// They are reused and never closed, so a peer that was given one can go on ringing it.
+namespace bells {
+
+/// Nothing if no descriptor can be had. The lowest free bell is given, so peers need to know few.
+std::optional<bell_id> acquire() noexcept;
+void release(bell_id bell) noexcept;
+/// Makes `control_bell` exist.
+bool open_control_bell() noexcept;
+/// Negative for a bell that does not exist.
+int descriptor(bell_id bell) noexcept;
+void ring(bell_id bell) noexcept;
+void silence(bell_id bell) noexcept;
+/// Rings an eventfd, ours or a peer's.
+void ring_descriptor(int fd) noexcept;
+/// A forked child must not take its parent's wake-ups.
+void close_all_in_child() noexcept;
+
+}  // namespace bells
+}  // namespace usersmc

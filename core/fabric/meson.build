@@ -1,1 +1,0 @@
-fabric_dep = declare_dependency(dependencies: base_dep)

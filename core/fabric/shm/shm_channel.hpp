@@ -1,0 +1,77 @@
+#pragma once
+#include <memory>
+
+#include "core/fabric/shm/link_group.hpp"
+#include "core/stream/lane_reader.hpp"
+#include "core/stream/lane_writer.hpp"
+
+namespace usersmc::shm {
+
+/// A connection's slot in a link group: ties the two lane state machines to rings, bells and the peer.
+class shm_channel final : public channel {
+public:
+    /// Takes over a slot that was allocated or claimed in `group`.
+    shm_channel(std::shared_ptr<link_group> group, slot_id id, channel_host& host);
+    ~shm_channel() override;
+
+    transfer send(io_cursor& from) noexcept override { return writer_.send(from); }
+    bool open_sending() noexcept override;
+    void ask_for_acknowledgement() noexcept override { writer_.ask_for_acknowledgement(); }
+    void take_back(diag::take_back_cause cause) noexcept override { writer_.take_back(cause); }
+    send_view look_sending(bool exact) noexcept override;
+
+    transfer receive(io_cursor& into, bool peek) noexcept override { return reader_.receive(into, peek); }
+    bool offer() noexcept override;
+    void withdraw() noexcept override;
+    bool settle() noexcept override { return reader_.settled(); }
+    receive_view look_receiving() noexcept override;
+
+    void serve() noexcept override;
+    peer_state peer() noexcept override;
+    void set_aborts_on_close(bool aborts) noexcept override { own_end().aborts.store(aborts ? 1 : 0); }
+    bool peer_would_have_reset() noexcept override { return would_have_reset_; }
+    void detach(bool closing) noexcept override;
+
+    void arm(direction which, bell_id bell) noexcept override;
+    void disarm(direction which, bell_id bell) noexcept override;
+    std::atomic<std::uint32_t>* futex_word() noexcept override { return &own_end().futex; }
+    bool take_woke_peer() noexcept override { return std::exchange(woke_peer_, false); }
+    bool shares_cpu(int cpu) noexcept override;
+    diag::reason obstacle() noexcept override { return obstacle_; }
+
+private:
+    friend lane_reader<shm_channel>;
+    friend lane_writer<shm_channel>;
+    tcp_port& tcp() noexcept { return host_.tcp(); }
+    void wake_peer(std::uint64_t bells) noexcept;
+    bool peer_died() noexcept { return peer() == peer_state::died; }
+    void took_back(diag::take_back_cause cause, std::size_t count) noexcept;
+    void ring_released() noexcept;
+    void breached() noexcept;
+
+    connection_end& own_end() noexcept { return slot_.ends[side_]; }
+    connection_end& peer_end() noexcept { return slot_.ends[other(side_)]; }
+    void call_peers_control_thread() noexcept;
+    bool reserve_memory() noexcept;
+    void release_unused_memory() noexcept;
+
+    channel_host& host_;
+    std::shared_ptr<link_group> group_;
+    slot& slot_;
+    lane_writer<shm_channel> writer_;
+    lane_reader<shm_channel> reader_;
+    std::optional<ring_id> ring_;
+    std::size_t reserved_ = 0;
+    slot_id id_;
+    diag::reason obstacle_{};
+    role side_;
+    peer_state peer_ = peer_state::present;
+    bool would_have_reset_ = false;
+    bool woke_peer_ = false;
+    bool detached_ = false;
+};
+
+/// The most ring memory that one connection uses, both directions together.
+std::size_t memory_for_connection() noexcept;
+
+}  // namespace usersmc::shm

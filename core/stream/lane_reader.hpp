@@ -1,0 +1,217 @@
+#pragma once
+#include <cerrno>
+
+#include "core/stream/lane_words.hpp"
+#include "core/stream/tcp_port.hpp"
+#include "core/stream/transfer.hpp"
+
+namespace usersmc {
+
+/// The receiving end of a shared-memory lane. One caller at a time; nothing blocks.
+///
+/// The stream is: what the socket held when the lane opened, the ring up to the frozen cursor, the socket
+/// again. `Host` supplies tcp(), wake_peer(bells), peer_died(), ring_released() and breached().
+template <class Host, template <class> class Atomic = std::atomic>
+class lane_reader {
+public:
+    lane_reader(Host& host, lane_words<Atomic>& words) noexcept : host_{host}, words_{words} {}
+
+    [[nodiscard]] bool is_closed() const noexcept { return ring_.empty(); }
+    /// Whether the writer has opened the lane and not flushed it. Holds even if we have not looked yet.
+    [[nodiscard]] bool writer_holds_lane() const noexcept {
+        const std::uint64_t phase = words_.phase.load();
+        return !is_closed() && (phase == lane_phase::open || phase == lane_phase::withdrawn);
+    }
+
+    /// The lane must be closed.
+    void offer(ring_id id, std::span<std::byte> ring) noexcept {
+        ring_ = ring;
+        produced_ = consumed_ = 0;
+        opened_ = drained_ = frozen_ = withdrawn_ = false;
+        words_.produced.store(0);
+        words_.consumed.store(0);
+        words_.phase.store(lane_phase::offer_of(id));
+    }
+
+    /// Returns whether the writer has to act.
+    bool withdraw() noexcept {
+        if (is_closed() || withdrawn_) return false;
+        std::uint64_t phase = words_.phase.load();
+        if (lane_phase::is_offer(phase) && words_.phase.compare_exchange_strong(phase, lane_phase::closed)) {
+            close();
+            return false;
+        }
+        withdrawn_ = true;
+        return phase == lane_phase::open &&
+               words_.phase.compare_exchange_strong(phase, lane_phase::withdrawn);
+    }
+
+    /// After `withdraw`: no unread byte is in the ring alone. A later one makes the writer take back at once.
+    bool settled() noexcept { return !follow_phase() || in_ring(true) == 0; }
+
+    /// The state, and the bytes that `receive` would return.
+    std::pair<lane_state, std::size_t> look() noexcept {
+        if (!follow_phase()) return {lane_state::closed, 0};
+        if (!is_steady()) {
+            if (opened_ && host_.peer_died()) recover_from_death();
+            if (is_closed()) return {lane_state::closed, 0};
+            // The socket is asked first: while the ring is not frozen after that, it held no repeats.
+            const std::size_t in_socket = host_.tcp().unread();
+            if (opened_ && in_socket == 0) drained_ = true;
+            if (!is_steady()) return {lane_state::changing, in_socket + (is_readable() ? in_ring(true) : 0)};
+        }
+        // Fetches the next bytes' cache line alongside the cursor's, not after it.
+        __builtin_prefetch(&ring_[consumed_ & (ring_.size() - 1)]);
+        return {lane_state::open, in_ring(true)};
+    }
+
+    /// With would_block, a count above 0 says that a take-back has bytes on their way.
+    transfer receive(io_cursor& into, bool peek) noexcept {
+        if (!is_closed() && drained_ && !frozen_) {
+            if (const std::size_t count = read_ring(into, peek)) return {transfer::outcome::lane, count};
+        }
+        if (!follow_phase()) return {transfer::outcome::use_tcp};
+        if (!opened_) return read_socket(into, peek);
+        const bool died = host_.peer_died();
+        if (died) recover_from_death();
+        if (is_closed()) return {transfer::outcome::use_tcp};
+        if (!frozen_) {
+            const transfer got = read_socket_then_ring(into, peek);
+            if (got.result != transfer::outcome::would_block) return got;
+        }
+        if (is_closed()) return {transfer::outcome::use_tcp};
+        if (frozen_ || withdrawn_) return read_socket(into, peek);
+        return {transfer::outcome::would_block};
+    }
+
+private:
+    /// Returns whether the lane still exists.
+    bool follow_phase() noexcept {
+        if (is_closed()) return false;
+        const std::uint64_t phase = words_.phase.load();
+        if (phase == lane_phase::open || phase == lane_phase::withdrawn) {
+            opened_ = true;
+        } else if (phase == lane_phase::flushed) {
+            close();
+        } else if (opened_ || !lane_phase::is_offer(phase)) {
+            breach();
+        }
+        return !is_closed();
+    }
+
+    bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !host_.peer_died(); }
+
+    bool is_readable() noexcept {
+        frozen_ = frozen_ || (opened_ && words_.consumed.load() != consumed_);
+        return opened_ && !frozen_;
+    }
+
+    std::size_t in_ring(bool look) noexcept {
+        if (look) {
+            const std::uint64_t produced = words_.produced.load();
+            if (produced < produced_ || produced - consumed_ > ring_.size()) {
+                breach();
+            } else {
+                produced_ = produced;
+            }
+        }
+        return is_closed() ? 0 : produced_ - consumed_;
+    }
+
+    /// Copies, then commits; a copy that the freeze overtook is dropped, since TCP repeats it.
+    std::size_t read_ring(io_cursor& into, bool peek) noexcept {
+        std::size_t total = 0;
+        for (std::size_t left = std::min(into.left(), in_ring(in_ring(false) < into.left())); left > 0;) {
+            const std::size_t count = peek ? left : std::min(left, lane_chunk);
+            io_cursor attempt = into;
+            const auto [first, second] = ring_stretches(ring_, consumed_, count);
+            attempt.fill_from(first);
+            attempt.fill_from(second);
+            if (!(peek ? is_readable() : commit(count))) break;
+            into = attempt;
+            total += count;
+            left -= count;
+        }
+        return total;
+    }
+
+    bool commit(std::size_t count) noexcept {
+        std::uint64_t expected = consumed_;
+        frozen_ = !words_.consumed.compare_exchange_strong(expected, consumed_ + count);
+        if (frozen_) return false;
+        consumed_ += count;
+        if (words_.writer_bells.load() != 0 && consumed_ >= words_.wake_at.load()) {
+            host_.wake_peer(words_.writer_bells.exchange(0));
+        }
+        return true;
+    }
+
+    /// One call spans the switch, so that a peek sees every byte that has arrived.
+    transfer read_socket_then_ring(io_cursor& into, bool peek) noexcept {
+        const std::size_t in_socket = drained_ ? 0 : host_.tcp().unread();
+        std::size_t from_socket = 0;
+        if (in_socket > 0) {
+            const transfer got = read_socket(into, peek);
+            if (got.result != transfer::outcome::tcp || got.count < in_socket) return got;
+            from_socket = got.count;
+        }
+        if (!peek || in_socket == 0) drained_ = true;
+        const std::size_t total = from_socket + read_ring(into, peek);
+        if (total == 0) return {transfer::outcome::would_block};
+        return {transfer::outcome::lane, total, from_socket};
+    }
+
+    transfer read_socket(io_cursor& into, bool peek) noexcept {
+        tcp_port& tcp = host_.tcp();
+        const long result = tcp.receive(into, peek);
+        if (result > 0) {
+            if (!opened_ && words_.wants_ack.load() != 0) {
+                words_.wants_ack.store(0);
+                tcp.acknowledge_now();
+            }
+            return {transfer::outcome::tcp, static_cast<std::size_t>(result)};
+        }
+        if (result == -EAGAIN) return {transfer::outcome::would_block, frozen_ ? in_ring(false) : 0};
+        // The end of a dead writer's socket is not the end of its stream while the ring has more.
+        if (host_.peer_died() && writer_holds_lane()) return {transfer::outcome::would_block, 1};
+        if (result == 0) return {transfer::outcome::end};
+        return {transfer::outcome::failed, static_cast<std::size_t>(-result)};
+    }
+
+    /// Once the socket has ended and is empty, the ring has whatever an unfinished take-back did not deliver.
+    void recover_from_death() noexcept {
+        tcp_port& tcp = host_.tcp();
+        if (!tcp.ended() || tcp.unread() > 0) return;
+        drained_ = true;
+        if (!is_readable()) {
+            const std::uint64_t repeated = tcp.total_received() - words_.tcp_start.load();
+            consumed_ += std::min<std::uint64_t>(repeated, in_ring(true));
+            words_.consumed.store(consumed_);
+            frozen_ = false;
+        }
+        if (in_ring(true) == 0 && !is_closed()) close();
+    }
+
+    void breach() noexcept {
+        host_.breached();
+        close();
+    }
+
+    void close() noexcept {
+        if (is_closed()) return;
+        ring_ = {};
+        host_.ring_released();
+    }
+
+    Host& host_;
+    lane_words<Atomic>& words_;
+    std::span<std::byte> ring_;
+    std::uint64_t produced_ = 0;  ///< The writer's cursor when last seen.
+    std::uint64_t consumed_ = 0;
+    bool opened_ = false;   ///< We have seen the writer open the lane.
+    bool drained_ = false;  ///< The socket has been empty since then, so the ring is next.
+    bool frozen_ = false;
+    bool withdrawn_ = false;
+};
+
+}  // namespace usersmc

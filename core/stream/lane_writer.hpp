@@ -1,0 +1,128 @@
+#pragma once
+#include <array>
+
+#include "core/diag/connection_report.hpp"
+#include "core/stream/lane_words.hpp"
+#include "core/stream/tcp_port.hpp"
+#include "core/stream/transfer.hpp"
+
+namespace usersmc {
+
+/// The sending end of a shared-memory lane. One caller at a time; nothing blocks.
+///
+/// `Host` supplies tcp(), wake_peer(bells), took_back(cause, count) and breached(), which resets the
+/// connection of a peer that broke the protocol.
+template <class Host, template <class> class Atomic = std::atomic>
+class lane_writer {
+public:
+    lane_writer(Host& host, lane_words<Atomic>& words) noexcept : host_{host}, words_{words} {}
+
+    [[nodiscard]] bool is_open() const noexcept { return !ring_.empty(); }
+    [[nodiscard]] bool is_withdrawn() const noexcept { return words_.phase.load() != lane_phase::open; }
+    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
+    /// The phase word, for lane_phase::is_offer and ring_of.
+    [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
+    void ask_for_acknowledgement() noexcept { words_.wants_ack.store(1); }
+
+    /// Accepts `offer`, whose ring is `ring`. TCP must have nothing unacknowledged: then the reader finds
+    /// every earlier byte in its socket, and the empty socket can take the lane's bytes back.
+    bool open(std::uint64_t offer, std::span<std::byte> ring, std::size_t limit) noexcept {
+        tcp_port& tcp = host_.tcp();
+        capacity_ = std::min({ring.size(), limit, tcp.sure_capacity()});
+        if (capacity_ == 0) return false;
+        words_.tcp_start.store(tcp.total_acknowledged());
+        tcp.reset_on_death(true);
+        if (!words_.phase.compare_exchange_strong(offer, lane_phase::open)) {
+            tcp.reset_on_death(false);
+            return false;
+        }
+        ring_ = ring;
+        produced_ = consumed_ = 0;
+        return true;
+    }
+
+    transfer send(io_cursor& from) noexcept {
+        std::size_t sent = 0;
+        while (is_open() && from.left() > 0) {
+            const std::size_t count = room_for(std::min(from.left(), lane_chunk));
+            if (count > 0) {
+                const auto [first, second] = ring_stretches(ring_, produced_, count);
+                from.copy_to(first);
+                from.copy_to(second);
+                words_.produced.store(produced_ += count);
+                sent += count;
+            }
+            serve_withdrawal();
+            if (count == 0) break;
+            wake_reader();
+        }
+        if (sent > 0) return {transfer::outcome::lane, sent};
+        return {is_open() ? transfer::outcome::would_block : transfer::outcome::use_tcp};
+    }
+
+    /// May be too high unless `exact`, which costs a look at the reader's cache line.
+    std::size_t unread(bool exact) noexcept {
+        if (exact && is_open()) accept_cursor(words_.consumed.load());
+        return is_open() ? produced_ - consumed_ : 0;
+    }
+
+    /// `bells` ring once half of the capacity is free.
+    void arm(std::uint64_t bells) noexcept {
+        words_.wake_at.store(produced_ - std::min<std::uint64_t>(produced_, capacity_ / 2));
+        words_.writer_bells.fetch_or(bells);
+    }
+
+    void serve_withdrawal() noexcept {
+        if (is_open() && is_withdrawn()) take_back(diag::take_back_cause::reader_asked);
+    }
+
+    void take_back(diag::take_back_cause cause) noexcept {
+        if (!is_open() || !accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return;
+        tcp_port& tcp = host_.tcp();
+        const std::size_t count = produced_ - consumed_;
+        const auto [first, second] = ring_stretches(ring_, consumed_, count);
+        const std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
+        // Later bytes must never follow a gap.
+        if (count > 0 && !tcp.flush({parts.data(), count}) && !tcp.ended()) tcp.abort();
+        tcp.reset_on_death(false);
+        end();
+        host_.took_back(cause, count);
+    }
+
+private:
+    std::size_t room_for(std::size_t wanted) noexcept {
+        const bool look = capacity_ - (produced_ - consumed_) < wanted;
+        const std::size_t used = unread(look);
+        return is_open() ? std::min(wanted, capacity_ - used) : 0;
+    }
+
+    bool accept_cursor(std::uint64_t consumed) noexcept {
+        if (consumed >= consumed_ && consumed <= produced_) {
+            consumed_ = consumed;
+            return true;
+        }
+        host_.breached();
+        host_.tcp().reset_on_death(false);
+        end();
+        return false;
+    }
+
+    void end() noexcept {
+        ring_ = {};
+        words_.phase.store(lane_phase::flushed);
+        wake_reader();
+    }
+
+    void wake_reader() noexcept {
+        if (words_.reader_bells.load() != 0) host_.wake_peer(words_.reader_bells.exchange(0));
+    }
+
+    Host& host_;
+    lane_words<Atomic>& words_;
+    std::span<std::byte> ring_;
+    std::uint64_t produced_ = 0;
+    std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
+    std::size_t capacity_ = 0;
+};
+
+}  // namespace usersmc
