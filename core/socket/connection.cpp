@@ -1,0 +1,160 @@
+#include "core/socket/connection.hpp"
+
+#include <new>
+
+namespace usersmc {
+
+void connection::start_listening(net_cookie net, const endpoint& local) noexcept {
+    phase_ = phase::listening;
+    ends_ = {net, local, {}};
+    report_.begin_listening(net, local, socket_.fd());
+}
+
+void connection::start_connecting() noexcept {
+    phase_ = phase::connecting;
+    next_review_ = 0;
+}
+
+void connection::establish(const flow& ends, bool is_client) noexcept {
+    ends_ = ends;
+    socket_.set_client(is_client);
+    report_.begin(ends, socket_.fd(), is_client);
+    reported_ = true;
+    if (pinned_for_ == diag::reason::none) {
+        phase_ = phase::dormant;
+        next_review_ = 0;
+    } else {
+        phase_ = phase::finished;
+        next_review_ = UINT64_MAX;
+        report_.fell_back(pinned_for_, "before the connection was made");
+    }
+}
+
+void connection::pin(diag::reason why, std::string_view detail) noexcept {
+    holders_.mark_escaped(why);
+    if (pinned_for_ != diag::reason::none) return;
+    pinned_for_ = why;
+    if (phase_ < phase::dormant || phase_ == phase::finished) return;
+    resume_report();
+    report_.fell_back(why, detail);
+    leave_lanes(diag::take_back_cause::escape);
+    if (!channel_) phase_ = phase::finished;
+    next_review_ = UINT64_MAX;
+}
+
+void connection::leave_lanes(diag::take_back_cause cause) noexcept {
+    if (phase_ == phase::seeking) stop_seeking();
+    if (!channel_) return;
+    follow_peer();
+    if (!channel_) return;
+    channel_->take_back(cause);
+    channel_->withdraw();
+    lane_moved();
+}
+
+bool connection::settle() noexcept {
+    if (!channel_) return true;
+    // A dead writer cannot flush. Its bytes stay ours to read, and any other holder gets its reset.
+    if (!channel_->settle()) return channel_->peer() == channel::peer_state::died;
+    if (pinned_for_ != diag::reason::none) leave_group(false);
+    return true;
+}
+
+void connection::stop_settling() noexcept {
+    // A shared-memory writer flushes nothing but the program's bytes, however late it does.
+    if (channel_ && mode_ != diag::mode::smcd) leave_group(false);
+}
+
+void connection::shut_down(bool receiving, bool sending) noexcept {
+    if (phase_ < phase::dormant) return;
+    if (channel_) follow_peer();
+    shut_send_ = shut_send_ || sending;
+    shut_receive_ = shut_receive_ || receiving;
+    if (channel_ && sending) channel_->take_back(diag::take_back_cause::shutdown);
+    if (channel_ && receiving) channel_->withdraw();
+    wake();
+}
+
+bool connection::is_ready_to_close(diag::take_back_cause cause) noexcept {
+    if (!needs_polling() || channel_->look_receiving().available > 0) return true;
+    shut_receive_ = true;
+    leave_lanes(cause);
+    return !channel_ || channel_->ready_to_close();
+}
+
+void connection::close(diag::take_back_cause cause) noexcept {
+    const bool is_last_holder = holders_.review(holders_.is_shared() ? clock_now() : instant{});
+    if (channel_) follow_peer();
+    if (channel_) {
+        const bool has_unread = channel_->look_receiving().available > 0;
+        channel_->take_back(cause);
+        channel_->withdraw();
+        if (has_unread && is_last_holder) socket_.reset_on_close();
+        leave_group(is_last_holder);
+    }
+    if (!has_switched_ && !is_last_holder && !hopeless_ && phase_ != phase::finished &&
+        phase_ >= phase::dormant) {
+        report_.fell_back(diag::reason::forked, "another process holds the socket");
+    }
+    if (phase_ == phase::seeking) request_service();
+    phase_ = phase::finished;
+    next_review_ = UINT64_MAX;
+    report_.end();
+    holders_.leave();
+}
+
+void connection::leave_group(bool closing) noexcept {
+    if (const diag::reason why = channel_->obstacle(); why != diag::reason::none && !has_switched_) {
+        report_.fell_back(why, "no lane could be opened");
+    }
+    channel_->detach(closing);
+    retired_ = std::move(channel_);
+    socket_.reset_on_death(false);
+    report_.left_group();
+    stalled_ = false;
+    const bool may_return = pinned_for_ == diag::reason::none && !ending_.is_expected();
+    phase_ = may_return ? phase::dormant : phase::finished;
+    next_review_ = UINT64_MAX;
+    if (may_return) review_soon();
+    wake();
+    request_service();
+}
+
+void connection::share_with_child(holders::block* spare) noexcept {
+    if (phase_ == phase::listening || (pinned_for_ != diag::reason::none && !holders_.is_shared())) return;
+    holders_.expect_child(spare);
+    leave_lanes(diag::take_back_cause::fork);
+    if (!hopeless_ && phase_ >= phase::dormant) review_soon();
+}
+
+void connection::forget_parent() noexcept {
+    watchers_lock_.reset();
+    new (&watchers_) decltype(watchers_);
+    queued_.store(false);
+    in_kernel_ = {};
+    // Their memory is not mapped here, and their destructors would act for the parent.
+    std::ignore = channel_.release();
+    std::ignore = retired_.release();
+    report_.forget();
+    reported_ = has_switched_ = stalled_ = false;
+    if (phase_ == phase::seeking || phase_ == phase::joined) phase_ = phase::dormant;
+    if (phase_ < phase::dormant) return;
+    if (pinned_for_ != diag::reason::none) phase_ = phase::finished;
+    activity_ = next_review_ = 0;
+}
+
+void connection::resume_report() noexcept {
+    if (phase_ < phase::dormant || std::exchange(reported_, true)) return;
+    report_.begin(ends_, socket_.fd(), socket_.is_client());
+    if (phase_ == phase::finished && pinned_for_ != diag::reason::none) {
+        report_.fell_back(pinned_for_, "in the parent process");
+    }
+}
+
+void connection::suspend_report() noexcept {
+    if (!std::exchange(reported_, false)) return;
+    report_.end();
+    next_review_ = 0;
+}
+
+}  // namespace usersmc

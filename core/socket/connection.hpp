@@ -1,0 +1,262 @@
+#pragma once
+#include <memory>
+
+#include "base/intrusive_list.hpp"
+#include "base/mutex.hpp"
+#include "base/ref_counted.hpp"
+#include "core/fabric/channel.hpp"
+#include "core/socket/ending.hpp"
+#include "core/socket/holders.hpp"
+#include "core/socket/kernel_socket.hpp"
+#include "core/socket/sight.hpp"
+
+namespace usersmc {
+
+/// Somebody in this process who waits for a connection.
+class watcher : public list_hook<watcher> {
+public:
+    /// From any thread, under any lock.
+    virtual void wake() noexcept = 0;
+
+protected:
+    ~watcher() = default;
+};
+
+/// One of the program's TCP sockets: where each direction's bytes go, and when that changes.
+///
+/// Nothing here blocks. Every call needs the connection locked, unless it says otherwise.
+class connection : public ref_counted, public channel_host {
+public:
+    enum class phase : std::uint8_t {
+        unconnected,
+        listening,
+        connecting,
+        dormant,   ///< On TCP, until it proves busy enough for another look.
+        seeking,   ///< The control thread is looking for the peer, or talking to it.
+        joined,    ///< In a link group; either direction may be on a lane.
+        finished,  ///< On TCP for good, or closed.
+    };
+
+    void lock() noexcept { lock_.lock(); }
+    void unlock() noexcept {
+        involved_.store(!is_plain(), std::memory_order_relaxed);
+        lock_.unlock();
+    }
+    /// The opposite of is_plain, as of the last unlock. Needs no lock, nor even a reference.
+    [[nodiscard]] bool is_involved() const noexcept { return involved_.load(std::memory_order_relaxed); }
+
+    [[nodiscard]] phase stage() const noexcept { return phase_; }
+    [[nodiscard]] const flow& ends() const noexcept { return ends_; }
+    kernel_socket& socket() noexcept { return socket_; }
+    holders& sharers() noexcept { return holders_; }
+    diag::connection_report& report() noexcept { return report_; }
+    /// Null unless joined.
+    [[nodiscard]] channel* lanes() const noexcept { return channel_.get(); }
+    ending& fate() noexcept { return ending_; }
+
+    // Life (connection.cpp).
+    void start_listening(net_cookie net, const endpoint& local) noexcept;
+    void start_connecting() noexcept;
+    void establish(const flow& ends, bool is_client) noexcept;
+    /// Records the reason, also of a socket that connects later, and keeps it on TCP. Follow with `settle`.
+    void pin(diag::reason why, std::string_view detail) noexcept;
+    /// The reason for the pin, or none.
+    [[nodiscard]] diag::reason pinned_for() const noexcept { return pinned_for_; }
+    /// Starts to give up both lanes, and any negotiation. Follow with `settle`.
+    void leave_lanes(diag::take_back_cause cause) noexcept;
+    /// Whether every unread byte is on TCP, where anybody can read it.
+    bool settle() noexcept;
+    /// Stops waiting for `settle`, which may cost the connection if its fabric cannot leave things as they
+    /// are.
+    void stop_settling() noexcept;
+    /// Call it before the kernel's shutdown; for SHUT_RD, follow with `settle`.
+    void shut_down(bool receiving, bool sending) noexcept;
+    /// Whether `close` can follow at once. If not, repeat this for a short while, unlocked in between.
+    bool is_ready_to_close(diag::take_back_cause cause) noexcept;
+    /// The process is about to close its last descriptor, or to end.
+    void close(diag::take_back_cause cause) noexcept;
+    /// Counts the child of the coming fork as a holder. Follow with `settle`.
+    void share_with_child(holders::block* spare) noexcept;
+    /// In a forked child, which has no part in its parent's link groups and records.
+    void forget_parent() noexcept;
+    /// Logs the connection's totals before an exec, which leaves no later chance.
+    void suspend_report() noexcept;
+    /// Starts a record for a connection that was inherited by fork, or outlived a failed exec.
+    void resume_report() noexcept;
+
+    // Negotiation (connection_negotiation.cpp).
+    /// Whether the program's thread should look at holders, epoll sets and discovery again.
+    [[nodiscard]] bool wants_review() const noexcept { return activity_ >= next_review_; }
+    /// Has the next review wait until the connection is about twice as old, in calls and bytes.
+    void postpone_review() noexcept;
+    [[nodiscard]] bool has_proved_busy() const noexcept { return activity_ >= busy_activity; }
+    /// Looks whether other holders have gone, and records it when a busy connection is kept off its lanes.
+    bool review_holders(instant now) noexcept;
+    /// An epoll set that would not see a lane's events has been added (+1) or removed (-1).
+    void count_blind_watcher(int change) noexcept;
+    [[nodiscard]] bool has_blind_watcher() const noexcept { return blind_watchers_ > 0; }
+    [[nodiscard]] bool may_use_lanes() const noexcept;
+    void start_seeking() noexcept;
+    /// Tells one search from the next, so that the control thread drops work for a cancelled one.
+    [[nodiscard]] std::uint8_t search_number() const noexcept { return search_; }
+    /// The peer is known to run usersmc, so a missed meeting is soon tried again.
+    void met_peer() noexcept { peer_known_ = true; }
+    [[nodiscard]] bool knows_peer() const noexcept { return peer_known_; }
+    /// Control thread.
+    void join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) noexcept;
+    /// Stays on TCP until the next review; under SMC_STRICT, resets the connection.
+    void decline(diag::reason why, std::string_view detail, std::uint32_t peer_code = 0) noexcept;
+    /// Ends a search that found nobody, with nothing to record.
+    void stop_seeking() noexcept;
+    /// Whether a first send that waits may yet get a lane.
+    [[nodiscard]] bool hopes_for_lane() const noexcept;
+    /// Why it has none yet.
+    [[nodiscard]] diag::reason hindrance() const noexcept;
+    [[nodiscard]] bool has_switched() const noexcept { return has_switched_; }
+
+    // Bytes (connection_io.cpp).
+    /// With use_tcp, a count above 0 says that a lane would open if TCP had nothing unacknowledged.
+    transfer send(io_cursor& from) noexcept;
+    transfer receive(io_cursor& into, bool peek) noexcept;
+    /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take.
+    transfer room_to_send() noexcept;
+    /// Sends no more bytes than room_to_send has just given, whatever has become of the lane since.
+    void send_surely(io_cursor& from) noexcept;
+    /// One attempt on TCP, for a call that has already moved bytes and so cannot be handed to the kernel
+    /// whole.
+    transfer send_on_tcp(io_cursor& from) noexcept;
+    transfer receive_on_tcp(io_cursor& into, bool peek) noexcept;
+    /// Keeps a reset for the next call, when this one has bytes to report instead.
+    void keep_reset() noexcept;
+    /// Opens the sending lane if it can. Returns whether it is open.
+    bool open_sending() noexcept;
+    /// Bracket a call that goes to the kernel with the connection unlocked. `count` is what it moved.
+    void enter_kernel(direction which) noexcept { ++in_kernel_[static_cast<std::size_t>(which)]; }
+    void leave_kernel(direction which, std::size_t count, bool would_block) noexcept;
+    /// Whether the end of the stream or error that the kernel has just reported is not the program's.
+    bool masks_ending() noexcept;
+    const wait_options& options() noexcept;
+    void forget_options() noexcept { options_known_ = false; }
+    [[nodiscard]] std::uint64_t moved_on_lane(direction which) const noexcept {
+        return on_lane_[static_cast<std::size_t>(which)];
+    }
+    [[nodiscard]] std::uint64_t total_received() const noexcept { return received_; }
+    /// As sight::arrived, for a direction that is on TCP.
+    std::uint64_t arrived_on_tcp() noexcept;
+    /// Goes up whenever a send finds no room; an edge-triggered waiter is then owed an event.
+    [[nodiscard]] std::uint32_t refused_sends() const noexcept { return refused_sends_; }
+    [[nodiscard]] bool has_shut_down_sending() const noexcept { return shut_send_; }
+
+    // Readiness (connection_readiness.cpp).
+    /// Whether the kernel alone answers for this socket, now and until the program's next call on it.
+    [[nodiscard]] bool is_plain() const noexcept {
+        return phase_ != phase::seeking && phase_ != phase::joined && !ending_.is_expected();
+    }
+    /// Whether its fabric has to be polled for the lanes to show news; shared memory shows it by itself.
+    [[nodiscard]] bool needs_polling() const noexcept { return channel_ && mode_ != diag::mode::smcd; }
+    /// Readable means at least `at_least` bytes; 0 stands for SO_RCVLOWAT.
+    sight look(unsigned wanted, std::size_t at_least = 0) noexcept;
+    /// The kernel has reported `kernel_events` for the socket. Look again afterwards.
+    void saw(unsigned kernel_events) noexcept;
+    void arm(unsigned wanted, bell_id bell) noexcept;
+    void disarm(unsigned wanted, bell_id bell) noexcept;
+    /// These three need no lock.
+    void add_watcher(watcher& who) noexcept;
+    void remove_watcher(watcher& who) noexcept;
+    void wake() noexcept override;
+
+    // The control thread's part (connection_upkeep.cpp).
+    /// Needs no lock.
+    void request_service() noexcept override;
+    /// Returns when to call again, or `never`.
+    instant serve(instant now) noexcept;
+    /// A channel that has been detached, for the control thread to destroy.
+    std::unique_ptr<channel> take_retired() noexcept { return std::move(retired_); }
+    /// Leaves the link group at once, because the control plane is being torn down.
+    void abandon_lanes() noexcept;
+
+protected:
+    explicit connection(int fd) noexcept : socket_{fd} {}
+    ~connection() = default;
+
+private:
+    friend class service_queue;
+    static constexpr std::uint64_t busy_activity = 32;
+
+    tcp_port& tcp() noexcept override { return socket_; }
+    void took_back(diag::take_back_cause cause, std::size_t count) noexcept override;
+    void count_activity(std::size_t bytes) noexcept { activity_ += 1 + bytes / 4096; }
+    void count_received(const transfer& result) noexcept;
+    transfer receive_slowly(io_cursor& into, bool peek, transfer first) noexcept;
+    transfer read_socket(io_cursor& into, bool peek) noexcept;
+    void follow_peer() noexcept;
+    void leave_group(bool closing) noexcept;
+    void offer_lane() noexcept;
+    void lane_moved() noexcept;
+    bool has_offer() noexcept;
+    void note_switch() noexcept;
+    void refuse_send() noexcept;
+    void watch_for_stall() noexcept;
+    void look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept;
+    void look_sending(sight& seen, unsigned wanted) noexcept;
+    instant check_stall(instant now) noexcept;
+    instant check_idleness(instant now) noexcept;
+    void review_soon() noexcept { next_review_ = activity_ + 2; }
+
+    mutex lock_;
+    std::atomic<bool> involved_{false};  // A hint for picking a path; that path takes the lock.
+    phase phase_ = phase::unconnected;
+    bool peer_known_ = false;
+    bool has_switched_ = false;
+    bool shut_send_ = false;
+    bool shut_receive_ = false;
+    bool options_known_ = false;
+    bool offer_due_ = false;
+    bool offer_on_service_ = false;
+    bool stalled_ = false;
+    bool hopeless_ = false;
+    bool searched_from_start_ = false;
+    bool reported_ = false;
+    std::uint8_t search_ = 0;
+    std::unique_ptr<channel> channel_;
+    std::uint64_t activity_ = 0;
+    std::uint64_t next_review_ = UINT64_MAX;
+    std::uint64_t received_ = 0;
+    std::array<std::uint64_t, 2> on_lane_{};
+    diag::connection_report report_;
+    ending ending_;
+    wait_options options_;
+
+    kernel_socket socket_;
+    flow ends_;
+    holders holders_;
+    std::unique_ptr<channel> retired_;
+    diag::reason pinned_for_{};
+    diag::mode mode_{};
+    std::array<std::uint32_t, 2> in_kernel_{};
+    std::uint32_t refused_sends_ = 0;
+    int blind_watchers_ = 0;
+    instant last_tcp_receive_{};
+
+    /// A count that has stood still since `since`.
+    struct standstill {
+        std::uint64_t count = 0;
+        instant since = never;
+        duration age(std::uint64_t current, instant now) noexcept {
+            if (current != count || since == never) *this = {current, now};
+            return now - since;
+        }
+    };
+    standstill idle_send_;
+    standstill idle_receive_;
+    standstill stall_;
+    instant next_idle_check_ = never;
+
+    mutex watchers_lock_;
+    intrusive_list<watcher, watcher> watchers_;
+    // True from the push onto the service queue until the control thread has taken the connection off.
+    std::atomic<bool> queued_{false};
+    connection* next_queued_ = nullptr;
+};
+
+}  // namespace usersmc

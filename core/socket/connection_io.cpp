@@ -1,0 +1,234 @@
+#include "core/socket/connection.hpp"
+
+namespace usersmc {
+namespace {
+
+using outcome = transfer::outcome;
+constexpr auto sent = static_cast<std::size_t>(direction::send);
+constexpr auto got = static_cast<std::size_t>(direction::receive);
+/// Messages further apart than this would lose their lane to idleness before it paid for its memory.
+constexpr duration worth_a_lane = 500ms;
+
+bool moved_bytes(const transfer& attempt) noexcept {
+    return attempt.result == outcome::lane || attempt.result == outcome::tcp;
+}
+
+transfer from_kernel(long count) noexcept {
+    if (count > 0) return {outcome::tcp, static_cast<std::size_t>(count)};
+    if (count == -EAGAIN) return {outcome::would_block};
+    return count == 0 ? transfer{outcome::end} : transfer{outcome::failed, static_cast<std::size_t>(-count)};
+}
+
+}  // namespace
+
+transfer connection::send(io_cursor& from) noexcept {
+    if (channel_ || ending_.is_expected()) follow_peer();
+    if (ending_.is_active()) {
+        const transfer result = ending_.send(from.left(), shut_send_);
+        if (result.result == outcome::tcp) {
+            from.skip(result.count);
+            report_.sent_on_tcp(result.count);
+            wake();
+        }
+        return result;
+    }
+    if (!channel_ || from.left() == 0) return {outcome::use_tcp};
+    transfer result = channel_->send(from);
+    if (result.result == outcome::use_tcp) {
+        if (!has_offer()) return result;
+        if (!open_sending()) return {outcome::use_tcp, 1};
+        result = channel_->send(from);
+    }
+    if (result.result == outcome::lane) {
+        on_lane_[sent] += result.count;
+        count_activity(result.count);
+        report_.sent_on_lane(result.count);
+    }
+    if (from.left() > 0 && (result.result == outcome::lane || result.result == outcome::would_block)) {
+        watch_for_stall();
+        refuse_send();
+    }
+    return result;
+}
+
+transfer connection::room_to_send() noexcept {
+    if (!open_sending()) {
+        if (ending_.is_active()) return {outcome::lane, 1};
+        return {outcome::use_tcp, channel_ && has_offer() ? 1U : 0U};
+    }
+    const channel::send_view view = channel_->look_sending(true);
+    if (view.state != lane_state::open) return {outcome::use_tcp};
+    if (view.unread < view.capacity) return {outcome::lane, view.capacity - view.unread};
+    watch_for_stall();
+    refuse_send();
+    return {outcome::would_block};
+}
+
+void connection::send_surely(io_cursor& from) noexcept {
+    send(from);
+    if (from.left() == 0 || ending_.is_active()) return;
+    if (channel_) channel_->take_back(diag::take_back_cause::stalled);
+    report_.sent_on_tcp(from.left());
+    if (!socket_.flush(from) && !socket_.ended()) socket_.abort();
+}
+
+bool connection::has_offer() noexcept {
+    return channel_->look_sending(false).state == lane_state::changing && may_use_lanes() && !shut_send_ &&
+           in_kernel_[sent] == 0;
+}
+
+bool connection::open_sending() noexcept {
+    if (channel_ || ending_.is_expected()) follow_peer();
+    if (!channel_) return false;
+    if (!has_offer()) return channel_->look_sending(false).state == lane_state::open;
+    if (socket_.unsent() > 0) {
+        channel_->ask_for_acknowledgement();
+        return false;
+    }
+    shut_send_ = !socket_.can_send();
+    if (shut_send_) return false;
+    channel_->set_aborts_on_close(socket_.program_aborts());
+    if (!channel_->open_sending()) return false;
+    note_switch();
+    lane_moved();
+    return true;
+}
+
+transfer connection::receive(io_cursor& into, bool peek) noexcept {
+    if (channel_ && offer_due_) offer_lane();
+    transfer result = channel_ ? channel_->receive(into, peek) : transfer{outcome::use_tcp};
+    if (!moved_bytes(result)) result = receive_slowly(into, peek, result);
+    if (moved_bytes(result) && !peek) count_received(result);
+    return result;
+}
+
+transfer connection::receive_slowly(io_cursor& into, bool peek, transfer first) noexcept {
+    if (channel_ || ending_.is_expected()) follow_peer();
+    if (ending_.is_active()) {
+        if (channel_) {
+            // The socket may have ended since the first attempt.
+            const transfer again = channel_->receive(into, peek);
+            if (moved_bytes(again)) return again;
+        }
+        if (socket_.unread() == 0) return ending_.receive();
+    } else if (first.result != outcome::use_tcp || phase_ != phase::seeking || options().non_blocking) {
+        return first;
+    }
+    // While seeking, a reader must not block in the kernel, where no lane could be offered around it.
+    return read_socket(into, peek);
+}
+
+transfer connection::receive_on_tcp(io_cursor& into, bool peek) noexcept {
+    const transfer result = read_socket(into, peek);
+    if (moved_bytes(result) && !peek) count_received(result);
+    return result;
+}
+
+transfer connection::send_on_tcp(io_cursor& from) noexcept {
+    const transfer result = from_kernel(socket_.send(from));
+    if (!moved_bytes(result)) return result;
+    count_activity(result.count);
+    report_.sent_on_tcp(result.count);
+    return result;
+}
+
+void connection::keep_reset() noexcept {
+    ending_.expect(ending::kind::reset);
+    ending_.begin();
+}
+
+std::uint64_t connection::arrived_on_tcp() noexcept {
+    return channel_ && in_kernel_[got] == 0 ? received_ + socket_.unread() : 0;
+}
+
+transfer connection::read_socket(io_cursor& into, bool peek) noexcept {
+    return from_kernel(socket_.receive(into, peek));
+}
+
+void connection::count_received(const transfer& result) noexcept {
+    const std::size_t from_tcp = result.result == outcome::tcp ? result.count : result.from_tcp;
+    received_ += result.count;
+    count_activity(result.count);
+    if (from_tcp > 0) report_.received_on_tcp(from_tcp);
+    if (from_tcp == result.count) return;
+    note_switch();
+    on_lane_[got] += result.count - from_tcp;
+    report_.received_on_lane(result.count - from_tcp);
+}
+
+void connection::leave_kernel(direction which, std::size_t count, bool would_block) noexcept {
+    // A thread that was in the kernel at a fork's time does not exist in the child, but its handler may.
+    std::uint32_t& inside = in_kernel_[static_cast<std::size_t>(which)];
+    inside -= std::min<std::uint32_t>(inside, 1);
+    if (count > 0) count_activity(count);
+    if (which == direction::send) {
+        report_.sent_on_tcp(count);
+        if (would_block) refuse_send();
+        return;
+    }
+    received_ += count;
+    report_.received_on_tcp(count);
+    if (!channel_) return;
+    if (count > 0) {
+        const instant now = clock_now();
+        offer_due_ = offer_due_ || now - std::exchange(last_tcp_receive_, now) < worth_a_lane;
+    }
+    if (offer_due_) offer_lane();
+}
+
+bool connection::masks_ending() noexcept {
+    if (channel_ || ending_.is_expected()) follow_peer();
+    return ending_.is_active();
+}
+
+void connection::offer_lane() noexcept {
+    if (in_kernel_[got] > 0) return;
+    offer_due_ = false;
+    if (!may_use_lanes() || shut_receive_ || channel_->look_receiving().state != lane_state::closed) return;
+    // After a FIN or any holder's shutdown, a read must find the socket.
+    shut_receive_ = socket_.events(POLLRDHUP) != 0;
+    if (shut_receive_) return;
+    socket_.prepare_to_receive_lane();
+    if (channel_->offer()) {
+        lane_moved();
+    } else {
+        offer_on_service_ = true;
+    }
+}
+
+void connection::note_switch() noexcept {
+    if (!std::exchange(has_switched_, true)) report_.switched();
+}
+
+/// Waiters must look again, and the control thread must time the lane.
+void connection::lane_moved() noexcept {
+    wake();
+    request_service();
+}
+
+void connection::refuse_send() noexcept {
+    ++refused_sends_;
+    wake();
+}
+
+void connection::watch_for_stall() noexcept {
+    if (std::exchange(stalled_, true)) return;
+    stall_ = {};
+    request_service();
+}
+
+void connection::took_back(diag::take_back_cause cause, std::size_t count) noexcept {
+    on_lane_[sent] -= count;
+    report_.took_back(cause, count);
+    wake();
+}
+
+const wait_options& connection::options() noexcept {
+    if (!options_known_ || holders_.is_shared() || pinned_for_ != diag::reason::none) {
+        options_ = socket_.read_wait_options();
+    }
+    options_known_ = true;
+    return options_;
+}
+
+}  // namespace usersmc

@@ -1,0 +1,99 @@
+#include "core/socket/connection.hpp"
+
+namespace usersmc {
+
+sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
+    if (channel_ || ending_.is_expected()) follow_peer();
+    if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
+    if (!channel_) return {.trusted = ~0U, .ask = wanted, .needs_kernel = true};
+    if (offer_due_ && (wanted & events::readable) != 0) offer_lane();
+    sight seen{.trusted = events::broken | events::urgent};
+    look_receiving(seen, wanted, at_least);
+    look_sending(seen, wanted);
+    if (!seen.on_lane) seen.needs_kernel = true;
+    return seen;
+}
+
+void connection::look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept {
+    const channel::receive_view view = channel_->look_receiving();
+    const bool wants_news = (wanted & events::incoming) != 0;
+    seen.ask |= wanted & events::incoming;
+    if (view.state == lane_state::open) {
+        seen.on_lane = wants_news;
+    } else {
+        seen.needs_kernel = wants_news;
+        seen.trusted |= view.state == lane_state::closed ? events::incoming : POLLRDHUP;
+    }
+    if (view.state == lane_state::closed) return;
+    if ((wanted & events::readable) != 0) seen.ask |= POLLRDHUP;
+    seen.arrived = received_ + view.available;
+    if (view.available > 0 && view.available >= (at_least != 0 ? at_least : options().low_water)) {
+        seen.ready |= events::readable;
+    }
+    if (view.ended) seen.ready |= events::readable | POLLRDHUP;
+    if (view.error != 0) seen.ready |= events::readable | POLLRDHUP | POLLERR | POLLHUP;
+}
+
+void connection::look_sending(sight& seen, unsigned wanted) noexcept {
+    const bool wants_room = (wanted & events::writable) != 0;
+    if (!wants_room) return;
+    channel::send_view view = channel_->look_sending(false);
+    const auto is_crowded = [&] { return view.state == lane_state::open && view.unread > view.capacity / 2; };
+    if (is_crowded()) view = channel_->look_sending(true);
+    if (view.state != lane_state::open) {
+        seen.needs_kernel = true;
+        seen.trusted |= events::writable | POLLWRBAND;
+        seen.ask |= wanted & events::writable;
+        return;
+    }
+    seen.on_lane = true;
+    if (is_crowded()) {
+        watch_for_stall();
+    } else {
+        seen.ready |= events::writable;
+    }
+}
+
+void connection::saw(unsigned kernel_events) noexcept {
+    if (!channel_ || (kernel_events & (events::incoming | events::broken)) == 0) return;
+    channel_->tcp_stirred();
+    follow_peer();
+    if (!channel_ || ending_.is_expected()) return;
+    // Something that our peer did not announce has reached the socket, so the socket must speak again.
+    if ((kernel_events & POLLERR) != 0 || ((kernel_events & POLLHUP) != 0 && !shut_send_)) {
+        channel_->take_back(diag::take_back_cause::link_lost);
+    }
+    if (channel_->look_receiving().state == lane_state::open && (socket_.unread() > 0 || socket_.ended()) &&
+        channel_->look_receiving().state == lane_state::open) {
+        channel_->withdraw();
+    }
+}
+
+void connection::arm(unsigned wanted, bell_id bell) noexcept {
+    if (!channel_) return;
+    if ((wanted & events::incoming) != 0) channel_->arm(direction::receive, bell);
+    if ((wanted & events::writable) != 0) channel_->arm(direction::send, bell);
+}
+
+void connection::disarm(unsigned wanted, bell_id bell) noexcept {
+    if (!channel_) return;
+    if ((wanted & events::incoming) != 0) channel_->disarm(direction::receive, bell);
+    if ((wanted & events::writable) != 0) channel_->disarm(direction::send, bell);
+}
+
+void connection::add_watcher(watcher& who) noexcept {
+    const std::lock_guard guard{watchers_lock_};
+    watchers_.push_back(who);
+}
+
+void connection::remove_watcher(watcher& who) noexcept {
+    const std::lock_guard guard{watchers_lock_};
+    watchers_.erase(watchers_.iterator_to(who));
+}
+
+void connection::wake() noexcept {
+    const std::lock_guard guard{watchers_lock_};
+    for (watcher& each : watchers_) each.wake();
+}
+
+}  // namespace usersmc

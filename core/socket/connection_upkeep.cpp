@@ -1,0 +1,96 @@
+#include "core/socket/connection.hpp"
+#include "core/socket/service_queue.hpp"
+
+namespace usersmc {
+namespace {
+
+using cause = diag::take_back_cause;
+constexpr duration idle_limit = 1s;
+constexpr duration idle_check = 500ms;
+/// Healthy readers often pause for 2 ms. A program that writes before it reads needs TCP's larger buffers.
+constexpr duration stall_limit = 50ms;
+constexpr duration mutual_stall_limit = 5ms;
+
+}  // namespace
+
+void connection::request_service() noexcept {
+    service_queue::push(*this);
+}
+
+void connection::follow_peer() noexcept {
+    const channel::peer_state peer = channel_ ? channel_->peer() : channel::peer_state::present;
+    if (peer == channel::peer_state::died) {
+        ending_.expect(channel_->peer_would_have_reset() ? ending::kind::reset : ending::kind::fin);
+    }
+    if (ending_.is_expected() && !ending_.is_active() && socket_.ended()) {
+        ending_.begin();
+        wake();
+    }
+    if (peer == channel::peer_state::present) return;
+    channel_->take_back(cause::peer_gone);
+    channel_->withdraw();
+    if (channel_->look_receiving().state == lane_state::closed) leave_group(false);
+}
+
+instant connection::serve(instant now) noexcept {
+    if (!channel_) return never;
+    channel_->serve();
+    follow_peer();
+    if (!channel_) return never;
+    if (std::exchange(offer_on_service_, false)) {
+        offer_lane();
+        offer_on_service_ = false;
+    }
+    if (pinned_for_ != diag::reason::none && channel_->settle()) {
+        leave_group(false);
+        return never;
+    }
+    const instant stall_check = check_stall(now);
+    const instant idleness_check = check_idleness(now);
+    return std::min(stall_check, idleness_check);
+}
+
+instant connection::check_stall(instant now) noexcept {
+    if (!stalled_) return never;
+    const channel::send_view view = channel_->look_sending(true);
+    // The watch lasts while the reader moves, so a stream that keeps filling its ring asks for it only once.
+    const duration stood = stall_.age(moved_on_lane(direction::send) - view.unread, now);
+    const bool is_crowded = view.state == lane_state::open && view.unread > view.capacity / 2;
+    const bool is_mutual = is_crowded && channel_->look_receiving().available > view.capacity / 2;
+    const duration limit = is_mutual ? mutual_stall_limit : stall_limit;
+    if (stood < limit) return now + std::min(limit - stood, stall_limit / 2);
+    stalled_ = false;
+    if (is_crowded) channel_->take_back(cause::stalled);
+    return never;
+}
+
+instant connection::check_idleness(instant now) noexcept {
+    if (now < next_idle_check_ && next_idle_check_ != never) return next_idle_check_;
+    if (next_idle_check_ != never) saw(socket_.events(events::incoming));
+    next_idle_check_ = never;
+    if (!channel_) return never;
+    const channel::send_view sending = channel_->look_sending(true);
+    if (sending.state != lane_state::open) {
+        idle_send_ = {};
+    } else if (idle_send_.age(2 * moved_on_lane(direction::send) - sending.unread, now) >= idle_limit) {
+        channel_->take_back(cause::idle);
+    }
+    const channel::receive_view receiving = channel_->look_receiving();
+    if (receiving.state == lane_state::closed) {
+        idle_receive_ = {};
+    } else if (idle_receive_.age(2 * received_ + receiving.available, now) >= idle_limit) {
+        channel_->withdraw();
+        wake();
+    }
+    if (sending.state != lane_state::open && receiving.state == lane_state::closed) return never;
+    // On a common grid, so that many connections cost one wake-up.
+    next_idle_check_ = instant{(now.time_since_epoch() / idle_check + 1) * idle_check};
+    return next_idle_check_;
+}
+
+void connection::abandon_lanes() noexcept {
+    leave_lanes(cause::link_lost);
+    if (channel_) leave_group(false);
+}
+
+}  // namespace usersmc

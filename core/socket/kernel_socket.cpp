@@ -1,0 +1,214 @@
+#include "core/socket/kernel_socket.hpp"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <utility>
+
+#include "base/sys.hpp"
+
+namespace usersmc {
+namespace {
+
+// From the kernel's tcp_states.h, which is not exported.
+enum : std::uint8_t { established = 1, fin_wait_1 = 4, fin_wait_2 = 5, close_wait = 8 };
+constexpr linger reset_linger{1, 0};
+constexpr std::size_t parts_per_call = 64;
+
+tcp_info info_of(int fd) noexcept {
+    tcp_info info{};
+    sys::get_option(fd, IPPROTO_TCP, TCP_INFO, info);
+    return info;
+}
+
+int option_of(int fd, int level, int name) noexcept {
+    int value = 0;
+    sys::get_option(fd, level, name, value);
+    return value;
+}
+
+std::size_t queue_length(int fd, unsigned long request) noexcept {
+    int count = 0;
+    sys::call(SYS_ioctl, fd, request, &count);
+    return static_cast<std::size_t>(std::max(count, 0));
+}
+
+duration timeout_of(int fd, int name) noexcept {
+    timeval value{};
+    sys::get_option(fd, SOL_SOCKET, name, value);
+    return std::chrono::seconds{std::min(value.tv_sec, longest_timeout)} +
+           std::chrono::microseconds{value.tv_usec};
+}
+
+}  // namespace
+
+/// Lifts the limits on sending for a moment. SO_SNDBUF stops autotuning, so the lock is put back as well.
+class kernel_socket::roomy_send_buffer {
+public:
+    explicit roomy_send_buffer(int fd) noexcept
+        : fd_{fd},
+          size_{option_of(fd, SOL_SOCKET, SO_SNDBUF)},
+          locks_{option_of(fd, SOL_SOCKET, SO_BUF_LOCK)},
+          unsent_limit_{option_of(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT)} {
+        sys::set_option(fd_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX);
+        sys::set_option(fd_, SOL_SOCKET, SO_SNDBUF, INT_MAX);
+    }
+    ~roomy_send_buffer() {
+        sys::set_option(fd_, SOL_SOCKET, SO_SNDBUF, size_ / 2);  // The kernel doubles it.
+        sys::set_option(fd_, SOL_SOCKET, SO_BUF_LOCK, locks_);
+        sys::set_option(fd_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_limit_);
+    }
+    roomy_send_buffer(const roomy_send_buffer&) = delete;
+    roomy_send_buffer& operator=(const roomy_send_buffer&) = delete;
+
+private:
+    int fd_;
+    int size_;
+    int locks_;
+    int unsent_limit_;
+};
+
+long kernel_socket::receive(io_cursor& into, bool peek) noexcept {
+    std::array<iovec, parts_per_call> storage{};
+    const std::span<iovec> parts = into.describe(storage, SIZE_MAX);
+    msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    const int flags = MSG_DONTWAIT | (peek ? MSG_PEEK : 0) | (into.discards() ? MSG_TRUNC : 0);
+    const long count = sys::call(SYS_recvmsg, fd_, &message, flags);
+    if (count > 0) into.skip(static_cast<std::size_t>(count));
+    return count;
+}
+
+long kernel_socket::send(io_cursor& from) const noexcept {
+    std::array<iovec, parts_per_call> storage{};
+    const std::span<iovec> parts = from.describe(storage, SIZE_MAX);
+    const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    const long count = sys::call(SYS_sendmsg, fd_, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count > 0) from.skip(static_cast<std::size_t>(count));
+    return count;
+}
+
+bool kernel_socket::send_what_fits(io_cursor& bytes) const noexcept {
+    while (bytes.left() > 0 && send(bytes) > 0) continue;
+    return bytes.left() == 0;
+}
+
+bool kernel_socket::flush(io_cursor bytes) noexcept {
+    // A send would use up the error that the program has yet to see.
+    if (!can_send()) return false;
+    bool whole = send_what_fits(bytes);
+    if (!whole) {
+        const roomy_send_buffer room{fd_};
+        whole = send_what_fits(bytes);
+    }
+    // The reader could already see these bytes, so neither a cork nor Nagle may hold them back.
+    const int no_delay = option_of(fd_, IPPROTO_TCP, TCP_NODELAY);
+    sys::set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (no_delay == 0) sys::set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 0);
+    return whole;
+}
+
+std::size_t kernel_socket::sure_capacity() noexcept {
+    // Depends only on net.core.wmem_max. Threads that race here store the same value.
+    static constinit std::atomic<std::size_t> known{0};
+    if (known.load(std::memory_order_relaxed) == 0) {
+        const roomy_send_buffer room{fd_};
+        // A third leaves room for the overhead of small segments.
+        known.store(static_cast<std::size_t>(option_of(fd_, SOL_SOCKET, SO_SNDBUF)) / 3,
+                    std::memory_order_relaxed);
+    }
+    return known.load(std::memory_order_relaxed);
+}
+
+std::size_t kernel_socket::unread() noexcept {
+    return queue_length(fd_, SIOCINQ);
+}
+
+std::size_t kernel_socket::unsent() noexcept {
+    return queue_length(fd_, SIOCOUTQ);
+}
+
+std::uint64_t kernel_socket::total_acknowledged() noexcept {
+    // The kernel counts a client's SYN as a byte.
+    return info_of(fd_).tcpi_bytes_acked - (is_client_ ? 1 : 0);
+}
+
+std::uint64_t kernel_socket::total_received() noexcept {
+    return info_of(fd_).tcpi_bytes_received;
+}
+
+bool kernel_socket::ended() noexcept {
+    const std::uint8_t state = info_of(fd_).tcpi_state;
+    return state != established && state != fin_wait_1 && state != fin_wait_2;
+}
+
+bool kernel_socket::can_send() const noexcept {
+    const std::uint8_t state = info_of(fd_).tcpi_state;
+    return state == established || state == close_wait;
+}
+
+void kernel_socket::reset_on_death(bool on) noexcept {
+    if (on == hides_linger()) return;
+    if (on) {
+        sys::get_option(fd_, SOL_SOCKET, SO_LINGER, programs_linger_.emplace());
+        reset_on_close();
+        return;
+    }
+    // Switching lingering off keeps the time that was set last.
+    const linger own = *std::exchange(programs_linger_, std::nullopt);
+    if (own.l_onoff == 0 && own.l_linger != 0)
+        sys::set_option(fd_, SOL_SOCKET, SO_LINGER, linger{1, own.l_linger});
+    sys::set_option(fd_, SOL_SOCKET, SO_LINGER, own);
+}
+
+bool kernel_socket::program_aborts() const noexcept {
+    linger own = programs_linger_.value_or(linger{});
+    if (!programs_linger_) sys::get_option(fd_, SOL_SOCKET, SO_LINGER, own);
+    return own.l_onoff != 0 && own.l_linger == 0;
+}
+
+void kernel_socket::reset_on_close() const noexcept {
+    sys::set_option(fd_, SOL_SOCKET, SO_LINGER, reset_linger);
+}
+
+void kernel_socket::prepare_to_receive_lane() noexcept {
+    // Lane traffic never tunes TCP's buffer, and a program may count on what a warm connection absorbs.
+    if (!std::exchange(receive_buffer_grown_, true)) {
+        constexpr int warm_size = 3 << 20;
+        const int low_water = option_of(fd_, SOL_SOCKET, SO_RCVLOWAT);
+        sys::set_option(fd_, SOL_SOCKET, SO_RCVLOWAT, warm_size);
+        sys::set_option(fd_, SOL_SOCKET, SO_RCVLOWAT, low_water);
+    }
+    acknowledge_now();
+}
+
+void kernel_socket::acknowledge_now() noexcept {
+    // An even value sends a pending acknowledgement without leaving the delayed mode.
+    sys::set_option(fd_, IPPROTO_TCP, TCP_QUICKACK, 2);
+}
+
+void kernel_socket::abort() noexcept {
+    const sockaddr nowhere{AF_UNSPEC};
+    sys::call(SYS_connect, fd_, &nowhere, sizeof nowhere);
+}
+
+unsigned kernel_socket::events(unsigned wanted) const noexcept {
+    pollfd entry{fd_, static_cast<short>(wanted), 0};
+    timespec now{};
+    sys::call(SYS_ppoll, &entry, 1, &now, nullptr, 0);
+    return static_cast<unsigned short>(entry.revents);
+}
+
+wait_options kernel_socket::read_wait_options() const noexcept {
+    return {(sys::call(SYS_fcntl, fd_, F_GETFL) & O_NONBLOCK) != 0, timeout_of(fd_, SO_RCVTIMEO),
+            timeout_of(fd_, SO_SNDTIMEO),
+            static_cast<std::size_t>(std::max(1, option_of(fd_, SOL_SOCKET, SO_RCVLOWAT)))};
+}
+
+}  // namespace usersmc

@@ -1,0 +1,64 @@
+#pragma once
+#include <sys/socket.h>
+
+#include <optional>
+
+#include "base/clock.hpp"
+#include "core/stream/tcp_port.hpp"
+
+namespace usersmc {
+
+/// The options of the program's that decide how a call waits.
+struct wait_options {
+    bool non_blocking = false;
+    duration receive_timeout{};  ///< Zero for none.
+    duration send_timeout{};
+    std::size_t low_water = 1;
+};
+
+/// The program's real TCP socket. Every option that is changed here is put back, or hidden from the program.
+class kernel_socket final : public tcp_port {
+public:
+    explicit kernel_socket(int fd) noexcept : fd_{fd} {}
+
+    [[nodiscard]] int fd() const noexcept { return fd_; }
+    void renumber(int fd) noexcept { fd_ = fd; }
+    void set_client(bool is_client) noexcept { is_client_ = is_client; }
+    [[nodiscard]] bool is_client() const noexcept { return is_client_; }
+
+    long receive(io_cursor& into, bool peek) noexcept override;
+    bool flush(io_cursor bytes) noexcept override;
+    std::size_t sure_capacity() noexcept override;
+    std::size_t unread() noexcept override;
+    std::size_t unsent() noexcept override;
+    std::uint64_t total_acknowledged() noexcept override;
+    std::uint64_t total_received() noexcept override;
+    bool ended() noexcept override;
+    void reset_on_death(bool on) noexcept override;
+    void prepare_to_receive_lane() noexcept override;
+    void acknowledge_now() noexcept override;
+    void abort() noexcept override;
+
+    /// As `receive`, for sending.
+    long send(io_cursor& from) const noexcept;
+    /// False once any holder has shut the sending side down, or the connection is gone.
+    [[nodiscard]] bool can_send() const noexcept;
+    /// poll() without waiting.
+    [[nodiscard]] unsigned events(unsigned wanted) const noexcept;
+    [[nodiscard]] wait_options read_wait_options() const noexcept;
+    [[nodiscard]] bool hides_linger() const noexcept { return programs_linger_.has_value(); }
+    /// Whether the program's own SO_LINGER makes a close a reset.
+    [[nodiscard]] bool program_aborts() const noexcept;
+    void reset_on_close() const noexcept;
+
+private:
+    class roomy_send_buffer;
+    bool send_what_fits(io_cursor& bytes) const noexcept;
+
+    int fd_;
+    std::optional<linger> programs_linger_;
+    bool is_client_ = false;
+    bool receive_buffer_grown_ = false;
+};
+
+}  // namespace usersmc

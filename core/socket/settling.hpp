@@ -1,0 +1,55 @@
+#pragma once
+#include <mutex>
+
+#include "base/sys.hpp"
+#include "core/socket/connection.hpp"
+
+namespace usersmc {
+
+/// Waits for writers to take back what their readers have withdrawn. One time limit covers all the
+/// connections of a fork or an exec, so a stopped peer delays it only once.
+template <class Poll>
+class settling {
+public:
+    /// `poll` lets the fabrics make progress.
+    explicit settling(Poll poll) noexcept : poll_{poll}, start_{clock_now()} {}
+
+    /// With the connection unlocked, after connection::leave_lanes.
+    void for_connection(connection& ours) const noexcept {
+        repeat(ours, [&](duration waited) {
+            if (ours.settle()) return true;
+            if (waited < (ours.needs_polling() ? rdma_limit : limit)) return false;
+            ours.stop_settling();
+            return true;
+        });
+    }
+
+    /// With the connection unlocked, before connection::close.
+    void before_close(connection& ours, diag::take_back_cause cause) const noexcept {
+        repeat(ours, [&](duration waited) { return ours.is_ready_to_close(cause) || waited > close_limit; });
+    }
+
+private:
+    static constexpr duration limit = 500ms;
+    /// Giving up costs an RDMA connection a reset, and a lost link takes a second to notice.
+    static constexpr duration rdma_limit = 3s;
+    static constexpr duration close_limit = 200ms;
+
+    template <class IsDone>
+    void repeat(connection& ours, IsDone is_done) const noexcept {
+        for (duration pause = 20us;; pause = std::min<duration>(pause * 2, 5ms)) {
+            {
+                const std::lock_guard guard{ours};
+                if (is_done(clock_now() - start_)) return;
+            }
+            const timespec time = to_timespec(pause);
+            sys::call(SYS_nanosleep, &time, nullptr);
+            poll_();
+        }
+    }
+
+    Poll poll_;
+    instant start_;
+};
+
+}  // namespace usersmc
