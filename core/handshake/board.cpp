@@ -1,0 +1,205 @@
+#include "core/handshake/board.hpp"
+
+#include <sys/resource.h>
+
+#include <bit>
+
+#include "base/immortal.hpp"
+#include "base/mapping.hpp"
+#include "base/random.hpp"
+#include "core/config/files.hpp"
+#include "core/config/run_directory.hpp"
+
+namespace usersmc::board {
+namespace {
+
+// Lock offsets. Entries are two bytes apart, because the kernel merges neighbours.
+constexpr off_t listeners = 0;
+constexpr off_t clients = off_t{1} << 20;
+constexpr off_t tokens = off_t{1} << 24;
+constexpr off_t tuples = off_t{1} << 62;
+constexpr int tuple_span_bits = 24;
+constexpr process_token token_count = 1U << (tuple_span_bits - 1);
+constexpr std::size_t max_publishers = 64;
+
+constexpr std::size_t stamp_count = 16384;
+using stamp = std::uint32_t;
+constexpr std::size_t file_size = stamp_count * sizeof(stamp);
+
+struct open_board {
+    hidden_fd file;
+    /// Only where nobody else could truncate the file under us.
+    mapping stamps;
+};
+constinit immortal<open_board> state;
+// Stored after `state`, which then never changes.
+constinit std::atomic<bool> is_open{false};
+// A hint, as is the next: writing past RLIMIT_FSIZE would raise SIGXFSZ.
+constinit std::atomic<bool> may_write{false};
+constinit std::array<std::atomic<std::uint64_t>, 1024> announced_clients{};
+
+long lock_call(int command, flock& range) noexcept {
+    return is_open.load() ? sys::call(SYS_fcntl, state->file.get(), command, &range) : -EBADF;
+}
+
+bool set(int command, short type, off_t offset) noexcept {
+    flock range{.l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    return lock_call(command, range) == 0;
+}
+
+/// Some lock in the range. Asking as the other kind of owner finds this process's own locks too.
+std::optional<off_t> find(int command, off_t start, off_t length) noexcept {
+    flock range{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
+    if (lock_call(command, range) < 0 || range.l_type == F_UNLCK) return std::nullopt;
+    return std::max(range.l_start, start);
+}
+
+/// FNV-1a, with a last mix so that every bit counts.
+std::uint64_t hash(const four_tuple& tuple, bool is_client) noexcept {
+    std::uint64_t value = 0xcbf29ce484222325;
+    const auto add = [&](std::uint64_t word) { value = (value ^ word) * 0x100000001b3; };
+    for (const endpoint& end : {tuple.client, tuple.server}) {
+        for (const std::uint32_t word : std::bit_cast<std::array<std::uint32_t, 4>>(end.address.bytes))
+            add(word);
+        add(end.port);
+    }
+    add(is_client ? 1 : 2);
+    value = (value ^ value >> 32) * 0x9e3779b97f4a7c15;
+    return value ^ value >> 32;
+}
+
+off_t span_of(const four_tuple& tuple, bool is_client) noexcept {
+    return tuples + static_cast<off_t>(hash(tuple, is_client) >> 27 << tuple_span_bits);
+}
+
+bool is_private(int directory) noexcept {
+    struct stat outer {};
+    return sys::call(SYS_newfstatat, directory, "..", &outer, 0) == 0 && (outer.st_mode & 077) == 0;
+}
+
+int open_in(int directory, int flags) noexcept {
+    config::brief_file file{directory, "board", O_RDWR | O_NOFOLLOW | flags, 0666};
+    if (!file) return file.get();
+    if (!S_ISREG(file.status().st_mode)) return -EINVAL;
+    if ((flags & O_CREAT) != 0) sys::call(SYS_fchmod, file.get(), 0666);
+    limits_changed();
+    if (may_write && is_private(directory) && sys::call(SYS_fallocate, file.get(), 0, 0, file_size) == 0) {
+        state->stamps = mapping::of_file(file.get(), file_size);
+    }
+    state->file = file.keep();
+    return state->file ? 0 : -EMFILE;
+}
+
+}  // namespace
+
+int open() noexcept {
+    if (is_open.load()) return 0;
+    const descriptor_guard guard;
+    if (is_open.load()) return 0;
+    const int directory = config::run_directory::fd();
+    if (directory < 0) return directory;
+    // O_CREAT is refused for another user's file in a sticky directory.
+    int result = open_in(directory, 0);
+    if (result == -ENOENT) result = open_in(directory, O_CREAT | O_EXCL);
+    if (result == -EEXIST) result = open_in(directory, 0);
+    is_open.store(result == 0);
+    return result;
+}
+
+void limits_changed() noexcept {
+    rlimit limit{};
+    may_write =
+        sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 && limit.rlim_cur >= file_size;
+}
+
+void announce_listener(std::uint16_t port) noexcept {
+    set(F_OFD_SETLK, F_RDLCK, listeners + 2 * off_t{port});
+}
+
+void withdraw_listener(std::uint16_t port) noexcept {
+    set(F_OFD_SETLK, F_UNLCK, listeners + 2 * off_t{port});
+}
+
+bool has_listener(std::uint16_t port) noexcept {
+    return find(F_GETLK, listeners + 2 * off_t{port}, 1).has_value();
+}
+
+bool has_announced_client(std::uint16_t port) noexcept {
+    return (announced_clients[port / 64].load() >> port % 64 & 1) != 0;
+}
+
+void announce_client(std::uint16_t port) noexcept {
+    if (!has_announced_client(port) && set(F_OFD_SETLK, F_RDLCK, clients + 2 * off_t{port})) {
+        announced_clients[port / 64].fetch_or(std::uint64_t{1} << port % 64);
+    }
+}
+
+bool has_client(std::uint16_t port) noexcept {
+    return find(F_GETLK, clients + 2 * off_t{port}, 1).has_value();
+}
+
+void leave_stamp(const four_tuple& tuple, bool is_client) noexcept {
+    if (!is_open.load()) return;
+    const std::uint64_t key = hash(tuple, is_client);
+    const auto mark = static_cast<stamp>(key >> 32);
+    if (state->stamps) {
+        state->stamps.as<std::atomic<stamp>>()[key % stamp_count].store(mark, std::memory_order_relaxed);
+    } else if (may_write) {
+        sys::call(SYS_pwrite64, state->file.get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
+    }
+}
+
+bool has_stamp(const four_tuple& tuple, bool is_client) noexcept {
+    if (!is_open.load()) return false;
+    const std::uint64_t key = hash(tuple, is_client);
+    stamp mark = 0;
+    if (state->stamps) {
+        mark = state->stamps.as<std::atomic<stamp>>()[key % stamp_count].load(std::memory_order_relaxed);
+    } else {
+        sys::call(SYS_pread64, state->file.get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
+    }
+    return mark == static_cast<stamp>(key >> 32);
+}
+
+std::optional<process_token> claim_token() noexcept {
+    constexpr int attempts = 16;
+    for (int i = 0; i < attempts; ++i) {
+        const auto token = static_cast<process_token>(random_word() % token_count);
+        if (set(F_SETLK, F_WRLCK, tokens + 2 * off_t{token})) return token;
+    }
+    return std::nullopt;
+}
+
+void release_token(process_token token) noexcept {
+    set(F_SETLK, F_UNLCK, tokens + 2 * off_t{token});
+}
+
+bool is_claimed(process_token token) noexcept {
+    return find(F_OFD_GETLK, tokens + 2 * off_t{token}, 1).has_value();
+}
+
+void publish(const four_tuple& tuple, bool is_client, process_token token) noexcept {
+    set(F_SETLK, F_RDLCK, span_of(tuple, is_client) + 2 * off_t{token});
+}
+
+void unpublish(const four_tuple& tuple, bool is_client, process_token token) noexcept {
+    set(F_SETLK, F_UNLCK, span_of(tuple, is_client) + 2 * off_t{token});
+}
+
+std::vector<process_token> publishers(const four_tuple& tuple, bool is_client) {
+    const off_t span = span_of(tuple, is_client);
+    std::vector<process_token> found;
+    // The kernel names any one lock in a range, so the parts on both sides of it are searched in turn.
+    std::vector<std::pair<off_t, off_t>> ranges{{span, span + (off_t{1} << tuple_span_bits)}};
+    while (!ranges.empty() && found.size() < max_publishers) {
+        const auto [first, last] = ranges.back();
+        ranges.pop_back();
+        const auto offset = first < last ? find(F_OFD_GETLK, first, last - first) : std::nullopt;
+        if (!offset) continue;
+        found.push_back(static_cast<process_token>((*offset - span) / 2));
+        ranges.insert(ranges.end(), {{first, *offset}, {*offset + 1, last}});
+    }
+    return found;
+}
+
+}  // namespace usersmc::board

@@ -1,0 +1,26 @@
+#pragma once
+#include "core/socket/connection.hpp"
+
+/// Decides, on the program's threads, which connections are worth a search for their peer. All of it is safe
+/// in a signal handler.
+namespace usersmc::discovery {
+
+/// How long a first send waits for a lane under SMC_SWITCH=early, and under SMC_STRICT.
+inline constexpr duration early_wait = 100ms;
+inline constexpr duration strict_wait = 5s;
+
+/// Opens the run directory while the program can still reach it.
+void prepare() noexcept;
+/// Before connect(), so that the server knows by the time it accepts.
+void announce_client(std::uint16_t port) noexcept;
+
+/// The rest needs the connection locked. Applies the operator's rules to one that has just been established.
+void classify(connection& ours) noexcept;
+/// For a dormant connection: whether to search now. If not, any reason has been recorded.
+bool should_seek(connection& ours) noexcept;
+/// A search has ended without a trace of the peer.
+void nobody_came(connection& ours) noexcept;
+/// Before connection::close: tells a plain peer from a connection that was only brief.
+void explain_before_close(connection& ours) noexcept;
+
+}  // namespace usersmc::discovery

@@ -1,0 +1,162 @@
+#include "core/handshake/proof.hpp"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sched.h>
+
+#include "base/random.hpp"
+#include "base/sys.hpp"
+#include "core/config/settings.hpp"
+#include "netns/socket_lookup.hpp"
+
+namespace usersmc::proof {
+namespace {
+
+/// Addresses move between namespaces, so a proof does not last.
+constexpr duration proof_lifetime = 10s;
+constexpr duration resend_interval = 20ms;
+constexpr duration queue_interval = 500us;
+constexpr int longest_queueing = 20;
+constexpr std::size_t max_offers = 16;
+
+hidden_fd new_udp_socket(int family) noexcept {
+    return hidden_fd::open(
+        [&] { return sys::call(SYS_socket, family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+}
+
+hidden_fd namespace_of(int socket) noexcept {
+    return hidden_fd::open([&] { return sys::call(SYS_ioctl, socket, SIOCGSKNS); });
+}
+
+/// For a program whose threads have entered other namespaces, which takes the privilege that this needs.
+hidden_fd new_udp_socket_beside(int tcp_socket, int own_socket, int family) noexcept {
+    const hidden_fd there = namespace_of(tcp_socket);
+    const hidden_fd here = namespace_of(own_socket);
+    if (!there || !here || sys::call(SYS_setns, there.get(), CLONE_NEWNET) < 0) return {};
+    hidden_fd made = new_udp_socket(family);
+    sys::call(SYS_setns, here.get(), CLONE_NEWNET);
+    return made;
+}
+
+/// In one namespace the kernel can also say whose the far socket is. Root may have dropped its privileges
+/// before or after making the socket.
+bool is_another_users(const flow& ends, const session& peer) {
+    const std::optional<uid_t> owner = netns::tcp_socket_owner({ends.net, ends.peer, ends.local});
+    const uid_t claimant = peer.credentials().uid;
+    return owner && *owner != claimant && *owner != 0 && claimant != 0;
+}
+
+}  // namespace
+
+nonce_socket nonce_socket::open(connection& beside) noexcept {
+    const std::lock_guard guard{beside};
+    if (beside.stage() != connection::phase::seeking) return {.failure = diag::reason::short_lived};
+    socket_address address = endpoint{beside.ends().local.address, 0}.to_socket_address();
+    hidden_fd fd = new_udp_socket(address.any.sa_family);
+    if (!fd) return {.failure = diag::reason::no_descriptors};
+    if (net_cookie_of(fd.get()) != beside.ends().net) {
+        fd = new_udp_socket_beside(beside.socket().fd(), fd.get(), address.any.sa_family);
+        if (!fd) return {.failure = diag::reason::namespace_unreachable};
+    }
+    // A link-local or VRF address means something only on the connection's device.
+    int device = 0;
+    sys::get_option(beside.socket().fd(), SOL_SOCKET, SO_BINDTOIFINDEX, device);
+    if (device != 0) sys::set_option(fd.get(), SOL_SOCKET, SO_BINDTOIFINDEX, device);
+    const bool bound = sys::call(SYS_bind, fd.get(), &address.any, address.length) == 0;
+    const std::optional<endpoint> local = bound ? endpoint::local_of(fd.get()) : std::nullopt;
+    if (!local) return {.failure = diag::reason::peer_unproven};
+    return {std::move(fd), local->port};
+}
+
+verifier::verifier(reactor& loop, session& peer, connection& ours, const message::subject& about,
+                   std::function<void(session&, const session::proved_peer&)> on_proved)
+    : peer_{peer},
+      ours_{ours},
+      about_{about},
+      reach_{ours.ends().net, ours.ends().local.address, ours.ends().peer.address},
+      on_proved_{std::move(on_proved)},
+      nonce_{random_word()},
+      timer_{loop, [this] { step(); }} {
+    about_.attempt = static_cast<std::uint32_t>(random_word());
+    timer_.expire_at(instant{});
+}
+
+verifier::~verifier() {
+    const auto entry = peer_.proving.find(reach_);
+    if (has_challenged_ && --entry->second == 0) peer_.proving.erase(entry);
+}
+
+void verifier::step() {
+    const instant now = clock_now();
+    if (const auto known = peer_.proved.find(reach_);
+        known != peer_.proved.end() && known->second.until > now) {
+        return conclude(known->second);
+    }
+    if (has_challenged_) {
+        for (const message::nonce_port& offer : offers_) send_nonce(offer);
+    } else if (peer_.proving.contains(reach_) && ++turns_waited_ < longest_queueing) {
+        // One proof serves all the connections of a burst.
+        return timer_.expire_at(now + queue_interval);
+    } else {
+        ++peer_.proving[reach_];
+        has_challenged_ = true;
+        peer_.send(message::challenge{about_, ours_.socket().is_client() ? 0U : 1U});
+    }
+    timer_.expire_at(now + resend_interval);
+}
+
+void verifier::on_port(const message::nonce_port& offer) {
+    if (!socket_.fd) socket_ = nonce_socket::open(ours_);
+    doubt_ = socket_.fd ? diag::reason::peer_unproven : socket_.failure;
+    if (offers_.size() == max_offers) return;
+    offers_.push_back(offer);
+    send_nonce(offer);
+}
+
+void verifier::send_nonce(const message::nonce_port& offer) const noexcept {
+    const message::nonce_datagram datagram{nonce_, offer.net, about_.attempt, peer_.listener_token(),
+                                           peer_.we_dialled() ? 1U : 0U};
+    const socket_address target = endpoint{reach_.peer, offer.port}.to_socket_address();
+    sys::call(SYS_sendto, socket_.fd.get(), &datagram, sizeof datagram, MSG_DONTWAIT, &target.any,
+              target.length);
+}
+
+void verifier::on_echo(const message::nonce_echo& echo) {
+    const auto offer = std::ranges::find(offers_, echo.net, &message::nonce_port::net);
+    if (echo.nonce != nonce_ || offer == offers_.end()) return;
+    const instant now = clock_now();
+    std::erase_if(peer_.proved, [&](const auto& entry) { return entry.second.until < now; });
+    conclude(peer_.proved[reach_] = {echo.net, offer->wants_rdma != 0, now + proof_lifetime});
+}
+
+void verifier::conclude(session::proved_peer proved) {
+    timer_.expire_at(never);
+    if (proved.net == reach_.net && is_another_users(ours_.ends(), peer_)) {
+        doubt_ = diag::reason::peer_unproven;
+        return;
+    }
+    const auto report = on_proved_;
+    report(peer_, proved);
+}
+
+prover::prover(reactor& loop, session& peer, nonce_socket socket, net_cookie net, std::uint32_t attempt)
+    : peer_{peer},
+      socket_{std::move(socket.fd)},
+      net_{net},
+      attempt_{attempt},
+      watch_{loop, socket_.get(), [this] { echo_nonce(); }} {
+    const bool wants_rdma = config::current().fabric == config::fabric_choice::rdma;
+    peer_.send(message::nonce_port{net, attempt, socket.port, static_cast<std::uint16_t>(wants_rdma)});
+}
+
+void prover::echo_nonce() {
+    message::nonce_datagram datagram;
+    const long size =
+        sys::call(SYS_recvfrom, socket_.get(), &datagram, sizeof datagram, MSG_DONTWAIT, nullptr, nullptr);
+    if (size == sizeof datagram && datagram.net == net_ && datagram.attempt == attempt_ &&
+        datagram.listener == peer_.listener_token() && (datagram.dialled != 0) != peer_.we_dialled()) {
+        peer_.send(message::nonce_echo{datagram.nonce, net_, attempt_});
+    }
+}
+
+}  // namespace usersmc::proof

@@ -1,0 +1,75 @@
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "core/handshake/session.hpp"
+#include "core/socket/connection.hpp"
+
+/// A process proves that it is at the far end of a connection by returning, over its Unix socket, a nonce
+/// that was sent by UDP to that end's address. Only the namespace that the connection reaches receives it,
+/// whatever other namespaces use the same addresses.
+namespace usersmc::proof {
+
+/// A UDP socket bound to the connection's own address, in the connection's namespace.
+struct nonce_socket {
+    static nonce_socket open(connection& beside) noexcept;
+
+    hidden_fd fd;
+    std::uint16_t port = 0;
+    diag::reason failure = diag::reason::none;
+};
+
+/// Checks one peer's claim to one connection.
+class verifier {
+public:
+    /// `on_proved` may destroy the verifier; it is never called from the constructor.
+    verifier(reactor& loop, session& peer, connection& ours, const message::subject& about,
+             std::function<void(session&, const session::proved_peer&)> on_proved);
+    ~verifier();
+    verifier(const verifier&) = delete;
+    verifier& operator=(const verifier&) = delete;
+
+    [[nodiscard]] session& peer() const noexcept { return peer_; }
+    [[nodiscard]] std::uint32_t attempt() const noexcept { return about_.attempt; }
+    /// What to record if the proof never comes; none while the peer has not even claimed the connection.
+    [[nodiscard]] diag::reason doubt() const noexcept { return doubt_; }
+    void on_port(const message::nonce_port& offer);
+    void on_echo(const message::nonce_echo& echo);
+
+private:
+    void step();
+    void send_nonce(const message::nonce_port& offer) const noexcept;
+    void conclude(session::proved_peer proved);
+
+    session& peer_;
+    connection& ours_;
+    message::subject about_;
+    session::reach reach_;
+    std::function<void(session&, const session::proved_peer&)> on_proved_;
+    std::uint64_t nonce_;
+    nonce_socket socket_;
+    std::vector<message::nonce_port> offers_;
+    diag::reason doubt_ = diag::reason::none;
+    bool has_challenged_ = false;
+    int turns_waited_ = 0;
+    timer timer_;
+};
+
+/// Answers one challenge: echoes the nonces that reach our end's address.
+class prover {
+public:
+    /// `socket` is open.
+    prover(reactor& loop, session& peer, nonce_socket socket, net_cookie net, std::uint32_t attempt);
+    [[nodiscard]] session& peer() const noexcept { return peer_; }
+
+private:
+    void echo_nonce();
+
+    session& peer_;
+    hidden_fd socket_;
+    net_cookie net_;
+    std::uint32_t attempt_;
+    fd_watch watch_;
+};
+
+}  // namespace usersmc::proof
