@@ -1,0 +1,123 @@
+#include <climits>
+
+#include "preload/entry/waiting.hpp"
+#include "preload/io/review.hpp"
+#include "preload/io/route.hpp"
+#include "preload/process/descriptors.hpp"
+#include "preload/process/escape.hpp"
+#include "preload/process/fork.hpp"
+#include "preload/runtime/lifting.hpp"
+#include "preload/runtime/real.hpp"
+
+using namespace usersmc;
+
+namespace {
+
+template <class Kernel>
+int create_set(Kernel kernel) {
+    if (!called_by_program()) return make_for_library(kernel);
+    const unsigned epoch = descriptor_guard::epoch();
+    const int made = kernel();
+    if (made < 0) return made;
+    return inside([&] {
+        const int fd = descriptors::lowest_free(made, epoch);
+        forking::register_with_libc();
+        descriptors::add_epoll_set(fd);
+        return fd;
+    });
+}
+
+long control(int set_fd, int operation, int fd, epoll_event* event) {
+    const ref<epoll_set> set = look_up<epoll_set>(set_fd);
+    const ref<socket_entry> member = look_up<socket_entry>(fd);
+    const bool adds = operation == EPOLL_CTL_ADD;
+    const bool is_valid =
+        operation == EPOLL_CTL_DEL || ((adds || operation == EPOLL_CTL_MOD) && event != nullptr);
+    long result = 0;
+    if (set && member && is_valid) {
+        const std::lock_guard guard{*set};
+        result = set->control(operation, *member, fd, event);
+    } else {
+        result = from_libc(real::epoll_ctl(set_fd, operation, fd, event));
+        kernel_pace::stir();
+    }
+    if (result < 0 || !adds) return result;
+    if (!set || !member) {
+        escape::descriptor(fd, diag::reason::nested_epoll, "it is in an epoll set that we did not see made");
+    } else if ((event->events & EPOLLEXCLUSIVE) != 0) {
+        escape::socket(*member, diag::reason::nested_epoll, "EPOLLEXCLUSIVE");
+    } else if (member->is_involved()) {
+        review::joined_set(*member);
+    }
+    return result;
+}
+
+/// A set with no lane in it is left to the kernel, but may get one while the thread sleeps.
+class kernel_wait {
+public:
+    explicit kernel_wait(ref<epoll_set> set) noexcept : set_{std::move(set)} { set_->count_sleeper(+1); }
+    ~kernel_wait() { set_->count_sleeper(-1); }
+    kernel_wait(const kernel_wait&) = delete;
+    kernel_wait& operator=(const kernel_wait&) = delete;
+
+private:
+    ref<epoll_set> set_;
+};
+
+/// `kernel()` is the program's call, as libc's.
+template <class Timeout, class Kernel>
+int wait(int fd, epoll_event* events, int room, Timeout timeout, const sigset_t* mask, Kernel kernel) {
+    const bool is_valid =
+        events != nullptr && room > 0 && room <= INT_MAX / static_cast<int>(sizeof(epoll_event));
+    ref<epoll_set> set = is_valid && called_by_program() ? look_up<epoll_set>(fd) : ref<epoll_set>{};
+    if (!set) return kernel();
+    const instant deadline = deadline_of(timeout);
+    int harvested = 0;
+    if (!set->has_managed()) {
+        const kernel_wait counted{ref{*set}};
+        if (!set->has_managed()) {
+            harvested = kernel();
+            if (harvested <= 0 || !set->has_ever_managed()) return harvested;
+        }
+    }
+    return wait_as_libc(mask, [&] {
+        const ref<epoll_set> held = std::move(set);
+        return held->wait({events, static_cast<std::size_t>(room)}, static_cast<std::size_t>(harvested),
+                          deadline, mask);
+    });
+}
+
+}  // namespace
+
+USERSMC_EXPORT int epoll_create(int size) noexcept {
+    return create_set([&] { return real::epoll_create(size); });
+}
+
+USERSMC_EXPORT int epoll_create1(int flags) noexcept {
+    return create_set([&] { return real::epoll_create1(flags); });
+}
+
+USERSMC_EXPORT int epoll_ctl(int set, int operation, int fd, epoll_event* event) noexcept {
+    if (table.find(fd) != nullptr && called_by_program()) {
+        return to_libc_int(inside([&] { return control(set, operation, fd, event); }));
+    }
+    return static_cast<int>(
+        io::pass_through(fd, direction::send, [&] { return real::epoll_ctl(set, operation, fd, event); }));
+}
+
+USERSMC_EXPORT int epoll_wait(int set, epoll_event* events, int room, int timeout) {
+    return wait(set, events, room, timeout, nullptr,
+                [&] { return real::epoll_wait(set, events, room, timeout); });
+}
+
+USERSMC_EXPORT int epoll_pwait(int set, epoll_event* events, int room, int timeout, const sigset_t* mask) {
+    return wait(set, events, room, timeout, mask,
+                [&] { return real::epoll_pwait(set, events, room, timeout, mask); });
+}
+
+USERSMC_EXPORT int epoll_pwait2(int set, epoll_event* events, int room, const timespec* timeout,
+                                const sigset_t* mask) {
+    const auto kernel = [&] { return real::epoll_pwait2(set, events, room, timeout, mask); };
+    return timeout != nullptr && !is_valid_timeout(*timeout) ? kernel()
+                                                             : wait(set, events, room, timeout, mask, kernel);
+}

@@ -1,0 +1,59 @@
+// fork, daemon and forkpty need no entry point: libc calls the handlers that forking::register_with_libc
+// gives it.
+#include "preload/process/cloning.hpp"
+#include "preload/process/fork.hpp"
+#include "preload/process/lifetime.hpp"
+#include "preload/runtime/real.hpp"
+
+using namespace usersmc;
+
+USERSMC_EXPORT pid_t _Fork() noexcept {
+    return forking::bracket([] { return real::_Fork(); });
+}
+
+/// Returns libc's vfork.
+extern "C" [[gnu::used]] void* usersmc_before_vfork() noexcept {
+    if (escape::ban() != diag::reason::seccomp) vfork_child::expect();
+    return reinterpret_cast<void*>(real::vfork.address());
+}
+
+// The child returns first and overwrites any frame of ours, so libc's vfork has to be jumped to.
+asm(".pushsection .text\n.globl vfork\n.type vfork, %function\nvfork:\n.cfi_startproc\n"
+#if defined(__x86_64__)
+    "endbr64\nsub $8, %rsp\n.cfi_adjust_cfa_offset 8\ncall usersmc_before_vfork\n"
+    "add $8, %rsp\n.cfi_adjust_cfa_offset -8\njmp *%rax\n"
+#else
+    "hint #34\nstp x29, x30, [sp, #-16]!\nbl usersmc_before_vfork\nldp x29, x30, [sp], #16\nmov x16, x0\nbr "
+    "x16\n"
+#endif
+    ".cfi_endproc\n.size vfork, . - vfork\n.popsection");
+USERSMC_ALIAS(__vfork, vfork);
+
+USERSMC_EXPORT int clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept {
+    va_list arguments;
+    va_start(arguments, argument);
+    auto* const parent_id = va_arg(arguments, pid_t*);
+    void* const storage = va_arg(arguments, void*);
+    auto* const child_id = va_arg(arguments, pid_t*);
+    va_end(arguments);
+    if (function == nullptr || !forking::expect_clone(static_cast<unsigned>(flags))) {
+        return real::clone(function, stack, flags, argument, parent_id, storage, child_id);
+    }
+    auto call = std::pair{function, argument};
+    int (*const start)(void*) = [](void* pending) {
+        forking::in_child();
+        const auto [programs_function, programs_argument] = *static_cast<decltype(call)*>(pending);
+        const int status = programs_function(programs_argument);
+        inside(lifetime::before_exit);
+        return status;
+    };
+    return forking::bracket(
+        [&] { return real::clone(start, stack, flags, &call, parent_id, storage, child_id); });
+}
+
+USERSMC_EXPORT void _exit(int status) {
+    if (called_by_program()) inside(lifetime::before_exit);
+    real::_exit(status);
+    __builtin_unreachable();
+}
+USERSMC_ALIAS(_Exit, _exit);

@@ -1,0 +1,117 @@
+#include "preload/io/blocking_call.hpp"
+
+#include "core/handshake/control_thread.hpp"
+#include "preload/io/review.hpp"
+#include "preload/process/descriptors.hpp"
+#include "preload/wait/patience.hpp"
+#include "preload/wait/poll_wait.hpp"
+#include "preload/wait/sleep.hpp"
+
+namespace usersmc::io {
+
+class blocking_call::unlocked {
+public:
+    explicit unlocked(socket_entry& ours) noexcept : ours_{ours} {
+        note_wake(ours_);
+        ++ours_.sleepers;
+        ours_.unlock();
+    }
+    ~unlocked() {
+        ours_.lock();
+        --ours_.sleepers;
+    }
+    unlocked(const unlocked&) = delete;
+    unlocked& operator=(const unlocked&) = delete;
+
+private:
+    socket_entry& ours_;
+};
+
+blocking_call::blocking_call(socket_entry& ours, direction which, int flags)
+    : ours_{ours}, which_{which}, flags_{flags} {
+    pthread_testcancel();
+    ours_.lock();
+    if (ours_.wants_review()) review();
+}
+
+blocking_call::~blocking_call() {
+    note_wake(ours_);
+    if (ours_.kept_open) descriptors::close_if_abandoned(ours_);
+    ours_.unlock();
+}
+
+void blocking_call::review() {
+    const unlocked meanwhile{ours_};
+    review::again(ours_);
+}
+
+void blocking_call::poll_fabrics() noexcept {
+    const unlocked meanwhile{ours_};
+    control_thread::poll_fabrics(false);
+}
+
+bool blocking_call::may_block() noexcept {
+    return (flags_ & MSG_DONTWAIT) == 0 && !ours_.options().non_blocking;
+}
+
+instant blocking_call::deadline() noexcept {
+    if (!deadline_) {
+        const wait_options& options = ours_.options();
+        const duration limit = which_ == direction::send ? options.send_timeout : options.receive_timeout;
+        deadline_ = limit == duration{} ? never : clock_now() + limit;
+    }
+    return *deadline_;
+}
+
+std::optional<verdict> blocking_call::wait(std::size_t at_least) {
+    if (!may_block()) return fail(EAGAIN);
+    const instant limit = deadline();
+    long result = 0;
+    {
+        const unlocked meanwhile{ours_};
+        result = wait_for(ours_, which_ == direction::send ? POLLOUT : POLLIN, at_least, limit);
+    }
+    return after_sleep(result);
+}
+
+std::optional<verdict> blocking_call::wait_for_other(int fd, short wanted) {
+    pollfd other{fd, wanted, 0};
+    long result = 0;
+    {
+        const unlocked meanwhile{ours_};
+        result = sleep::in_poll({&other, 1}, never, nullptr);
+    }
+    return after_sleep(result == 0 ? 1 : result);
+}
+
+std::optional<verdict> blocking_call::pause(duration time) {
+    if (!may_block() || clock_now() >= deadline()) return fail(EAGAIN);
+    return after_sleep(nap(time) ? 1 : -EINTR);
+}
+
+bool blocking_call::nap(duration time) {
+    const unlocked meanwhile{ours_};
+    return sleep::briefly(time) != -EINTR;
+}
+
+std::optional<verdict> blocking_call::after_sleep(long result) noexcept {
+    // An interruption with no signal held back is one of libc's own, which restart calls.
+    if (result > 0 || (result == -EINTR && !signals::state.interrupted)) return std::nullopt;
+    const bool restarts =
+        result == -EINTR && moved == 0 && !signals::state.forbids_restart && deadline() == never;
+    return restarts ? verdict{verdict::step::restart}
+                    : fail(result == 0 ? EAGAIN : static_cast<int>(-result));
+}
+
+verdict blocking_call::fail(int error) noexcept {
+    if (moved == 0) return {verdict::step::done, -error};
+    if (error == ECONNRESET || error == ETIMEDOUT) ours_.keep_reset();
+    return done();
+}
+
+verdict blocking_call::hand_to_kernel() noexcept {
+    ours_.enter_kernel(which_);
+    return {verdict::step::to_kernel};
+}
+
+}  // namespace usersmc::io

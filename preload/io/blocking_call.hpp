@@ -1,0 +1,49 @@
+#pragma once
+#include <mutex>
+#include <optional>
+
+#include "preload/io/route.hpp"
+
+namespace usersmc::io {
+
+/// One receive or send on a connection: holds its lock, except while it waits, and knows how the kernel ends
+/// a call that cannot go on.
+class blocking_call {
+public:
+    /// Gives the connection the review that it may want.
+    blocking_call(socket_entry& ours, direction which, int flags);
+    ~blocking_call();
+    blocking_call(const blocking_call&) = delete;
+    blocking_call& operator=(const blocking_call&) = delete;
+
+    /// Bytes so far; they are reported in place of any error.
+    std::size_t moved = 0;
+
+    [[nodiscard]] bool may_block() noexcept;
+    /// Waits until the call can go on. Returns the verdict if it must end instead.
+    std::optional<verdict> wait(std::size_t at_least = 1);
+    /// The same, for the other end of a splice.
+    std::optional<verdict> wait_for_other(int fd, short wanted);
+    /// The same, where no event will tell.
+    std::optional<verdict> pause(duration time);
+    /// Sleeps whether the socket blocks or not. False if a signal has arrived.
+    bool nap(duration time);
+    void review();
+    void poll_fabrics() noexcept;
+
+    [[nodiscard]] verdict done() const noexcept { return {verdict::step::done, static_cast<long>(moved)}; }
+    verdict fail(int error) noexcept;
+    verdict hand_to_kernel() noexcept;
+
+private:
+    class unlocked;
+    std::optional<verdict> after_sleep(long result) noexcept;
+    instant deadline() noexcept;
+
+    socket_entry& ours_;
+    direction which_;
+    int flags_;
+    std::optional<instant> deadline_;
+};
+
+}  // namespace usersmc::io

@@ -1,0 +1,161 @@
+#include "preload/io/options.hpp"
+
+#include <linux/tcp.h>
+#include <sys/ioctl.h>
+
+#include <cstring>
+
+#include "preload/process/escape.hpp"
+#include "preload/runtime/entry.hpp"
+#include "preload/runtime/real.hpp"
+#include "preload/wait/kernel_pace.hpp"
+
+namespace usersmc::io {
+namespace {
+
+constexpr std::uint8_t tcp_close_wait = 8;
+
+struct named_option {
+    int level;
+    int name;
+    std::string_view text;
+};
+
+/// These are about the packets or the kernel's queues, which a lane has none of.
+constexpr std::array beyond_lanes = std::to_array<named_option>({
+    {SOL_SOCKET, SO_ZEROCOPY, "SO_ZEROCOPY"},
+    {SOL_SOCKET, SO_PEEK_OFF, "SO_PEEK_OFF"},
+    {SOL_SOCKET, SO_TIMESTAMP, "SO_TIMESTAMP"},
+    {SOL_SOCKET, SO_TIMESTAMPNS, "SO_TIMESTAMPNS"},
+    {SOL_SOCKET, SO_TIMESTAMPING, "SO_TIMESTAMPING"},
+    {SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER"},
+    {SOL_SOCKET, SO_ATTACH_BPF, "SO_ATTACH_BPF"},
+    {SOL_SOCKET, SO_MAX_PACING_RATE, "SO_MAX_PACING_RATE"},
+    {IPPROTO_TCP, TCP_ULP, "TCP_ULP"},
+    {IPPROTO_TCP, TCP_REPAIR, "TCP_REPAIR"},
+    {IPPROTO_TCP, TCP_INQ, "TCP_INQ"},
+    {IPPROTO_TCP, TCP_FASTOPEN_CONNECT, "TCP_FASTOPEN_CONNECT"},
+});
+
+bool switches_off(int name, const void* value, socklen_t length) noexcept {
+    int number = 1;
+    if (length == sizeof number && value != nullptr) std::memcpy(&number, value, sizeof number);
+    return number == 0 && name != SO_PEEK_OFF && name != SO_ATTACH_BPF;
+}
+
+/// Shows the program its own SO_LINGER for the length of one call.
+template <class Call>
+long with_programs_linger(socket_entry& ours, Call call) noexcept {
+    const bool hides = ours.socket().hides_linger();
+    ours.socket().reset_on_death(false);
+    const long result = from_libc(call());
+    ours.socket().reset_on_death(hides);
+    if (ours.lanes() != nullptr) ours.lanes()->set_aborts_on_close(ours.socket().program_aborts());
+    return result;
+}
+
+void describe_stream(socket_entry& ours, void* value, socklen_t length) noexcept {
+    tcp_info info{};
+    const std::size_t size = std::min<std::size_t>(length, sizeof info);
+    std::memcpy(&info, value, size);
+    const std::uint64_t sent = ours.moved_on_lane(direction::send);
+    info.tcpi_bytes_acked += sent;
+    info.tcpi_bytes_sent += sent;
+    info.tcpi_bytes_received += ours.moved_on_lane(direction::receive);
+    if (ours.lanes() != nullptr) {
+        const channel::receive_view view = ours.lanes()->look_receiving();
+        if (view.state == lane_state::open) info.tcpi_bytes_received += view.available;
+    }
+    if (ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending())
+        info.tcpi_state = tcp_close_wait;
+    std::memcpy(value, &info, size);
+}
+
+}  // namespace
+
+long set_option(socket_entry& ours, int fd, int level, int name, const void* value,
+                socklen_t length) noexcept {
+    for (const named_option& option : beyond_lanes) {
+        if (option.level != level || option.name != name || switches_off(name, value, length)) continue;
+        const bool is_fast_open = level == IPPROTO_TCP && name == TCP_FASTOPEN_CONNECT;
+        escape::socket(ours, is_fast_open ? diag::reason::option_unsupported : diag::reason::socket_option,
+                       option.text);
+    }
+    const auto call = [&] { return real::setsockopt(fd, level, name, value, length); };
+    const std::lock_guard guard{ours};
+    if (level != SOL_SOCKET) return from_libc(call());
+    ours.forget_options();
+    if (name == SO_RCVLOWAT) ours.wake();
+    return name == SO_LINGER ? with_programs_linger(ours, call) : from_libc(call());
+}
+
+long get_option(socket_entry& ours, int fd, int level, int name, void* value, socklen_t* length) noexcept {
+    if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE) {
+        escape::socket(ours, diag::reason::socket_option, "TCP_ZEROCOPY_RECEIVE");
+    }
+    const auto call = [&] { return real::getsockopt(fd, level, name, value, length); };
+    const std::lock_guard guard{ours};
+    if (level == SOL_SOCKET && name == SO_LINGER) return with_programs_linger(ours, call);
+    if (level == SOL_SOCKET && name == SO_ERROR && ours.masks_ending()) {
+        // Any int option checks the arguments, and leaves the kernel's error for a holder that we cannot see.
+        const long result = from_libc(real::getsockopt(fd, SOL_SOCKET, SO_TYPE, value, length));
+        const int error = result < 0 ? 0 : ours.fate().take_error();
+        if (result == 0) std::memcpy(value, &error, *length);
+        return result;
+    }
+    const long result = from_libc(call());
+    if (result == 0 && level == IPPROTO_TCP && name == TCP_INFO) describe_stream(ours, value, *length);
+    return result;
+}
+
+long count_unread(socket_entry& ours, int fd, int* count) noexcept {
+    if (ours.is_involved()) control_thread::poll_fabrics(false);
+    const std::lock_guard guard{ours};
+    const channel::receive_view view =
+        ours.lanes() != nullptr ? ours.lanes()->look_receiving() : channel::receive_view{};
+    if (view.state == lane_state::closed || count == nullptr)
+        return from_libc(real::ioctl(fd, FIONREAD, count));
+    *count = static_cast<int>(view.available);
+    return 0;
+}
+
+long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept {
+    const std::lock_guard guard{ours};
+    if (!ours.masks_ending() || ours.fate().is_reset() || ours.has_shut_down_sending()) return -ENOTCONN;
+    // Unlike getpeername, SO_PEERNAME still answers after a reset; but only for a buffer that is not too
+    // long.
+    socket_address peer;
+    if (sys::call(SYS_getsockname, fd, &peer.any, &peer.length) < 0 ||
+        sys::call(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERNAME, &peer.any, &peer.length) < 0) {
+        return -ENOTCONN;
+    }
+    if (address == nullptr || length == nullptr) return -EFAULT;
+    std::memcpy(address, &peer.any, std::min(*length, peer.length));
+    *length = peer.length;
+    return 0;
+}
+
+long shut_down(socket_entry& ours, int fd, int how) noexcept {
+    const bool receiving = how == SHUT_RD || how == SHUT_RDWR;
+    const bool sending = how == SHUT_WR || how == SHUT_RDWR;
+    std::unique_lock guard{ours};
+    const bool was_half_closed =
+        ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending();
+    ours.shut_down(receiving, sending);
+    if (receiving && ours.lanes() != nullptr) {
+        guard.unlock();
+        escape::start_settling().for_connection(ours);
+        guard.lock();
+    }
+    const long result = from_libc(real::shutdown(fd, how));
+    kernel_pace::stir();
+    return result == -ENOTCONN && was_half_closed ? 0 : result;
+}
+
+void status_flags_changed(socket_entry& ours, bool is_async) noexcept {
+    if (is_async) escape::socket(ours, diag::reason::async_signal, "O_ASYNC");
+    const std::lock_guard guard{ours};
+    ours.forget_options();
+}
+
+}  // namespace usersmc::io

@@ -1,0 +1,21 @@
+#pragma once
+#include <sys/socket.h>
+
+#include "preload/table/socket_entry.hpp"
+
+/// Socket options and queries whose answers a lane changes. Call these inside an entry, with nothing locked.
+/// Each returns the result or a negative errno.
+namespace usersmc::io {
+
+long set_option(socket_entry& ours, int fd, int level, int name, const void* value,
+                socklen_t length) noexcept;
+long get_option(socket_entry& ours, int fd, int level, int name, void* value, socklen_t* length) noexcept;
+/// FIONREAD.
+long count_unread(socket_entry& ours, int fd, int* count) noexcept;
+/// After getpeername has said ENOTCONN, which a reset that stands for a FIN makes it do.
+long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept;
+long shut_down(socket_entry& ours, int fd, int how) noexcept;
+/// After the program has changed O_NONBLOCK or O_ASYNC.
+void status_flags_changed(socket_entry& ours, bool is_async) noexcept;
+
+}  // namespace usersmc::io

@@ -1,0 +1,88 @@
+#pragma once
+#include <pthread.h>
+
+#include "base/hidden_fd.hpp"
+#include "preload/runtime/entry.hpp"
+#include "preload/table/table.hpp"
+#include "preload/wait/kernel_pace.hpp"
+
+/// The frame of every call that moves bytes: the lane if there is one, else the program's own call.
+namespace usersmc::io {
+
+struct verdict {
+    enum class step : std::uint8_t {
+        done,       ///< `value` is the count or a negative errno.
+        restart,    ///< After the signal handlers have run.
+        to_kernel,  ///< connection::enter_kernel has been called.
+    };
+    step next = step::done;
+    long value = 0;
+};
+
+/// What the program asked for, as far as the frame cares.
+struct request {
+    direction which;
+    std::size_t size = 0;
+    int flags = 0;
+};
+
+/// Ends connection::enter_kernel, also when the thread is cancelled.
+class kernel_visit {
+public:
+    kernel_visit(ref<socket_entry> ours, const request& asked) noexcept
+        : ours_{std::move(ours)}, asked_{asked} {}
+    ~kernel_visit() noexcept(false) {
+        if (ours_) finish(-EINTR);
+    }
+    kernel_visit(const kernel_visit&) = delete;
+    kernel_visit& operator=(const kernel_visit&) = delete;
+
+    /// Returns whether `result` stands. If not, the call is to be made again.
+    bool finish(long result);
+
+private:
+    ref<socket_entry> ours_;
+    request asked_;
+};
+
+void raise_broken_pipe() noexcept;
+/// For a call that has met the error in errno, but has earlier messages to report.
+void keep_reset_for_next_call(int fd);
+
+/// For a descriptor that is no connection of ours.
+template <class Kernel>
+long pass_through(int fd, direction which, Kernel kernel) {
+    if (called_by_program() && hidden_fd::is_hidden(fd)) return to_libc(-EBADF);
+    const long result = kernel();
+    if (which == direction::send) kernel_pace::stir();
+    return result;
+}
+
+inline bool is_ours(int fd) noexcept {
+    return glimpse<socket_entry>(fd) != nullptr && called_by_program();
+}
+
+/// `attempt(socket)` runs inside an entry and gives a verdict; `kernel()` is the program's call, as libc's.
+template <class Attempt, class Kernel>
+long route(int fd, const request& asked, Attempt attempt, Kernel kernel) {
+    while (is_ours(fd)) {
+        ref<socket_entry> for_kernel;
+        const verdict result = inside([&] {
+            ref<socket_entry> ours = look_up<socket_entry>(fd);
+            const verdict outcome = ours ? attempt(*ours) : verdict{verdict::step::restart};
+            if (outcome.next == verdict::step::to_kernel) for_kernel = std::move(ours);
+            return outcome;
+        });
+        if (result.next == verdict::step::done) {
+            if (result.value == -EPIPE && (asked.flags & MSG_NOSIGNAL) == 0) raise_broken_pipe();
+            return to_libc(result.value);
+        }
+        if (result.next == verdict::step::restart) continue;
+        kernel_visit visit{std::move(for_kernel), asked};
+        const long value = kernel();
+        if (visit.finish(from_libc(value))) return value;
+    }
+    return pass_through(fd, asked.which, kernel);
+}
+
+}  // namespace usersmc::io

@@ -1,0 +1,68 @@
+#include "preload/io/sender.hpp"
+
+#include "preload/io/lane_wait.hpp"
+#include "preload/io/transfers.hpp"
+#include "preload/process/escape.hpp"
+
+namespace usersmc::io {
+
+using outcome = transfer::outcome;
+
+std::optional<verdict> sender::begin() {
+    if (!ours_.has_sent && ours_.stage() >= connection::phase::dormant) {
+        if (!wait_before_first_send(call_, ours_)) return verdict{verdict::step::restart};
+        ours_.has_sent = true;
+    }
+    // TCP's buffer is seldom full, so programs get away with sending whole messages from several threads.
+    while (ours_.mid_message && call_.may_block()) {
+        if (const std::optional<verdict> result = call_.pause(20us)) return result;
+    }
+    return std::nullopt;
+}
+
+std::optional<verdict> sender::send(io_cursor& from) {
+    for (;;) {
+        transfer put = ours_.send(from);
+        if (put.result == outcome::use_tcp) {
+            if (put.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
+            if (call_.moved == 0 && !ours_.kept_open) return call_.hand_to_kernel();
+            put = ours_.send_on_tcp(from);
+        }
+        if (put.result == outcome::failed) return call_.fail(static_cast<int>(put.count));
+        if (put.result != outcome::would_block) call_.moved += put.count;
+        if (from.left() == 0) return std::nullopt;
+        if (put.result == outcome::tcp) continue;
+        if (call_.moved > 0 && !ours_.mid_message && call_.may_block()) owns_turn_ = ours_.mid_message = true;
+        if (const std::optional<verdict> result = call_.wait()) return result;
+    }
+}
+
+std::optional<verdict> sender::wait_for_room(std::size_t& room) {
+    for (;;) {
+        const transfer space = ours_.room_to_send();
+        if (space.result == outcome::lane) {
+            room = space.count;
+            return std::nullopt;
+        }
+        if (space.result == outcome::use_tcp) {
+            if (space.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
+            if (call_.moved == 0) return call_.hand_to_kernel();
+            room = 0;
+            return std::nullopt;
+        }
+        if (const std::optional<verdict> result = call_.wait()) return result;
+    }
+}
+
+verdict attempt_send(socket_entry& ours, const buffers& from, int flags) {
+    if ((flags & MSG_OOB) != 0) escape::socket(ours, diag::reason::urgent_data, "the program sent MSG_OOB");
+    if ((flags & MSG_FASTOPEN) != 0) escape::socket(ours, diag::reason::option_unsupported, "TCP Fast Open");
+    sender out{ours, flags};
+    if (from.has_null) return ours.is_plain() ? out.call().hand_to_kernel() : out.call().fail(EFAULT);
+    if (const std::optional<verdict> result = out.begin()) return *result;
+    io_cursor cursor{from.parts, from.size};
+    const std::optional<verdict> result = out.send(cursor);
+    return result ? *result : out.call().done();
+}
+
+}  // namespace usersmc::io

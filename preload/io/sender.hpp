@@ -1,0 +1,30 @@
+#pragma once
+#include "preload/io/blocking_call.hpp"
+
+namespace usersmc::io {
+
+/// One sending call, whose bytes may come in several pieces.
+class sender {
+public:
+    sender(socket_entry& ours, int flags) : call_{ours, direction::send, flags}, ours_{ours} {}
+    ~sender() {
+        if (owns_turn_) ours_.mid_message = false;
+    }
+    sender(const sender&) = delete;
+    sender& operator=(const sender&) = delete;
+
+    /// These return the verdict if the call must end. First of all:
+    std::optional<verdict> begin();
+    /// Sends all of `from`, waiting if the call may.
+    std::optional<verdict> send(io_cursor& from);
+    /// Waits until the lane has room, and says how much. 0 if the lane has closed during this call.
+    std::optional<verdict> wait_for_room(std::size_t& room);
+    blocking_call& call() noexcept { return call_; }
+
+private:
+    blocking_call call_;
+    socket_entry& ours_;
+    bool owns_turn_ = false;
+};
+
+}  // namespace usersmc::io

@@ -1,0 +1,56 @@
+#pragma once
+#include <climits>
+#include <span>
+
+#include "preload/io/route.hpp"
+
+/// Receiving into, and sending from, the program's buffers.
+namespace usersmc::io {
+
+/// The program's buffers, measured as the kernel does.
+struct buffers {
+    buffers(const iovec* array, std::size_t count) noexcept;
+
+    const iovec* parts;
+    std::size_t size = 0;
+    /// The kernel refuses the array before it touches the stream.
+    bool is_invalid = false;
+    bool has_null = false;
+};
+
+verdict attempt_receive(socket_entry& ours, const buffers& into, int flags);
+verdict attempt_send(socket_entry& ours, const buffers& from, int flags);
+
+/// `kernel()` is the program's call, as libc's. `on_lane()` fills in what the call returns besides bytes.
+template <class Kernel, class OnLane>
+long receive(int fd, const iovec* parts, std::size_t count, int flags, Kernel kernel, OnLane on_lane) {
+    // These two read no part of the stream.
+    if (!is_ours(fd) || (flags & (MSG_OOB | MSG_ERRQUEUE)) != 0)
+        return pass_through(fd, direction::receive, kernel);
+    const buffers into{parts, count};
+    if (into.is_invalid) return kernel();
+    const auto attempt = [&](socket_entry& ours) {
+        const verdict result = attempt_receive(ours, into, flags);
+        if (result.next == verdict::step::done && result.value >= 0) on_lane();
+        return result;
+    };
+    return route(fd, {direction::receive, into.size, flags | MSG_NOSIGNAL}, attempt, kernel);
+}
+
+/// read and readv, which unlike recv return at once when asked for nothing.
+template <class Kernel>
+long read(int fd, const iovec* parts, std::size_t count, int flags, Kernel kernel) {
+    if (is_ours(fd) && buffers{parts, count}.size == 0) return kernel();
+    return receive(fd, parts, count, flags, kernel, [] {});
+}
+
+template <class Kernel>
+long send(int fd, const iovec* parts, std::size_t count, int flags, Kernel kernel) {
+    if (!is_ours(fd)) return pass_through(fd, direction::send, kernel);
+    const buffers from{parts, count};
+    if (from.is_invalid) return kernel();
+    const auto attempt = [&](socket_entry& ours) { return attempt_send(ours, from, flags); };
+    return route(fd, {direction::send, from.size, flags}, attempt, kernel);
+}
+
+}  // namespace usersmc::io

@@ -1,0 +1,91 @@
+#include "preload/process/lifetime.hpp"
+
+#include "core/diag/process.hpp"
+#include "core/handshake/door.hpp"
+#include "preload/process/descriptors.hpp"
+#include "preload/process/escape.hpp"
+#include "preload/process/fork.hpp"
+#include "preload/runtime/real.hpp"
+#include "preload/runtime/vfork.hpp"
+#include "preload/table/table.hpp"
+
+// Null unless the program links liburing, whose system calls are inline.
+extern "C" [[gnu::weak, gnu::visibility("default")]] int io_uring_queue_init(unsigned, void*, unsigned);
+
+namespace usersmc::lifetime {
+namespace {
+
+/// Once for each socket and epoll set, locked.
+template <class Visit>
+void for_each_object(Visit visit) noexcept {
+    for_each_descriptor<socket_entry>([&](int fd, socket_entry& ours) {
+        const std::lock_guard guard{ours};
+        if (ours.socket().fd() == fd) visit(ours);
+    });
+    for_each_descriptor<epoll_set>([&](int fd, epoll_set& ours) {
+        const std::lock_guard guard{ours};
+        if (ours.fd() == fd) visit(ours);
+    });
+}
+
+[[gnu::constructor]] void on_load() {
+    const entry stay;
+    real::look_up_all();
+    diag::start();
+    forking::register_with_libc();
+    if (&io_uring_queue_init != nullptr)
+        escape::everything(diag::reason::escaped_io_uring, "the program uses liburing");
+}
+
+[[gnu::destructor]] void on_unload() {
+    if (called_by_program()) inside(before_exit);
+}
+
+}  // namespace
+
+void before_exec() noexcept {
+    escape::inheritable();
+    if (vfork_child::is_running()) return;
+    if (control_thread::is_running()) control_thread::pause{}.tear_down();
+    for_each_object([](auto& ours) { ours.sharers().begin_exec(); });
+    for_each_descriptor<socket_entry>([](int /*fd*/, socket_entry& ours) {
+        const std::lock_guard guard{ours};
+        ours.suspend_report();
+    });
+}
+
+void exec_failed() noexcept {
+    if (!vfork_child::is_running()) for_each_object([](auto& ours) { ours.sharers().exec_failed(); });
+}
+
+void before_exit() noexcept {
+    if (vfork_child::is_running()) return;
+    const auto wait = escape::start_settling();
+    for_each_descriptor<socket_entry>([&](int /*fd*/, socket_entry& ours) {
+        if (ours.is_involved()) wait.before_close(ours, diag::take_back_cause::exit);
+    });
+    for_each_object([]<class T>(T& ours) {
+        if constexpr (std::is_same_v<T, socket_entry>) {
+            descriptors::finish(ours, diag::take_back_cause::exit);
+        } else {
+            ours.sharers().leave();
+        }
+    });
+    door::remove_own();
+    diag::at_exit();
+}
+
+void before_seccomp() noexcept {
+    if (vfork_child::is_running() || escape::ban() == diag::reason::seccomp) return;
+    escape::everything(diag::reason::seccomp, "the program installed a seccomp filter");
+    for_each_descriptor<socket_entry>([](int fd, socket_entry& ours) {
+        const std::lock_guard guard{ours};
+        ours.suspend_report();
+        // The entry's reference is never released, since freeing it could unmap memory.
+        table.take(fd);
+    });
+    for_each_descriptor<epoll_set>([](int fd, epoll_set& /*ours*/) { table.take(fd); });
+    diag::enter_sandbox();
+}
+
+}  // namespace usersmc::lifetime

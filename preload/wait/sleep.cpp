@@ -1,0 +1,56 @@
+#include "preload/wait/sleep.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+#include "base/sys.hpp"
+#include "preload/runtime/signals.hpp"
+
+namespace usersmc::sleep {
+namespace {
+
+constexpr std::size_t kernel_set_size = 8;
+constexpr duration forever = std::chrono::hours{24};
+
+/// Has no clean-ups, so a cancellation can unwind from any of its instructions.
+[[gnu::noinline]] long cancellable(long number, long a, long b, long c, long d, long e, long f) {
+    int type = 0;
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+    const long result = sys::raw(number, a, b, c, d, e, f);
+    pthread_setcanceltype(type, nullptr);
+    return result;
+}
+
+/// `args` name signals::state.sleep_time as the time limit.
+template <class... Args>
+long until(instant deadline, long number, Args... args) {
+    signals::state.sleep_time =
+        to_timespec(deadline == never ? forever : std::min(deadline - clock_now(), forever));
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (signals::state.interrupted) return -EINTR;
+    const long result = cancellable(number, sys::word(args)...);
+    return result <= 0 && signals::state.interrupted ? -EINTR : result;
+}
+
+}  // namespace
+
+long in_poll(std::span<pollfd> fds, instant deadline, const sigset_t* mask) {
+    return until(deadline, SYS_ppoll, fds.data(), fds.size(), &signals::state.sleep_time, mask,
+                 kernel_set_size, 0);
+}
+
+long in_epoll(int set, std::span<epoll_event> events, instant deadline, const sigset_t* mask) {
+    const long result = until(deadline, SYS_epoll_pwait2, set, events.data(), events.size(),
+                              &signals::state.sleep_time, mask, kernel_set_size);
+    if (result != -ENOSYS && result != -EPERM) return result;
+    // Older container profiles refuse the newer call.
+    pollfd whole{set, POLLIN, 0};
+    const long ready = in_poll({&whole, 1}, deadline, mask);
+    return ready <= 0 ? ready : sys::call(SYS_epoll_pwait, set, events.data(), events.size(), 0, nullptr, 0);
+}
+
+long on_futex(std::atomic<std::uint32_t>& word, std::uint32_t seen, instant deadline) {
+    return until(deadline, SYS_futex, &word, FUTEX_WAIT, seen, &signals::state.sleep_time, 0, 0);
+}
+
+}  // namespace usersmc::sleep
