@@ -33,6 +33,7 @@ enum usersmc_option_peer {
     usersmc_peer_pending,
     usersmc_peer_usersmc,
     /// Both segments had the option, the peer's in the RFC's form: it speaks, or awaits, CLC.
+    /// Of a listener: it has such a connection that nobody has asked about yet.
     usersmc_peer_kernel,
     /// The SYN had the RFC's option, and our SYN-ACK none: the stream is the program's.
     usersmc_peer_kernel_ignored,

@@ -2,15 +2,7 @@
 //
 // Between usersmc ends all three segments of the handshake carry the option, and a server believes only the
 // third. A path that strips it in one direction therefore never leaves a server talking to a plain client.
-#include <linux/bpf.h>
-#include <linux/errno.h>
-#include <linux/in.h>
-#include <linux/tcp.h>
-// After the kernel's types.
-#include <bpf/bpf_endian.h>
-#include <bpf/bpf_helpers.h>
-
-#include "core/wire/tcp_option.h"
+#include "tools/option/maps.bpf.h"
 
 enum { family_ipv4 = 2 };
 enum { flag_fin = 0x01, flag_syn = 0x02, flag_ack = 0x10 };
@@ -29,57 +21,6 @@ struct option {
     __u8 vendor;
     __u8 form;
 };
-
-struct socket_state {
-    struct usersmc_option_request asked;
-    __u8 peer;
-};
-
-/// A connection, with its addresses folded.
-struct flow_key {
-    __u32 client;
-    __u32 server;
-    __u16 client_port;
-    __u16 server_port;
-};
-
-struct listener_key {
-    __u64 net;
-    __u64 port;
-};
-
-/// Cloned, so that an accepted socket knows its listener's mode.
-struct {
-    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
-    __type(key, int);
-    __type(value, struct socket_state);
-} sockets SEC(".maps");
-
-/// Listeners' modes again: a SYN-ACK is written for a request, which cannot reach its listener's storage.
-/// An entry that outlives its listener is harmless, since only marked listeners call the program.
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 16384);
-    __type(key, struct listener_key);
-    __type(value, struct usersmc_option_request);
-} listeners SEC(".maps");
-
-/// The domain of each socket that is connecting.
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 16384);
-    __type(key, struct flow_key);
-    __type(value, __u32);
-} callers SEC(".maps");
-
-/// The peer behind each half-open connection, by the cookie that the accepted socket inherits.
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 65536);
-    __type(key, __u64);
-    __type(value, __u8);
-} requests SEC(".maps");
 
 static __always_inline struct option option_of(__u8 length, __u8 form) {
     const struct option option = {kind_experimental, length, {0xe2, 0xd4, 0xc3, 0xd9}, 'U', form};
@@ -126,6 +67,11 @@ static __always_inline struct socket_state* state_of(struct bpf_sock_ops* ops) {
     return socket ? bpf_sk_storage_get(&sockets, socket, 0, 0) : 0;
 }
 
+static __always_inline struct listener_state* listener_at(__u64 net, __u32 port) {
+    const struct listener_key key = {net, port};
+    return bpf_map_lookup_elem(&listeners, &key);
+}
+
 static __always_inline void write_options(struct bpf_sock_ops* ops, int on) {
     const int others = ops->bpf_sock_ops_cb_flags & ~BPF_SOCK_OPS_WRITE_HDR_OPT_CB_FLAG;
     bpf_sock_ops_cb_flags_set(ops, on ? others | BPF_SOCK_OPS_WRITE_HDR_OPT_CB_FLAG : others);
@@ -146,9 +92,9 @@ static __always_inline __u8 classify_syn(struct bpf_sock_ops* ops) {
     const enum form form = received_form(ops, BPF_LOAD_HDR_OPT_TCP_SYN);
     // With Fast Open the socket is accepted, and has the program's bytes, before the SYN-ACK is written.
     if ((form != form_syn && form != form_rfc) || syn_asks_fast_open(ops)) return usersmc_peer_plain;
-    const struct listener_key key = {bpf_get_netns_cookie(ops), ops->local_port};
-    const struct usersmc_option_request* asked = bpf_map_lookup_elem(&listeners, &key);
-    if (!asked) return usersmc_peer_plain;
+    const struct listener_state* listener = listener_at(bpf_get_netns_cookie(ops), ops->local_port);
+    if (!listener || listener->asked.mode == usersmc_mode_off) return usersmc_peer_plain;
+    const struct usersmc_option_request* asked = &listener->asked;
     if (form == form_rfc) {
         return asked->mode == usersmc_mode_kernel_too ? usersmc_peer_kernel : usersmc_peer_kernel_ignored;
     }
@@ -214,15 +160,15 @@ static __always_inline void on_accepted(struct bpf_sock_ops* ops, struct socket_
     if (peer) bpf_map_delete_elem(&requests, &cookie);
     if (state->peer == usersmc_peer_usersmc && received_form(ops, 0) != form_ack)
         state->peer = usersmc_peer_plain;
+    struct listener_state* listener = listener_at(bpf_get_netns_cookie(ops), ops->local_port);
+    state->is_queued = listener && state->peer == usersmc_peer_kernel;
+    if (listener && state->is_queued) __sync_fetch_and_add(&listener->queued_kernel_peers, 1);
 }
 
 static __always_inline void list_listener(__u64 net, __u32 port, const struct usersmc_option_request* asked) {
     const struct listener_key key = {net, port};
-    if (asked->mode == usersmc_mode_off) {
-        bpf_map_delete_elem(&listeners, &key);
-    } else {
-        bpf_map_update_elem(&listeners, &key, asked, BPF_ANY);
-    }
+    const struct listener_state fresh = {*asked, 0};
+    bpf_map_update_elem(&listeners, &key, &fresh, BPF_ANY);
 }
 
 SEC("sockops")
@@ -284,7 +230,10 @@ int usersmc_set(struct bpf_sockopt* call) {
     if (state) {
         state->asked = *asked;
         if (socket->state == BPF_TCP_LISTEN) {
-            list_listener(bpf_get_netns_cookie(call), socket->src_port, &state->asked);
+            const __u64 net = bpf_get_netns_cookie(call);
+            struct listener_state* listener = listener_at(net, socket->src_port);
+            if (listener) listener->asked = state->asked;
+            if (!listener) list_listener(net, socket->src_port, &state->asked);
             mark_listener(socket, on);
         }
     }
@@ -297,9 +246,16 @@ int usersmc_get(struct bpf_sockopt* call) {
     struct bpf_sock* socket = call->sk;
     int* value = our_value(call, socket, sizeof *value);
     if (!value) return pass_on(call);
-    const struct socket_state* state = bpf_sk_storage_get(&sockets, socket, 0, 0);
+    struct socket_state* state = bpf_sk_storage_get(&sockets, socket, 0, 0);
     __u8 peer = state ? state->peer : usersmc_peer_plain;
     if (peer == usersmc_peer_pending && socket->state == BPF_TCP_CLOSE) peer = usersmc_peer_plain;
+    struct listener_state* listener = listener_at(bpf_get_netns_cookie(call), socket->src_port);
+    if (state && listener && state->is_queued) {
+        state->is_queued = 0;
+        __sync_fetch_and_add(&listener->queued_kernel_peers, -1);
+    } else if (state && listener && socket->state == BPF_TCP_LISTEN && listener->queued_kernel_peers > 0) {
+        peer = usersmc_peer_kernel;
+    }
     *value = peer;
     call->optlen = sizeof *value;
     // Apart, or the compiler joins two stores that the verifier takes only one by one.

@@ -1,17 +1,10 @@
 import pytest
 
-from support.paths import tool
-
-
-def turn_option_on(*machines):
-    for machine in machines:
-        machine.afterwards(f"'{tool('smc_option')}' off")
-    for process in [machine.start([tool("smc_option"), "on"]) for machine in machines]:
-        process.wait()
+from lab.interop.scenes import together, usersmc_setup
 
 
 @pytest.fixture
 def option_guest(bare_guest):
     """A guest with the TCP option on, and no RDMA device."""
-    turn_option_on(bare_guest)
+    together(usersmc_setup(bare_guest, eid=None))
     return bare_guest

@@ -1,15 +1,17 @@
 """Makes loopback connections in many ways, and prints what the option's BPF programs tell each end."""
 
 import json
+import select
 import socket
 import struct
 import subprocess
 from pathlib import Path
 
+from kernel_smc import AF_SMC, kernel_socket
+
 OPTION = 0x534D43
 OFF, ON, KERNEL_TOO = range(3)
 PEERS = ["plain", "pending", "usersmc", "kernel", "kernel_ignored", "mirror"]
-AF_SMC = 43
 
 
 def mark(end, mode, domain=0):
@@ -20,11 +22,6 @@ def mark(end, mode, domain=0):
 
 def peer(end):
     return PEERS[end.getsockopt(socket.IPPROTO_TCP, OPTION)]
-
-
-def kernel_socket():
-    """Python knows no addresses for AF_SMC, so it is told that this is TCP."""
-    return socket.socket(socket.AF_INET, socket.SOCK_STREAM, 0, socket.socket(AF_SMC).detach())
 
 
 def listener(mode, family=socket.AF_INET):
@@ -44,10 +41,12 @@ def meet(server, mode=ON, domain=0):
 
 
 def from_kernel(server):
+    """What the listener tells before the connection is accepted, then the connection, then the listener."""
     client = kernel_socket()
     client.setblocking(False)
     client.connect_ex(server.getsockname())
-    return peer(server.accept()[0])
+    select.select([server], [], [])
+    return [peer(server), peer(server.accept()[0]), peer(server)]
 
 
 def filtered(rule, action):

@@ -1,15 +1,12 @@
 """smc_option and its BPF programs, without the library."""
 
-from pathlib import Path
-
-from support.paths import PYTHON, tool
-
-PROBE = Path(__file__).with_name("option_probe.py")
+from lab.interop.scenes import program
+from support.paths import tool
 
 
 def test_each_end_learns_its_peer_from_the_handshake(option_guest):
     option_guest.sh("modprobe smc")
-    assert option_guest.namespace("probe").run([PYTHON, "-IS", PROBE]).json() == {
+    assert option_guest.namespace("probe").run(program("option_probe")).json() == {
         "both": ["usersmc", "usersmc"],
         "ipv6": ["usersmc", "usersmc"],
         "one run directory": ["plain", "plain"],
@@ -20,7 +17,7 @@ def test_each_end_learns_its_peer_from_the_handshake(option_guest):
         "listener opted out": ["plain", "plain"],
         "listener opted in late": ["usersmc", "usersmc"],
         "kernel server": "kernel",
-        "kernel client": ["kernel_ignored", "kernel"],
+        "kernel client": [["plain", "kernel_ignored", "plain"], ["kernel", "kernel", "plain"]],
         "stripped from SYN": ["plain", "plain"],
         "stripped from SYN-ACK": ["plain", "plain"],
         "stripped from ACK": ["usersmc", "plain"],
