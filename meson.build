@@ -1,7 +1,11 @@
 project('usersmc', 'cpp',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'b_ndebug=if-release'],
+  default_options: [
+    'cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'b_ndebug=if-release',
+    # Most of a small file's compile time goes to the standard headers, so each target reads them once.
+    'unity=on', 'unity_size=24',
+  ],
 )
 
 cxx = meson.get_compiler('cpp')

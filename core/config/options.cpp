@@ -83,7 +83,7 @@ constexpr std::string_view a_ring_size = "a size from 1 to 512m, such as 65536, 
 constexpr std::string_view some_rules =
     "up to 256 of CIDR, :PORT, :LO-HI or CIDR:PORT (IPv6 in brackets), separated by commas";
 
-constexpr std::array<option, option_count> table{{
+constexpr std::array<option, option_count> option_rows{{
     {"SMC_LOG", "error", "off, error, warn, info, debug",
      "What is logged; info gives a line for each decision", read_choice<&settings::log>},
     {"SMC_DEBUG", "0", "0, 1", "1 is SMC_LOG=debug", read_debug},
@@ -136,12 +136,12 @@ std::string_view value_of(std::string_view name, const char* const* environment)
 }  // namespace
 
 std::span<const option, option_count> options() noexcept {
-    return table;
+    return option_rows;
 }
 
 void read_environment(const char* const* environment, settings& result, complaints& refused) noexcept {
-    for (std::size_t i = 0; i < table.size(); ++i) {
-        const option& row = table[i];
+    for (std::size_t i = 0; i < option_rows.size(); ++i) {
+        const option& row = option_rows[i];
         const std::string_view given = value_of(row.name, environment);
         const refusal wrong = row.read(row, given.empty() ? row.default_value : given, result);
         refused[i] = {};

@@ -5,8 +5,6 @@ namespace usersmc::io {
 namespace {
 
 using outcome = transfer::outcome;
-/// The most that one call moves, as in the kernel.
-constexpr std::size_t max_transfer = INT_MAX & ~0xfff;
 /// Bytes in mid take-back have been reported readable, so even a call that must not block waits for them.
 constexpr duration transit_nap = 50us;
 constexpr int transit_naps = 200;

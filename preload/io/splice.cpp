@@ -13,7 +13,6 @@ namespace {
 
 using outcome = transfer::outcome;
 constexpr std::size_t largest_piece = 60 * 1024;
-constexpr std::size_t max_transfer = INT_MAX & ~0xfff;
 using piece_buffer = scratch<std::byte, 2048>;
 
 struct pipe_end {

@@ -7,18 +7,18 @@
 namespace usersmc {
 namespace {
 
-constinit free_list pool{free_list::block_for<socket_entry>()};
+constinit free_list socket_pool{free_list::block_for<socket_entry>()};
 
 }  // namespace
 
 ref<socket_entry> socket_entry::create(int fd) noexcept {
-    void* block = pool.take();
+    void* block = socket_pool.take();
     return ref<socket_entry>::adopt(block == nullptr ? nullptr : new (block) socket_entry{fd});
 }
 
 void socket_entry::destroy() noexcept {
     this->~socket_entry();
-    pool.give(this);
+    socket_pool.give(this);
 }
 
 }  // namespace usersmc

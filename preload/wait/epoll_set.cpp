@@ -8,7 +8,7 @@
 namespace usersmc {
 namespace {
 
-constinit free_list pool{free_list::block_for<epoll_set>()};
+constinit free_list set_pool{free_list::block_for<epoll_set>()};
 
 void count_blind(registration& known, int change) noexcept {
     const std::lock_guard guard{*known.socket};
@@ -18,13 +18,13 @@ void count_blind(registration& known, int change) noexcept {
 }  // namespace
 
 ref<epoll_set> epoll_set::create(int fd) noexcept {
-    void* block = pool.take();
+    void* block = set_pool.take();
     return ref<epoll_set>::adopt(block == nullptr ? nullptr : new (block) epoll_set{fd});
 }
 
 void epoll_set::destroy() noexcept {
     this->~epoll_set();
-    pool.give(this);
+    set_pool.give(this);
 }
 
 registration* epoll_set::find(socket_entry& member, int fd) noexcept {

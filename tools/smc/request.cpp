@@ -107,7 +107,7 @@ int run_smc(diag::mode fabric, word_list arguments) {
     int details = 0;
     bool absolute = false;
     bool all_namespaces = false;
-    bool json = false;
+    bool as_json = false;
     bool prometheus = false;
     word_list words;
 
@@ -118,7 +118,7 @@ int run_smc(diag::mode fabric, word_list arguments) {
     cli.counter("-d,--details", details, "Show more; -dd shows more still");
     cli.flag("-a,--absolute", absolute, "Ignore the baseline that stats reset saved");
     cli.flag("--all-namespaces", all_namespaces, "Show every network namespace");
-    cli.flag("--json", json, "Print JSON");
+    cli.flag("--json", as_json, "Print JSON");
     cli.flag("--prometheus", prometheus, "Print stats in Prometheus's text format");
     cli.words("OBJECT", words, "An object, then a command for it");
 
@@ -130,7 +130,8 @@ int run_smc(diag::mode fabric, word_list arguments) {
             fmt::print("{}", cli.help());
             return 0;
         }
-        request asked{fabric, word_reader{words}, scope{all_namespaces}, details, absolute, json, prometheus};
+        request asked{fabric,  word_reader{words}, scope{all_namespaces}, details, absolute,
+                      as_json, prometheus};
         dispatch(asked);
         return 0;
     });

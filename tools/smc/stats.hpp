@@ -6,6 +6,9 @@
 
 namespace usersmc::tools {
 
+inline constexpr auto server_index = static_cast<std::size_t>(diag::role::server);
+inline constexpr auto client_index = static_cast<std::size_t>(diag::role::client);
+
 /// One namespace's totals, over every user and over both ended and open connections.
 struct namespace_stats {
     /// Each byte count only grows, so `smc_tx` includes the bytes that were taken back.

@@ -6,9 +6,6 @@
 namespace usersmc::tools {
 namespace {
 
-constexpr auto server = static_cast<std::size_t>(diag::role::server);
-constexpr auto client = static_cast<std::size_t>(diag::role::client);
-
 json own_form(const namespace_stats& stats, diag::mode fabric) {
     const diag::fabric_totals& lanes = stats.counted.of(fabric);
     json object;
@@ -28,8 +25,8 @@ json own_form(const namespace_stats& stats, diag::mode fabric) {
         object["fallbacks"].push_back({{"reason", code_text(diag::code_of(why))},
                                        {"why", diag::name_of(why)},
                                        {"count", sum_of(counts)},
-                                       {"client", counts[client]},
-                                       {"server", counts[server]}});
+                                       {"client", counts[client_index]},
+                                       {"server", counts[server_index]}});
     }
     return object;
 }
@@ -61,8 +58,8 @@ json smc_tools_form(const namespace_stats& stats, diag::mode fabric) {
     json object;
     add_direction(object, "TX", lanes.send_rings, lanes.sends);
     add_direction(object, "RX", lanes.receive_rings, lanes.receives);
-    object["SMC_CLNT_V2_SUCC_CNT"] = lanes.switched[client];
-    object["SMC_SRV_V2_SUCC_CNT"] = lanes.switched[server];
+    object["SMC_CLNT_V2_SUCC_CNT"] = lanes.switched[client_index];
+    object["SMC_SRV_V2_SUCC_CNT"] = lanes.switched[server_index];
     object["SMC_TX_BYTES"] = lane_bytes_sent(lanes);
     object["SMC_RX_BYTES"] = lanes.smc_rx;
     object["SMC_TX_RMB_USAGE"] = stats.send_buffers[static_cast<std::size_t>(fabric)];

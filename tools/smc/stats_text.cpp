@@ -5,9 +5,6 @@
 namespace usersmc::tools {
 namespace {
 
-constexpr auto server = static_cast<std::size_t>(diag::role::server);
-constexpr auto client = static_cast<std::size_t>(diag::role::client);
-
 void line(std::string_view label, std::uint64_t count, std::string_view after = {}) {
     fmt::print("  {:<36}{:>12}{}{}\n", label, count, after.empty() ? "" : " ", after);
 }
@@ -18,7 +15,8 @@ void bytes_line(std::string_view label, std::uint64_t count) {
 
 void roles_line(std::string_view label, const diag::by_role& counts, const request& asked) {
     line(label, sum_of(counts),
-         asked.details > 0 ? fmt::format("(client {}, server {})", counts[client], counts[server]) : "");
+         asked.details > 0 ? fmt::format("(client {}, server {})", counts[client_index], counts[server_index])
+                           : "");
 }
 
 void histogram_line(std::string_view label, diag::size_histogram counts) {
@@ -46,7 +44,7 @@ void print_summary(const namespace_stats& stats, const request& asked) {
     diag::by_role errors{};
     for (const auto& [why, counts] : stats.fallbacks) {
         const bool is_error = why == diag::reason::peer_timed_out || why == diag::reason::peer_protocol_error;
-        for (const std::size_t side : {server, client}) {
+        for (const std::size_t side : {server_index, client_index}) {
             fallbacks[side] += counts[side];
             errors[side] += is_error ? counts[side] : 0;
         }

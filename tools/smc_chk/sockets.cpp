@@ -14,7 +14,7 @@
 namespace usersmc::tools {
 namespace {
 
-[[noreturn]] void fail(int error, const std::string& what) {
+[[noreturn]] void throw_error(int error, const std::string& what) {
     throw std::system_error{error, std::generic_category(), what};
 }
 
@@ -51,7 +51,7 @@ int listen_on(unsigned port, bool only_ipv6) {
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         bind(fd, &address.any, address.length) != 0 || listen(fd, SOMAXCONN) != 0) {
         const int error = errno;
-        fail(error, fmt::format("cannot listen on port {}", port));
+        throw_error(error, fmt::format("cannot listen on port {}", port));
     }
     return fd;
 }
@@ -62,7 +62,7 @@ void serve(int listener) {
         if (fd >= 0) {
             std::thread{echo, fd}.detach();
         } else if (errno != ECONNABORTED && errno != EINTR) {
-            fail(errno, "cannot accept");
+            throw_error(errno, "cannot accept");
         }
     }
 }
@@ -86,7 +86,7 @@ int connect_to(const std::string& host, unsigned port, bool only_ipv6) {
         error = errno == EINPROGRESS ? ETIMEDOUT : errno;
         close(fd);
     }
-    fail(error, fmt::format("cannot connect to {} port {}", printable(host), port));
+    throw_error(error, fmt::format("cannot connect to {} port {}", printable(host), port));
 }
 
 }  // namespace usersmc::tools

@@ -24,7 +24,7 @@ lid usable_dlid(const std::optional<ibv_path_record>& record, lid otherwise) noe
     return record && is_unicast(be16toh(record->dlid)) ? be16toh(record->dlid) : otherwise;
 }
 
-path_outcome refusal(std::string problem) {
+path_outcome no_path(std::string problem) {
     return {.problem = std::move(problem)};
 }
 
@@ -35,32 +35,32 @@ path_outcome choose_path(std::span<const std::byte> records) {
     path_choice choice;
     for (int number = 1; !records.empty(); ++number, records = records.subspan(sizeof(ibv_path_data))) {
         const std::string name = "path record " + std::to_string(number);
-        if (records.size() < sizeof(ibv_path_data)) return refusal(name + " is truncated");
+        if (records.size() < sizeof(ibv_path_data)) return no_path(name + " is truncated");
         ibv_path_data record{};
         std::memcpy(&record, records.data(), sizeof record);
 
         const bool is_primary = (record.flags & IBV_PATH_FLAG_PRIMARY) != 0;
         if (is_primary == ((record.flags & IBV_PATH_FLAG_ALTERNATE) != 0)) {
-            return refusal(name + " is not flagged as either primary or alternate");
+            return no_path(name + " is not flagged as either primary or alternate");
         }
         if (!is_primary) {
             ++choice.alternates;
             continue;
         }
         const std::optional<use> purpose = use_of(record.flags);
-        if (!purpose) return refusal(name + " is not flagged as one of GMP, outbound and inbound");
-        if (primary[*purpose]) return refusal(name + " is a duplicate " + use_names[*purpose] + " record");
+        if (!purpose) return no_path(name + " is not flagged as one of GMP, outbound and inbound");
+        if (primary[*purpose]) return no_path(name + " is a duplicate " + use_names[*purpose] + " record");
         primary[*purpose] = record.path;
     }
     const std::optional<ibv_path_record>& gmp = primary[management];
-    if (!gmp) return refusal("the primary path has no GMP record");
+    if (!gmp) return no_path("the primary path has no GMP record");
 
     choice.management.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
     choice.management.path = *gmp;
     choice.local = be16toh(gmp->slid);
     choice.remote = be16toh(gmp->dlid);
     if (!is_unicast(choice.local) || !is_unicast(choice.remote))
-        return refusal("the GMP record lacks a unicast LID");
+        return no_path("the GMP record lacks a unicast LID");
     const bool routed = (be32toh(gmp->flowlabel_hoplimit) & 0xff) > 1;
     choice.outbound = usable_dlid(primary[outbound], choice.remote);
     choice.inbound = routed ? usable_dlid(primary[inbound], 0) : 0;
