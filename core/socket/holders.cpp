@@ -1,8 +1,11 @@
 #include "core/socket/holders.hpp"
 
+#include <poll.h>
+
 #include <climits>
 #include <new>
 
+#include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
 
 namespace usersmc {
@@ -12,6 +15,18 @@ constexpr int vacant = 0;
 constexpr int unborn = INT_MIN;
 /// An exec that fails does so well within this time, and its process then holds the object again.
 constexpr duration exec_grace = 100ms;
+
+/// Also true of a process that its parent has yet to reap.
+bool has_ended(int pid) noexcept {
+    const descriptor_guard guard;
+    const auto process = static_cast<int>(sys::call(SYS_pidfd_open, pid, 0));
+    if (process < 0) return sys::call(SYS_kill, pid, 0) == -ESRCH;
+    pollfd ended{process, POLLIN, 0};
+    timespec now{};
+    const long count = sys::call(SYS_ppoll, &ended, 1, &now, nullptr, 0);
+    sys::close(process);
+    return count > 0;
+}
 
 }  // namespace
 
@@ -48,7 +63,7 @@ bool holders::review(instant now) noexcept {
         if (slot == own_slot_ || pid == vacant || pid == unborn) continue;
         some_exec = some_exec || pid < 0;
         const bool has_execed = pid < 0 && exec_seen_ < now - exec_grace;
-        if (has_execed || sys::call(SYS_kill, std::abs(pid), 0) == -ESRCH) vacate(slot, pid);
+        if (has_execed || has_ended(std::abs(pid))) vacate(slot, pid);
     }
     exec_seen_ = !some_exec || exec_seen_ < now - exec_grace ? never : std::min(exec_seen_, now);
     if (cell_->count.load() > 1 || escape_reason() != diag::reason::none) return false;

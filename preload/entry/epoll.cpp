@@ -67,6 +67,10 @@ private:
 /// `kernel()` is the program's call, as libc's.
 template <class Timeout, class Kernel>
 int wait(int fd, epoll_event* events, int room, Timeout timeout, const sigset_t* mask, Kernel kernel) {
+    // EFAULT comes only when there is an event, so the kernel has to know of them all.
+    if (events == nullptr && glimpse<epoll_set>(fd) != nullptr && called_by_program()) {
+        inside([&] { escape::descriptor(fd, diag::reason::nested_epoll, {}); });
+    }
     const bool is_valid =
         events != nullptr && room > 0 && room <= INT_MAX / static_cast<int>(sizeof(epoll_event));
     ref<epoll_set> set = is_valid && called_by_program() ? look_up<epoll_set>(fd) : ref<epoll_set>{};

@@ -18,8 +18,7 @@ USERSMC_EXPORT ssize_t readv(int fd, const iovec* parts, int count) {
 USERSMC_EXPORT ssize_t preadv2(int fd, const iovec* parts, int count, off_t offset, int flags) {
     const auto kernel = [&] { return real::preadv2(fd, parts, count, offset, flags); };
     if (offset != -1) return io::pass_through(fd, direction::receive, kernel);
-    return io::read(fd, parts, static_cast<size_t>(count), (flags & RWF_NOWAIT) != 0 ? MSG_DONTWAIT : 0,
-                    kernel);
+    return io::read(fd, parts, static_cast<size_t>(count), io::message_flags(fd, flags), kernel);
 }
 USERSMC_ALIAS(preadv64v2, preadv2);
 

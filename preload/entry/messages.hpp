@@ -31,6 +31,15 @@ long send_bytes(int fd, const void* buffer, std::size_t size, int flags, Kernel 
     return send(fd, &part, 1, flags, kernel);
 }
 
+/// The flags of preadv2 or pwritev2 as a socket call's. Only the kernel can judge one that we do not know.
+inline int message_flags(int fd, int flags) {
+    constexpr int known = RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND;
+    if ((flags & ~known) != 0 && is_ours(fd)) {
+        inside([&] { escape::descriptor(fd, diag::reason::socket_option, "a flag of preadv2 or pwritev2"); });
+    }
+    return (flags & RWF_NOWAIT) != 0 ? MSG_DONTWAIT : 0;
+}
+
 inline void follow_rights(const msghdr* message) {
     if (message != nullptr && message->msg_control != nullptr && message->msg_controllen > 0 &&
         called_by_program()) {

@@ -16,8 +16,7 @@ USERSMC_EXPORT ssize_t writev(int fd, const iovec* parts, int count) {
 USERSMC_EXPORT ssize_t pwritev2(int fd, const iovec* parts, int count, off_t offset, int flags) {
     const auto kernel = [&] { return real::pwritev2(fd, parts, count, offset, flags); };
     if (offset != -1) return io::pass_through(fd, direction::send, kernel);
-    return io::send(fd, parts, static_cast<size_t>(count), (flags & RWF_NOWAIT) != 0 ? MSG_DONTWAIT : 0,
-                    kernel);
+    return io::send(fd, parts, static_cast<size_t>(count), io::message_flags(fd, flags), kernel);
 }
 USERSMC_ALIAS(pwritev64v2, pwritev2);
 

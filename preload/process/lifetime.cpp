@@ -71,7 +71,7 @@ void before_exit() noexcept {
             ours.sharers().leave();
         }
     });
-    door::remove_own();
+    if (escape::ban() != diag::reason::seccomp) door::remove_own();
     diag::at_exit();
 }
 

@@ -45,6 +45,8 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
     const bool is_exclusive = operation != EPOLL_CTL_DEL && (event->events & EPOLLEXCLUSIVE) != 0;
     if (known != nullptr && known->is_managed) {
         if (!is_exclusive) return control_managed(operation, *known, event);
+        // The kernel refuses both, and has the right errno.
+        if (operation == EPOLL_CTL_MOD || known->is_listed) return tell_kernel(operation, fd, *event);
         hand_back(*known);
         known = find(member, fd);
     }

@@ -105,7 +105,7 @@ epoll_set::scan_result epoll_set::scan(std::span<epoll_event> room, bool cool_al
         if (each.socket->is_plain() && each.is_level_triggered()) unneeded = &each;
     }
     // Those that found no room come first next time.
-    hot_.splice(hot_.begin(), hot_, at, hot_.end());
+    if (at != hot_.begin()) hot_.splice(hot_.begin(), hot_, at, hot_.end());
     if (unneeded != nullptr) hand_back_if_plain(*unneeded);
     return result;
 }
