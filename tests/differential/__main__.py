@@ -44,6 +44,8 @@ def main() -> None:
     parser.add_argument("--address", default="127.0.0.1")
     parser.add_argument("--timeout", type=float, default=40)
     given = parser.parse_args()
+    # Some scenarios try calls on every open descriptor, and must not reach one that is our caller's.
+    os.closerange(3, 2 ** 31 - 1)
     for pattern in given.patterns:
         importlib.import_module(f"differential.scenarios.{pattern.split('.')[0]}")
     names = [name for pattern in given.patterns for name in fnmatch.filter(SCENARIOS, pattern)]

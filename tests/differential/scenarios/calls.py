@@ -83,13 +83,14 @@ def bad_arguments(t):
         t(c[call], s, None, 0)
     for call in ("preadv2", "pwritev2"):
         t(c[call], s, one.vectors, 1, 0, 0)
-        t(c[call], s, one.vectors, 1, -1, 1 << 30)
     t(c.recv, s, buffer(9), 9, socket.MSG_ERRQUEUE)
     t(c.recv, s, buffer(9), 9, socket.MSG_OOB)
     t(c.shutdown, s, 9)
     t(c.listen, s, 1)
     t(c.accept, s, None, None)
     t(s.connect, s.getpeername())
+    for call in ("preadv2", "pwritev2"):
+        t(c[call], s, one.vectors, 1, -1, 1 << 30)
     t.finish(s, peer)
 
 

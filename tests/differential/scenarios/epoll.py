@@ -60,12 +60,12 @@ def control_errors_and_user_data(t):
     t(c.epoll_ctl, poller, MODIFY, s, packed(EPOLL_EVENT, EPOLLIN | EPOLLEXCLUSIVE, 0))
     t.note(c.epoll_wait(poller, out, 4, 0), out.raw[:12])
     t(c.epoll_wait, poller, out, 0, 0)
-    t(c.epoll_wait, poller, None, 1, 0)
     t(c.epoll_wait, s, out, 1, 0)
     t(c.epoll_ctl, poller, DELETE, s, None)
     t(ready, poller, 0)
     t(c.epoll_ctl, poller, ADD, s, packed(EPOLL_EVENT, EPOLLOUT, 0))
     t.note(c.epoll_wait(poller, out, 4, 0), out.raw[:12])
+    t(c.epoll_wait, poller, None, 1, 0)
 
 
 @scenario(edge=[False, True])
