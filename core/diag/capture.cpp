@@ -180,10 +180,10 @@ void write_handshake(const connection_status& status) noexcept {
     write_segment(status.net, {client, server, 1, 1, TH_ACK});
 }
 
-void write_data(const connection_status& status, way direction, std::uint64_t offset,
+void write_data(const connection_status& status, way direction, std::size_t distance,
                 std::span<const iovec> parts) noexcept {
     segment about = segment_of(status, direction, TH_PUSH | TH_ACK);
-    about.sequence = 1 + offset;
+    about.sequence -= distance;
     write_segment(status.net, about, parts);
 }
 

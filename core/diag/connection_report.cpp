@@ -96,13 +96,6 @@ void connection_report::joined(mode kind, std::uint32_t link_group) noexcept {
     status().receive_ring = static_cast<std::uint32_t>(config::current().receive_ring);
 }
 
-void connection_report::has_rings(std::size_t send, std::size_t receive) noexcept {
-    if (record_ == nullptr) return;
-    const record_change change{*record_};
-    status().send_ring = static_cast<std::uint32_t>(send);
-    status().receive_ring = static_cast<std::uint32_t>(receive);
-}
-
 void connection_report::switched() noexcept {
     if (record_ == nullptr || status().has_switched != 0) return;
     status().has_switched = 1;

@@ -28,8 +28,6 @@ public:
     void begin_listening(net_cookie net, const endpoint& local, int socket) noexcept;
     /// The peer agreed; no lane need be open yet.
     void joined(mode kind, std::uint32_t link_group) noexcept;
-    /// After `joined`, where the rings are not the size that the settings give.
-    void has_rings(std::size_t send, std::size_t receive) noexcept;
     /// A lane opened. Logs `switch` the first time.
     void switched() noexcept;
     /// The connection is out of its link group, and may join another.
@@ -58,25 +56,15 @@ public:
         if (record_ != nullptr) status().moved.tcp_rx += count;
     }
 
-    /// SMC_CAPTURE wants to see the bytes, whichever way they went.
-    [[nodiscard]] bool captures() const noexcept { return captures_; }
-    /// If `captures`: the last `count` bytes that were counted, which `bytes`, an io_cursor, starts at.
+    /// For SMC_CAPTURE: the last `count` bytes that were counted, on a lane or on TCP, start at this
+    /// io_cursor.
     template <class Cursor>
-    [[gnu::cold, gnu::noinline]] void capture_bytes(capture::way direction, Cursor bytes,
-                                                    std::size_t count) noexcept {
-        const traffic& moved = status().moved;
-        const std::uint64_t end =
-            direction == capture::way::sent ? moved.smc_tx + moved.tcp_tx : moved.smc_rx + moved.tcp_rx;
-        while (count > 0 && !bytes.discards()) {
-            std::array<iovec, capture::most_parts> room{};
-            const auto parts = bytes.describe(room, std::min(count, capture::largest_segment));
-            if (parts.empty()) break;
-            capture::write_data(status(), direction, end - count, parts);
-            for (const iovec& part : parts) {
-                bytes.skip(part.iov_len);
-                count -= part.iov_len;
-            }
-        }
+    void capture_sent(const Cursor& bytes, std::size_t count) noexcept {
+        if (captures_) capture::write_stream(status(), capture::way::sent, bytes, count);
+    }
+    template <class Cursor>
+    void capture_received(const Cursor& bytes, std::size_t count) noexcept {
+        if (captures_) capture::write_stream(status(), capture::way::received, bytes, count);
     }
 
     /// Moves `count` bytes from the lane's total to TCP's.

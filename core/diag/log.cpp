@@ -20,7 +20,6 @@ constexpr std::array<std::string_view, 5> level_names{"off", "error", "warn", "i
 constinit hidden_fd* log_file = nullptr;
 constinit int opened_by = 0;
 constinit bool reader_stalled = false;
-constinit bool plain_write_is_safe = false;
 constinit std::uint64_t lines_lost = 0;
 
 bool has_file() noexcept {
@@ -48,7 +47,6 @@ bool has_room(int fd) noexcept {
 
 bool deliver(std::string_view line) noexcept {
     const int fd = destination();
-    if (is_sandboxed()) return plain_write_is_safe && sys::call(SYS_write, fd, line.data(), line.size()) > 0;
     const mode_t type = type_of(fd);
     if (type == 0 || type == S_IFSOCK || (type != S_IFREG && !has_room(fd))) return false;
     const iovec part{const_cast<char*>(line.data()), line.size()};
@@ -56,7 +54,6 @@ bool deliver(std::string_view line) noexcept {
 }
 
 net_cookie own_namespace() noexcept {
-    if (is_sandboxed()) return 0;
     const descriptor_guard guard;
     const auto probe = static_cast<int>(sys::call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     if (probe < 0) return 0;
@@ -88,7 +85,7 @@ void open_log() noexcept {
     const config::path_text& pattern = config::current().log_file;
     if (pattern.size() == 0 || !logs(level::error)) return;
     const descriptor_guard guard;
-    if (opened_by == process_id() || is_sandboxed()) return;
+    if (opened_by == process_id()) return;
     if (has_file() && !names_process(pattern)) return;
     const config::path_text path = for_this_process(pattern);
     config::brief_file file{AT_FDCWD, path.c_str(), O_WRONLY | O_CREAT | O_APPEND, DEFFILEMODE};
@@ -107,12 +104,8 @@ void open_log() noexcept {
     }
 }
 
-void confine_log() noexcept {
-    const descriptor_guard guard;
-    plain_write_is_safe = has_file() && type_of(log_file->get()) == S_IFREG && may_grow_file_to(UINT64_MAX);
-}
-
 void write_to_log(log_line& line) noexcept {
+    if (is_sandboxed()) return;
     const descriptor_guard guard;
     open_log();
     emit(line);
@@ -120,6 +113,7 @@ void write_to_log(log_line& line) noexcept {
 
 void log_event(level severity, std::string_view event, net_cookie net, std::string_view detail,
                std::uint64_t dropped) noexcept {
+    if (is_sandboxed()) return;
     log_line line = event_line(severity, event, net, detail);
     if (dropped != 0) line.number("dropped", dropped);
     write_to_log(line);

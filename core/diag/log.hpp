@@ -39,7 +39,5 @@ void log(rate_limiter& limit, level severity, std::string_view event, net_cookie
 
 /// Opens SMC_LOG_FILE now rather than at the first line.
 void open_log() noexcept;
-/// Stops writing to any log that needs more than write() to be safe.
-void confine_log() noexcept;
 
 }  // namespace usersmc::diag

@@ -37,16 +37,15 @@ void start() noexcept {
 }
 
 void prepare() noexcept {
+    if (is_sandboxed()) return;
     start();
     open_log();
     capture::open();
 }
 
 void enter_sandbox() noexcept {
+    // Waits for a line that another thread is writing.
     const descriptor_guard guard;
-    if (is_sandboxed()) return;
-    process_id();
-    confine_log();
     sandboxed.store(true, std::memory_order_relaxed);
 }
 

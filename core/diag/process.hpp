@@ -12,7 +12,7 @@ void start() noexcept;
 /// Opens the log and capture files. Call it when the program makes a TCP socket, and before it gives up
 /// privileges or its root directory. Costs no system call once they are open.
 void prepare() noexcept;
-/// Call it before a seccomp filter is installed. From then on the only system call is write() to a log file.
+/// Call it before a seccomp filter is installed. From then on nothing here makes a system call.
 void enter_sandbox() noexcept;
 
 /// These hold the descriptor guard across the fork.

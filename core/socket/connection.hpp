@@ -186,7 +186,7 @@ private:
     tcp_port& tcp() noexcept override { return socket_; }
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept override;
     void count_activity(std::size_t bytes) noexcept { activity_ += 1 + bytes / 4096; }
-    void count_received(const transfer& result) noexcept;
+    void count_received(const transfer& result, const io_cursor& bytes) noexcept;
     transfer receive_slowly(io_cursor& into, bool peek, transfer first) noexcept;
     transfer read_socket(io_cursor& into, bool peek) noexcept;
     void follow_peer() noexcept;

@@ -33,6 +33,7 @@ transfer connection::send(io_cursor& from) noexcept {
         return result;
     }
     if (!channel_ || from.left() == 0) return {outcome::use_tcp};
+    const io_cursor start = from;
     transfer result = channel_->send(from);
     if (result.result == outcome::use_tcp) {
         if (!has_offer()) return result;
@@ -43,6 +44,7 @@ transfer connection::send(io_cursor& from) noexcept {
         on_lane_[sent] += result.count;
         count_activity(result.count);
         report_.sent_on_lane(result.count);
+        report_.capture_sent(start, result.count);
     }
     if (from.left() > 0 && (result.result == outcome::lane || result.result == outcome::would_block)) {
         watch_for_stall();
@@ -69,6 +71,7 @@ void connection::send_surely(io_cursor& from) noexcept {
     if (from.left() == 0 || ending_.is_active()) return;
     if (channel_) channel_->take_back(diag::take_back_cause::stalled);
     report_.sent_on_tcp(from.left());
+    report_.capture_sent(from, from.left());
     if (!socket_.flush(from) && !socket_.ended()) socket_.abort();
 }
 
@@ -96,9 +99,10 @@ bool connection::open_sending() noexcept {
 
 transfer connection::receive(io_cursor& into, bool peek) noexcept {
     if (channel_ && offer_due_) offer_lane();
+    const io_cursor start = into;
     transfer result = channel_ ? channel_->receive(into, peek) : transfer{outcome::use_tcp};
     if (!moved_bytes(result)) result = receive_slowly(into, peek, result);
-    if (moved_bytes(result) && !peek) count_received(result);
+    if (moved_bytes(result) && !peek) count_received(result, start);
     return result;
 }
 
@@ -119,16 +123,19 @@ transfer connection::receive_slowly(io_cursor& into, bool peek, transfer first) 
 }
 
 transfer connection::receive_on_tcp(io_cursor& into, bool peek) noexcept {
+    const io_cursor start = into;
     const transfer result = read_socket(into, peek);
-    if (moved_bytes(result) && !peek) count_received(result);
+    if (moved_bytes(result) && !peek) count_received(result, start);
     return result;
 }
 
 transfer connection::send_on_tcp(io_cursor& from) noexcept {
+    const io_cursor start = from;
     const transfer result = from_kernel(socket_.send(from));
     if (!moved_bytes(result)) return result;
     count_activity(result.count);
     report_.sent_on_tcp(result.count);
+    report_.capture_sent(start, result.count);
     return result;
 }
 
@@ -145,15 +152,17 @@ transfer connection::read_socket(io_cursor& into, bool peek) noexcept {
     return from_kernel(socket_.receive(into, peek));
 }
 
-void connection::count_received(const transfer& result) noexcept {
+void connection::count_received(const transfer& result, const io_cursor& bytes) noexcept {
     const std::size_t from_tcp = result.result == outcome::tcp ? result.count : result.from_tcp;
     received_ += result.count;
     count_activity(result.count);
     if (from_tcp > 0) report_.received_on_tcp(from_tcp);
-    if (from_tcp == result.count) return;
-    note_switch();
-    on_lane_[got] += result.count - from_tcp;
-    report_.received_on_lane(result.count - from_tcp);
+    if (from_tcp < result.count) {
+        note_switch();
+        on_lane_[got] += result.count - from_tcp;
+        report_.received_on_lane(result.count - from_tcp);
+    }
+    report_.capture_received(bytes, result.count);
 }
 
 void connection::leave_kernel(direction which, std::size_t count, bool would_block) noexcept {

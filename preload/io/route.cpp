@@ -11,7 +11,13 @@ bool kernel_visit::finish(long result) {
     const bool is_consumed = result > 0 && (asked_.flags & MSG_PEEK) == 0;
     const std::size_t count = is_consumed ? static_cast<std::size_t>(result) : 0;
     ours->leave_kernel(asked_.which, count, count < asked_.size);
-    if (asked_.which == direction::send) kernel_pace::stir();
+    const io_cursor bytes{asked_.parts, count};
+    if (asked_.which == direction::send) {
+        kernel_pace::stir();
+        ours->report().capture_sent(bytes, count);
+    } else if ((asked_.flags & MSG_TRUNC) == 0) {
+        ours->report().capture_received(bytes, count);
+    }
     // An EPIPE has raised its signal already.
     const bool is_an_end = result == -ECONNRESET || (result == 0 && asked_.size > 0);
     return !is_an_end || !ours->masks_ending();

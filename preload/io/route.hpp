@@ -29,6 +29,8 @@ struct request {
     direction which;
     std::size_t size = 0;
     int flags = 0;
+    /// Null if the bytes do not pass through the program's memory.
+    const iovec* parts = nullptr;
 };
 
 /// Ends connection::enter_kernel, also when the thread is cancelled.

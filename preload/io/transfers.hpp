@@ -34,7 +34,7 @@ long receive(int fd, const iovec* parts, std::size_t count, int flags, Kernel ke
         if (result.next == verdict::step::done && result.value >= 0) on_lane();
         return result;
     };
-    return route(fd, {direction::receive, into.size, flags | MSG_NOSIGNAL}, attempt, kernel);
+    return route(fd, {direction::receive, into.size, flags | MSG_NOSIGNAL, parts}, attempt, kernel);
 }
 
 /// read and readv, which unlike recv return at once when asked for nothing.
@@ -50,7 +50,7 @@ long send(int fd, const iovec* parts, std::size_t count, int flags, Kernel kerne
     const buffers from{parts, count};
     if (from.is_invalid) return kernel();
     const auto attempt = [&](socket_entry& ours) { return attempt_send(ours, from, flags); };
-    return route(fd, {direction::send, from.size, flags}, attempt, kernel);
+    return route(fd, {direction::send, from.size, flags, parts}, attempt, kernel);
 }
 
 }  // namespace usersmc::io

@@ -43,12 +43,11 @@ const std::vector<column> debug_columns{
 row debug_cells(const socket_entry& entry) {
     const diag::connection_status& status = *entry.status;
     const std::string sent = cursor_cell(status.moved.smc_tx, status.send_ring);
-    const std::string send_ring = fmt::format("{:08x}", status.send_ring);
     return {std::string{entry.kernel.shutdown},
             "-",
-            send_ring,
+            fmt::format("{:08x}", status.send_ring),
             fmt::format("{:08x}", status.receive_ring),
-            send_ring,
+            "-",
             "-",
             cursor_cell(status.moved.smc_rx, status.receive_ring),
             "-",
