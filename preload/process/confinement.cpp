@@ -45,8 +45,10 @@ bool before_prctl(int option, unsigned long mode, unsigned long filter) {
     if (option == PR_SET_SECCOMP && (mode == SECCOMP_MODE_STRICT || filter != 0) && called_by_program()) {
         inside(lifetime::before_seccomp);
     }
-    return option == PR_SET_KEEPCAPS || option == PR_SET_SECUREBITS || option == PR_SET_NO_NEW_PRIVS ||
-           option == PR_CAPBSET_DROP || (option == PR_CAP_AMBIENT && mode != PR_CAP_AMBIENT_IS_SET);
+    // Not PR_SET_NO_NEW_PRIVS: our thread never execs, and servers set it after they have forbidden new
+    // threads.
+    return option == PR_SET_KEEPCAPS || option == PR_SET_SECUREBITS || option == PR_CAPBSET_DROP ||
+           (option == PR_CAP_AMBIENT && mode != PR_CAP_AMBIENT_IS_SET);
 }
 
 }  // namespace usersmc::confinement

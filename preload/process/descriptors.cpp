@@ -48,7 +48,8 @@ void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
     }
     const bool is_listed =
         std::ranges::any_of(ours.memberships, [&](const membership& in) { return in.fd == fd; });
-    const bool lives_on = !is_stale && (!is_last || ours.sleepers > 0);
+    const bool is_held_elsewhere = ours.pinned_for() != reason::none || ours.sharers().is_shared();
+    const bool lives_on = !is_stale && (!is_last || ours.sleepers > 0 || is_held_elsewhere);
     const std::uint16_t port =
         is_last && ours.stage() == connection::phase::listening ? ours.ends().local.port : 0;
     if (is_last && ours.sleepers > 0) keep_open_for_sleepers(ours);
