@@ -173,7 +173,12 @@ private:
         }
         if (result == -EAGAIN) return {transfer::outcome::would_block, frozen_ ? in_ring(false) : 0};
         // The end of a dead writer's socket is not the end of its stream while the ring has more.
-        if (host_.peer_died() && writer_holds_lane()) return {transfer::outcome::would_block, 1};
+        if (host_.peer_died() && writer_holds_lane()) {
+            if (follow_phase()) recover_from_death();
+            // We have used up the reset, and another holder must not be left with a clean end.
+            if (!is_closed() && result < 0) tcp.abort();
+            return {transfer::outcome::would_block, 1};
+        }
         if (result == 0) return {transfer::outcome::end};
         return {transfer::outcome::failed, static_cast<std::size_t>(-result)};
     }

@@ -21,8 +21,9 @@ bool is_programs(int fd) noexcept {
 /// Programs pass their open-file limit with ordinary sets, and get away with it because the kernel stops at
 /// the size of its table. Our high descriptors have grown that, so the program's own highest is looked for.
 int without_empty_tail(int count) noexcept {
+    if (count <= FD_SETSIZE || is_programs(count - 1)) return count;
     const int hidden = hidden_fd::next_hidden(0);
-    if (count <= FD_SETSIZE || hidden < 0 || is_programs(count - 1)) return count;
+    if (hidden < 0) return count;
     constexpr int batch = 256;
     int end = std::min(count, static_cast<int>(std::bit_ceil(static_cast<unsigned>(hidden) + 1)) * 2);
     if (end < count && is_programs(end - 1)) return count;

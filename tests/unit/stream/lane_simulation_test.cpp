@@ -33,7 +33,7 @@ TEST_CASE("a lane delivers the stream through take-backs and forks at any step")
 
 TEST_CASE("a writer killed at any step loses no byte of a send that returned") {
     std::size_t in_take_back = 0;
-    for (std::uint32_t seed = 0; seed < 60; ++seed) {
+    for (std::uint32_t seed = 0; seed < 200; ++seed) {
         with_kill_at_every_step(seed, sabotage::none, [&](std::size_t step, const lane_run& run) {
             if (!run.fault.empty()) FAIL("seed " << seed << ", killed at " << step << ": " << run.fault);
             in_take_back += run.kills_in_take_back;
