@@ -15,6 +15,8 @@ add_project_arguments(
   '-DUSERSMC_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
+# ThreadSanitizer ignores fences. Ours order wake-ups, never data.
+add_project_arguments(cxx.get_id() == 'gcc' and get_option('b_sanitize') == 'thread' ? ['-Wno-tsan'] : [], language: 'cpp')
 add_project_link_arguments('-Wl,--gc-sections', language: 'cpp')
 root_include = include_directories('.')
 

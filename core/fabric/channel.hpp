@@ -90,6 +90,8 @@ public:
     /// that the program has read already, which would draw a reset.
     virtual bool ready_to_close() noexcept { return true; }
     virtual receive_view look_receiving() noexcept = 0;
+    /// A shortcut that spares the socket a question: whatever is readable now is readable on the socket.
+    virtual bool is_merely_offered() noexcept { return false; }
 
     /// The socket has shown the kernel an event (bytes, FIN or an error) while a lane was open.
     virtual void tcp_stirred() noexcept {}

@@ -15,7 +15,8 @@ sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
 }
 
 void connection::look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept {
-    const channel::receive_view view = channel_->look_receiving();
+    const channel::receive_view view =
+        channel_->is_merely_offered() ? channel::receive_view{} : channel_->look_receiving();
     const bool wants_news = (wanted & events::incoming) != 0;
     seen.ask |= wanted & events::incoming;
     if (view.state == lane_state::open) {

@@ -23,6 +23,10 @@ public:
         return !is_closed() && (phase == lane_phase::open || phase == lane_phase::withdrawn);
     }
 
+    [[nodiscard]] bool is_merely_offered() const noexcept {
+        return !opened_ && lane_phase::is_offer(words_.phase.load());
+    }
+
     /// The lane must be closed.
     void offer(ring_id id, std::span<std::byte> ring) noexcept {
         ring_ = ring;

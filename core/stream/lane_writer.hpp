@@ -1,6 +1,7 @@
 #pragma once
 #include <array>
 
+#include "base/cpu.hpp"
 #include "core/diag/connection_report.hpp"
 #include "core/stream/lane_words.hpp"
 #include "core/stream/tcp_port.hpp"
@@ -49,7 +50,7 @@ public:
                 const auto [first, second] = ring_stretches(ring_, produced_, count);
                 from.copy_to(first);
                 from.copy_to(second);
-                words_.produced.store(produced_ += count);
+                publish(count);
                 sent += count;
             }
             serve_withdrawal();
@@ -90,6 +91,22 @@ public:
     }
 
 private:
+    static constexpr std::size_t claim_ahead = 1024;
+
+    /// A store and a fence, not one locked store: the cursor's and the bytes' cache lines are then claimed
+    /// together.
+    void publish(std::size_t count) noexcept {
+        words_.produced.store(produced_ += count, std::memory_order_release);
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+        // The reader still shares the lines ahead from the last lap, and the next fence would wait for them.
+        const std::uint64_t end =
+            std::min(produced_ + claim_ahead, consumed_ + ring_.size()) & ~std::uint64_t{63};
+        for (std::uint64_t at = std::max(end - std::min<std::uint64_t>(end, count + 64), produced_ + 64);
+             at < end; at += 64) {
+            cpu::claim_line(&ring_[at & (ring_.size() - 1)]);
+        }
+    }
+
     std::size_t room_for(std::size_t wanted) noexcept {
         const bool look = capacity_ - (produced_ - consumed_) < wanted;
         const std::size_t used = unread(look);

@@ -1,3 +1,4 @@
+#include "preload/io/batching.hpp"
 #include "preload/io/blocking_call.hpp"
 #include "preload/io/transfers.hpp"
 
@@ -33,6 +34,7 @@ public:
                 got = ours_.receive_on_tcp(attempt, peeks_);
             }
             if (!peeks_) cursor_ = attempt;
+            if (got.result == outcome::lane) this_thread_batches.received(got.count, size_);
             if (const std::optional<verdict> result = follow(got)) return *result;
         }
     }
@@ -100,6 +102,7 @@ buffers::buffers(const iovec* array, std::size_t count) noexcept : parts{array} 
 }
 
 verdict attempt_receive(socket_entry& ours, const buffers& into, int flags) {
+    this_thread_batches.before_receive(&ours);
     return receiver{ours, into, flags}.run();
 }
 

@@ -1,5 +1,6 @@
 #include "preload/io/sender.hpp"
 
+#include "preload/io/batching.hpp"
 #include "preload/io/lane_wait.hpp"
 #include "preload/io/transfers.hpp"
 #include "preload/process/escape.hpp"
@@ -9,6 +10,7 @@ namespace usersmc::io {
 using outcome = transfer::outcome;
 
 std::optional<verdict> sender::begin() {
+    this_thread_batches.sent();
     if (!ours_.has_sent && ours_.stage() >= connection::phase::dormant) {
         if (!wait_before_first_send(call_, ours_)) return verdict{verdict::step::restart};
         ours_.has_sent = true;

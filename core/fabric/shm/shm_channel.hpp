@@ -25,6 +25,7 @@ public:
     void withdraw() noexcept override;
     bool settle() noexcept override { return reader_.settled(); }
     receive_view look_receiving() noexcept override;
+    bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }
 
     void serve() noexcept override;
     peer_state peer() noexcept override;

@@ -9,7 +9,8 @@ using namespace usersmc;
 
 namespace {
 
-/// Forks a holder that runs `then` and ends without leaving, and returns it unreaped: still there, to kill(2).
+/// Forks a holder that runs `then` and ends without leaving, and returns it unreaped: still there, to
+/// kill(2).
 template <class Then>
 pid_t fork_holder(holders& shared, Then then) {
     shared.expect_child(holders::block::create(1).get());

@@ -9,12 +9,17 @@ namespace {
 
 std::vector<std::byte> from_hex(const std::string& text) {
     std::vector<std::byte> bytes;
-    for (std::size_t i = 0; i < text.size(); i += 2) bytes.push_back(static_cast<std::byte>(std::stoi(text.substr(i, 2), nullptr, 16)));
+    for (std::size_t i = 0; i < text.size(); i += 2)
+        bytes.push_back(static_cast<std::byte>(std::stoi(text.substr(i, 2), nullptr, 16)));
     return bytes;
 }
 
 message::subject sample_subject() {
-    return {{{ip_address::from(in_addr{htonl(0xc0000202)}), 40112}, {ip_address::from(in_addr{htonl(0xc0000201)}), 80}}, 7, 4097, 4098};
+    return {{{ip_address::from(in_addr{htonl(0xc0000202)}), 40112},
+             {ip_address::from(in_addr{htonl(0xc0000201)}), 80}},
+            7,
+            4097,
+            4098};
 }
 
 const std::string subject_hex =
@@ -27,11 +32,13 @@ const std::vector<std::pair<message::body, std::string>> recorded{
     {message::invite{sample_subject()}, "01000100" + subject_hex},
     {message::challenge{sample_subject(), 1}, "01000200" + subject_hex + "0100000000000000"},
     {message::nonce_port{4097, 7, 5000, 1}, "0100030001100000000000000700000088130100"},
-    {message::nonce_echo{0x0102030405060708, 4097, 7}, "01000400080706050403020101100000000000000700000000000000"},
+    {message::nonce_echo{0x0102030405060708, 4097, 7},
+     "01000400080706050403020101100000000000000700000000000000"},
     {message::absent{sample_subject(), 1}, "01000500" + subject_hex + "0100000000000000"},
     {shm::note{shm::note::kind::rings, shm::role::client, 0, 9, 2, 131072, 0},
      "01000600040100000900000002000000000002000000000000000000"},
-    {message::clc_envelope{{sample_subject(), 1}, clc::decline{.protocol = clc::version::v1, .code = 0x03030000}},
+    {message::clc_envelope{{sample_subject(), 1},
+                           clc::decline{.protocol = clc::version::v1, .code = 0x03030000}},
      "01000700" + subject_hex + "010000001c000000e2d4c3d904001c1000000000000000000303000000000000e2d4c3d9"},
 };
 
@@ -51,19 +58,22 @@ TEST_CASE("a cut message is malformed, and another version or type is told apart
     for (const auto& [body, hex] : recorded) {
         const std::vector<std::byte> bytes = from_hex(hex);
         for (std::size_t size = 0; size < bytes.size(); ++size) {
-            REQUIRE(std::get<message::fault>(message::decode(std::span{bytes}.first(size))) == message::fault::malformed);
+            REQUIRE(std::get<message::fault>(message::decode(std::span{bytes}.first(size))) ==
+                    message::fault::malformed);
         }
     }
-    CHECK(std::get<message::fault>(message::decode(from_hex("0200000056341200"))) == message::fault::other_version);
-    CHECK(std::get<message::fault>(message::decode(from_hex("0100630056341200"))) == message::fault::unknown_type);
+    CHECK(std::get<message::fault>(message::decode(from_hex("0200000056341200"))) ==
+          message::fault::other_version);
+    CHECK(std::get<message::fault>(message::decode(from_hex("0100630056341200"))) ==
+          message::fault::unknown_type);
 }
 
 TEST_CASE("a group's shared memory keeps its recorded layout") {
     using words = lane_words<>;
     CHECK(std::vector{offsetof(words, produced), offsetof(words, phase), offsetof(words, reader_bells),
                       offsetof(words, tcp_start), offsetof(words, wants_ack), offsetof(words, consumed),
-                      offsetof(words, writer_bells), offsetof(words, wake_at)} ==
-          std::vector<std::size_t>{0, 8, 16, 24, 32, 64, 72, 80});
+                      offsetof(words, writer_bells),
+                      offsetof(words, wake_at)} == std::vector<std::size_t>{0, 8, 16, 24, 32, 64, 72, 80});
     CHECK(offsetof(shm::slot, ends) == 256);
     CHECK(offsetof(shm::group_end, attention) == 576);
     CHECK(offsetof(shm::group_end, known_bells) == 1152);

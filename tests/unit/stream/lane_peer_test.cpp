@@ -96,12 +96,14 @@ TEST_CASE("two threads move a stream through a small ring") {
     for (std::size_t i = 0; i < total; ++i) sent[i] = static_cast<std::byte>(i * 7 + i / 251);
     std::thread writer{[&] {
         for (std::size_t at = 0; at < total; std::this_thread::yield()) {
-            at += lane.send(std::span{sent}.subspan(at, std::min<std::size_t>(total - at, 1 + at % 1500))).count;
+            at += lane.send(std::span{sent}.subspan(at, std::min<std::size_t>(total - at, 1 + at % 1500)))
+                      .count;
         }
     }};
     std::vector<std::byte> received(total);
     for (std::size_t at = 0; at < total; std::this_thread::yield()) {
-        at += lane.receive(std::span{received}.subspan(at, std::min<std::size_t>(total - at, 1 + at % 900))).count;
+        at += lane.receive(std::span{received}.subspan(at, std::min<std::size_t>(total - at, 1 + at % 900)))
+                  .count;
     }
     writer.join();
     CHECK(std::ranges::equal(sent, received));

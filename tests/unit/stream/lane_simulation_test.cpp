@@ -45,7 +45,8 @@ TEST_CASE("a writer killed at any step loses no byte of a send that returned") {
 TEST_CASE("the model notices a freeze that does not take hold") {
     int caught = 0;
     for (std::uint32_t seed = 0; seed < 1000; ++seed) {
-        caught += simulate_lane(seed, SIZE_MAX, sabotage::freeze_is_lost).fault.starts_with("a wrong byte") ? 1 : 0;
+        caught +=
+            simulate_lane(seed, SIZE_MAX, sabotage::freeze_is_lost).fault.starts_with("a wrong byte") ? 1 : 0;
     }
     CHECK(caught > 0);
 }
@@ -53,9 +54,10 @@ TEST_CASE("the model notices a freeze that does not take hold") {
 TEST_CASE("the model notices a killed writer whose socket ends cleanly") {
     int caught = 0;
     for (std::uint32_t seed = 0; seed < 60 && caught == 0; ++seed) {
-        with_kill_at_every_step(seed, sabotage::linger_is_lost, [&](std::size_t /*step*/, const lane_run& run) {
-            caught += run.fault.starts_with("the stream ends short") ? 1 : 0;
-        });
+        with_kill_at_every_step(seed, sabotage::linger_is_lost,
+                                [&](std::size_t /*step*/, const lane_run& run) {
+                                    caught += run.fault.starts_with("the stream ends short") ? 1 : 0;
+                                });
     }
     CHECK(caught > 0);
 }

@@ -33,7 +33,7 @@ public:
         current->step();
         return value_;
     }
-    void store(T value) { exchange(value); }
+    void store(T value, std::memory_order /*order*/ = std::memory_order_seq_cst) { exchange(value); }
     T exchange(T value) { return current->step() ? std::exchange(value_, value) : value_; }
     T fetch_or(T bits) {
         const bool takes_effect = current->step() && current->broken != sabotage::freeze_is_lost;
@@ -97,7 +97,9 @@ class world final : scheduler {
 
         tcp_port& tcp() { return socket; }
         void wake_peer(std::uint64_t /*bells*/) {}
-        void took_back(diag::take_back_cause /*cause*/, std::size_t count) { owner.run_.bytes_taken_back += count; }
+        void took_back(diag::take_back_cause /*cause*/, std::size_t count) {
+            owner.run_.bytes_taken_back += count;
+        }
         bool peer_died() {
             owner.step();
             return owner.is_dead_;
@@ -205,7 +207,8 @@ private:
     void reader_acts() {
         if (has_ended_) return;
         const std::size_t choice = pick(24);
-        if (is_shared_) return choice == 0 && reader_.is_closed() ? void(is_shared_ = false) : read(choice < 12, false);
+        if (is_shared_)
+            return choice == 0 && reader_.is_closed() ? void(is_shared_ = false) : read(choice < 12, false);
         if (choice == 0) return void(reader_.withdraw());
         if (choice == 1) return fork();
         if (choice == 2) return check_view();
@@ -234,9 +237,13 @@ private:
         if (got.result == outcome::use_tcp) {
             const long result = reading_.socket.receive(into, peek);
             if (result == -EAGAIN) return;
-            got = {result > 0 ? outcome::tcp : result == 0 ? outcome::end : outcome::failed, result > 0 ? static_cast<std::size_t>(result) : 0};
+            got = {result > 0    ? outcome::tcp
+                   : result == 0 ? outcome::end
+                                 : outcome::failed,
+                   result > 0 ? static_cast<std::size_t>(result) : 0};
         }
-        if (got.result == outcome::end || got.result == outcome::failed) return finish(got.result, as_child && lane_in_play);
+        if (got.result == outcome::end || got.result == outcome::failed)
+            return finish(got.result, as_child && lane_in_play);
         if (got.result == outcome::would_block) return;
         for (std::size_t i = 0; i < got.count; ++i) {
             if (bytes[i] != byte_at(read_ + i) || read_ + i >= offered_) return fail("a wrong byte");
@@ -251,7 +258,8 @@ private:
     void finish(outcome how, bool may_be_told_of_loss) {
         has_ended_ = true;
         if (how == outcome::failed && !is_dead_) fail("a reset from a live writer");
-        if (read_ < written_ && !(how == outcome::failed && may_be_told_of_loss)) fail("the stream ends short");
+        if (read_ < written_ && !(how == outcome::failed && may_be_told_of_loss))
+            fail("the stream ends short");
     }
 
     std::mt19937 random_;

@@ -20,8 +20,8 @@ struct lane_run {
 };
 
 /// One direction of a connection, driven by `seed` against a byte-stream model. Before each of an end's
-/// operations on shared memory or its socket, the other end and the network may act. The writer is killed just
-/// before its operation number `kill_at`, if it gets that far.
+/// operations on shared memory or its socket, the other end and the network may act. The writer is killed
+/// just before its operation number `kill_at`, if it gets that far.
 lane_run simulate_lane(std::uint32_t seed, std::size_t kill_at = SIZE_MAX, sabotage broken = sabotage::none);
 
 }  // namespace usersmc::testing
