@@ -8,8 +8,8 @@ install_paths.set_quoted('USERSMC_LIBRARY_DIRECTORY', get_option('prefix') / lib
 install_paths.set_quoted('USERSMC_LIBRARY_FROM_BIN', '/'.join(library_from_bin + [library_directory]))
 configure_file(output: 'install_paths.hpp', configuration: install_paths)
 
-launch_lib = static_library('launch', files('launch/library.cpp', 'launch/program.cpp'), dependencies: diag_dep)
-launch_dep = declare_dependency(link_with: launch_lib, dependencies: diag_dep)
+launch_lib = static_library('launch', files('launch/library.cpp', 'launch/program.cpp'), dependencies: base_dep)
+launch_dep = declare_dependency(link_with: launch_lib, dependencies: [config_dep, escape_dep])
 
 # Loading a shared libstdc++ would take longer than everything else that smc_run does.
 executable('smc_run', 'smc_run.cpp',

@@ -81,6 +81,8 @@ void connection_report::begin(const flow& ends, int socket, bool is_client) noex
 
 void connection_report::begin_listening(net_cookie net, const endpoint& local, int socket) noexcept {
     open(record_kind::listener, {.net = net, .local = local}, socket, role::server);
+    // A server may have no descriptor to spare by the time of its first connection.
+    stats_for(net);
 }
 
 void connection_report::joined(mode kind, std::uint32_t link_group) noexcept {

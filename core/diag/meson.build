@@ -1,8 +1,11 @@
+# Apart, so that smc_run does not get the probes with it: gdb would look for them there and not in the library.
+escape_lib = static_library('escape', 'escape.cpp', dependencies: base_dep)
+escape_dep = declare_dependency(link_with: escape_lib, dependencies: base_dep)
+
 diag_lib = static_library('diag',
   files(
     'capture.cpp',
     'connection_report.cpp',
-    'escape.cpp',
     'link_report.cpp',
     'log.cpp',
     'log_line.cpp',
@@ -15,4 +18,4 @@ diag_lib = static_library('diag',
   ),
   dependencies: config_dep,
 )
-diag_dep = declare_dependency(link_with: diag_lib, dependencies: config_dep)
+diag_dep = declare_dependency(link_with: diag_lib, dependencies: [config_dep, escape_dep])

@@ -35,7 +35,8 @@
         "Run both ends on one host with the same SMC_RUNDIR, or let them use RDMA with SMC_FABRIC=auto.") \
     ROW(no_smcr_device, 0x03030002, "NOSMCRDEV", \
         "There is no usable RDMA port.", \
-        "Run smc_chk to see why each device is rejected; tie a port to the interface with smc_pnet.") \
+        "Run smc_chk to see why each device is rejected; tie a port to the interface with smc_pnet. On one " \
+        "host, SMC_FABRIC=auto needs none.") \
     ROW(no_ism2_support, 0x03030003, "NOISM2SUPP", \
         "The ISM device cannot do SMC version 2.", \
         "Use SMC-R with this peer.") \

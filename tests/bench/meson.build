@@ -3,3 +3,4 @@ foreach name : ['limits', 'echo_server', 'echo_client']
   executable(name, name + '.cpp', include_directories: root_include, dependencies: dependency('threads'),
     build_by_default: get_option('tests'))
 endforeach
+executable('reporting', 'reporting.cpp', dependencies: diag_dep, build_by_default: get_option('tests'))

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Optional
 
-from bench import echoes, programs
+from bench import echoes, overheads, programs
 from bench.rig import Figures, Rig
 
 Work = Callable[[Rig], Figures]
 
 #: Less is better in these units.
-COSTS = ("µs", "µs CPU", "B", "count")
+COSTS = ("µs", "µs CPU", "B", "count", "% added")
 
 
 @dataclass(frozen=True)
@@ -86,4 +86,8 @@ ROWS = [
                unit="count", bound=8),
     _scale_row("scale-wakes", "Wake-ups in an idle second, with 10,000 connections", figure="wakes",
                unit="count", bound=0),
+    Row("start-up", "Starting /bin/true, against env", overheads.start_up, "median", "µs", 0.5),
+    Row("listing", "smcss with 10,000 connections, beside ss", overheads.listing, "time", "µs", bound=1e6),
+    Row("reporting", "Counters and unattached probes, in a one-way latency", overheads.reporting, "share",
+        "% added", bound=1),
 ]

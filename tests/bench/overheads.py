@@ -1,0 +1,43 @@
+"""What the launcher, the listing and the counters cost. Each function is one run, and returns its figures."""
+
+import os
+import statistics
+import time
+
+from bench import programs
+from bench.rig import Figures, Rig
+from support.paths import helper, tool
+
+PORT = 7000
+
+
+def start_up(rig: Rig, starts: int = 200) -> Figures:
+    launcher = str(tool("smc_run")) if rig.way == "smc" else "/usr/bin/env"
+    times = []
+    for _ in range(starts):
+        before = time.perf_counter()
+        if os.waitpid(os.posix_spawn(launcher, [launcher, "/bin/true"], {}), 0)[1] != 0:
+            raise AssertionError(f"{launcher} /bin/true failed")
+        times.append(time.perf_counter() - before)
+    return {"median": statistics.median(times) * 1e6}
+
+
+def listing(rig: Rig, connections: int = 10000) -> Figures:
+    """smcss, or ss for plain TCP."""
+    rig.serve([helper("bench/echo_server"), f"port={PORT}"], PORT)
+    rig.start([helper("bench/echo_client"), f"address={rig.address}", f"port={PORT}",
+               f"others={connections - 1}"]).wait_output("setup", 120)
+    before = time.perf_counter()
+    lister = rig.pair.client.run([tool("smcss")] if rig.way == "smc" else ["ss", "-tnp"])
+    elapsed = time.perf_counter() - before
+    if len(lister.stdout.splitlines()) <= connections:
+        raise AssertionError(f"{lister} listed too few connections")
+    return {"time": elapsed * 1e6}
+
+
+def reporting(rig: Rig) -> Figures:
+    """Timed alone, since a difference between two builds would be lost in the noise of a ping-pong."""
+    if rig.way != "smc":
+        return {"share": 0}
+    nanoseconds = float(rig.run([helper("bench/reporting")], smc=False).stdout)
+    return {"share": nanoseconds / (programs.ping_pong(rig)["median"] * 1000) * 100}

@@ -1,0 +1,25 @@
+// Prints the nanoseconds that counters and unattached probes add to one send and one receive on a lane.
+#include <cstdio>
+
+#include "base/clock.hpp"
+#include "core/diag/connection_report.hpp"
+#include "core/diag/process.hpp"
+
+int main() {
+    using namespace usersmc;
+    constexpr int messages = 20'000'000;
+    diag::connection_report report;
+    report.begin({}, -1, true);
+    const instant start = clock_now();
+    for (int i = 0; i < messages; ++i) {
+        std::size_t size = 64;
+        // Keeps the compiler from folding the loop into one addition.
+        asm volatile("" : "+r"(size) : "r"(&report) : "memory");
+        report.sent_on_lane(size);
+        report.received_on_lane(size);
+    }
+    const std::chrono::duration<double, std::nano> elapsed = clock_now() - start;
+    report.end();
+    diag::at_exit();
+    std::printf("%f\n", elapsed.count() / messages);
+}
