@@ -88,8 +88,15 @@ void connection::close(diag::take_back_cause cause) noexcept {
     if (channel_) {
         const bool has_unread = channel_->look_receiving().available > 0;
         channel_->take_back(cause);
+        const bool resets = is_last_holder && (has_unread || socket_.program_aborts());
+        if (resets && mode_ == diag::mode::smcd && pinned_for_ == diag::reason::none) {
+            // Before the withdrawal, or the peer's take-back could meet the reset and use up its program's
+            // error.
+            socket_.abort();
+        } else if (resets) {
+            socket_.reset_on_close();
+        }
         channel_->withdraw();
-        if (has_unread && is_last_holder) socket_.reset_on_close();
         leave_group(is_last_holder);
     }
     if (!has_switched_ && !is_last_holder && !hopeless_ && phase_ != phase::finished &&

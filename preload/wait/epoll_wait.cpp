@@ -64,11 +64,16 @@ std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now) noe
 }
 
 std::size_t epoll_set::harvest(std::span<epoll_event> room, instant now) noexcept {
-    pace_.asking();
-    const long count = sys::call(SYS_epoll_pwait, fd_, room.data(), room.size(), 0, nullptr, 0);
-    const std::size_t kept = absorb(room.first(static_cast<std::size_t>(std::max(count, 0L))), now);
-    if (count == std::ssize(room)) pace_.asked(now, true);
-    return kept;
+    // Our own events can fill a small array, with the program's behind them. The kernel takes turns, so one
+    // call for each of ours is enough.
+    for (int ours_left = managed_.load() + 1;; --ours_left) {
+        pace_.asking();
+        const long count = sys::call(SYS_epoll_pwait, fd_, room.data(), room.size(), 0, nullptr, 0);
+        const std::size_t kept = absorb(room.first(static_cast<std::size_t>(std::max(count, 0L))), now);
+        if (count < std::ssize(room)) return kept;
+        pace_.asked(now, true);
+        if (kept > 0 || ours_left == 0) return kept;
+    }
 }
 
 /// With the socket locked. Arms it, and returns whether it can be left alone.
@@ -124,7 +129,7 @@ long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, insta
         std::size_t count = is_fresh ? absorb(events.first(harvested), now) : 0;
         take_pending();
         // With nothing hot, the sleep itself asks the kernel.
-        bool has_asked = is_fresh;
+        bool has_asked = is_fresh && harvested < events.size();
         if (!is_fresh && (hot_.empty() || wants_sleep ? is_late : pace_.is_due(now))) {
             const std::size_t share = lanes_go_first_ && !hot_.empty() ? events.size() / 2 : events.size();
             if (share > 0) count = harvest(events.first(share), now);

@@ -239,12 +239,9 @@ long poll_with_lanes(std::span<pollfd> fds, instant deadline, const sigset_t* ma
         const unsigned wanted = static_cast<unsigned short>(fds[i].events);
         ref<socket_entry> socket =
             is_involved(fds[i]) ? look_up<socket_entry>(fds[i].fd) : ref<socket_entry>{};
-        if (!socket || used == ours.items().size()) {
-            identity = (identity ^ static_cast<unsigned>(fds[i].fd) ^ std::uint64_t{wanted} << 32) *
-                           0x9e3779b97f4a7c15 +
-                       1;
-            continue;
-        }
+        const std::uint64_t question = static_cast<unsigned>(fds[i].fd) | std::uint64_t{wanted} << 32;
+        identity = (identity ^ question) * 0x9e3779b97f4a7c15 + 1;
+        if (!socket || used == ours.items().size()) continue;
         polled& each = ours.items()[used++];
         each.socket = std::move(socket);
         each.index = i;
