@@ -24,15 +24,17 @@ FAILURES = {
     "recvmsg": "ENOMEM",
     "getrandom": "ENOSYS", "setsockopt": "ENOMEM", "socket": "EMFILE", "connect": "ECONNREFUSED",
     "accept4": "EMFILE"}
+#: These also stand in for the program's own send and recv, whose failure is the program's to see.
+CARRY_THE_STREAM = {"sendmsg", "recvmsg"}
 #: The calls among those that each side's program makes for itself.
 OWN_CALLS = ({"accept4"}, {"socket", "connect"})
 
 
 def orders(generator: Random, at_least: int = 0) -> list[Order]:
-    """One stream in three is one-way."""
-    both = [Order(generator.randrange(3), generator.random() < 0.2, at_least
-                  + microseconds(generator, 20_000))
-            for _ in SIDES]
+    """One stream in three is one-way, and one in three starts without waiting for a lane."""
+    warm = generator.random() < 2 / 3
+    both = [Order(generator.randrange(3), generator.random() < 0.2,
+                  at_least + microseconds(generator, 20_000), warm=warm) for _ in SIDES]
     if generator.random() < 1 / 3:
         generator.choice(both).write_for = 0
     return both
@@ -144,9 +146,9 @@ def inject(rig: Rig, side: int, call: str, when: str) -> bool:
                                     f"--inject={call}:error={FAILURES[call]}:when={when}"])
     tracer.wait_output("attached")
     for _ in range(2):
-        rig.begin([Order(POLL, False, 20_000) for _ in SIDES])
+        rig.begin([Order(POLL, False, 5000, warm=True) for _ in SIDES])
         try:
-            rig.expect_complete()
+            rig.expect_complete(may_fail=call in CARRY_THE_STREAM)
         except (AssertionError, TimeoutError) as error:
             raise AssertionError(f"{error}, with {call} number {when} failing on side {side}") from None
     tracer.stop()

@@ -40,6 +40,8 @@ class Order:
     signal: int = 0
     signal_after: int = 0
     impatient: bool = False
+    #: Waits for a lane first. Both ends must agree.
+    warm: bool = False
 
 
 def microseconds(generator: random.Random, most: int) -> int:
@@ -93,6 +95,7 @@ class Rig:
         return Account(*_ACCOUNT.unpack_from(self._ledger, side * _ACCOUNT.size))
 
     def holdings(self, side: int) -> tuple[int, int]:
+        """Descriptors and shared mappings."""
         pid = self.peers[side].pid
         return usage.descriptors(pid), usage.shared_mappings(pid)
 
@@ -116,10 +119,13 @@ class Rig:
     def _count(self, near: Account, far: Account) -> None:
         self.on_lanes += near.on_tcp < near.received + far.received
 
-    def expect_complete(self) -> None:
+    def expect_complete(self, may_fail: bool = False) -> None:
+        """With `may_fail`, a reported error will do instead."""
         server, client = map(self._wait_for_end, SIDES)
-        assert not any(account.read_error or account.write_error for account in (server, client)), "an error"
-        assert (server.received, client.received) == (client.sent, server.sent), "a short stream"
+        if any(account.read_error or account.write_error for account in (server, client)):
+            assert may_fail, "an error"
+        else:
+            assert (server.received, client.received) == (client.sent, server.sent), "a short stream"
         self._count(server, client)
 
     def expect_survivor(self, side: int, *also: int) -> None:

@@ -52,7 +52,9 @@ def survivor_returns_to_its_start(rig: Rig, side: int, seeds: range) -> None:
         return before if before == rig.holdings(side) else steady_holdings()
 
     outlive(seeds[:10])
-    start = steady_holdings()
+    descriptors, mappings = steady_holdings()
+    # The library keeps a doorbell for each waiter that there has been at once: here, two threads and a set.
+    start = (descriptors + 3, mappings)
     rig.restart(1 - side)
     outlive(seeds[10:])
     wait_until(lambda: all(now <= then for now, then in zip(rig.holdings(side), start)),

@@ -1,5 +1,5 @@
 // One end of the fault runner's connections. Each line of standard input orders one checked stream:
-//     TRIAL WAIT FORKS WRITE_MICROSECONDS SIGNAL SIGNAL_MICROSECONDS IMPATIENT
+//     TRIAL WAIT FORKS WRITE_MICROSECONDS SIGNAL SIGNAL_MICROSECONDS IMPATIENT WARM
 // usage: stream_peer side=0|1 address=A ledger=PATH     (side 0 listens)
 #include <fcntl.h>
 #include <poll.h>
@@ -28,7 +28,7 @@ struct account {
 enum wait_kind { by_threads, by_poll, by_epoll };
 
 struct order {
-    long trial, wait, forks, write_for, signal, signal_after, impatient;
+    long trial, wait, forks, write_for, signal, signal_after, impatient, warm;
 };
 
 constexpr std::size_t period = 65'521;
@@ -140,12 +140,28 @@ void be_impatient(int fd) {
     checked(setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds), "setsockopt");
 }
 
+/// Round trips until one bypasses TCP, or for a third of a second. Returns an errno.
+int warm_up(int fd, bool leads) {
+    const std::int64_t limit = now() + second / 3;
+    for (bool is_last = false;;) {
+        char word = is_last ? 'e' : 'p';
+        errno = ECONNRESET;
+        const std::uint64_t before = kernel_byte_count(fd);
+        if (leads && send(fd, &word, 1, MSG_NOSIGNAL) != 1) return errno;
+        if (recv(fd, &word, 1, 0) != 1) return errno;
+        if (!leads && send(fd, &word, 1, MSG_NOSIGNAL) != 1) return errno;
+        if (word == 'e') return 0;
+        is_last = kernel_byte_count(fd) == before || now() > limit;
+    }
+}
+
 void obey(const order& given, int listener, const sockaddr_in& address, account& mine) {
     const int fd = checked(
         listener >= 0 ? accept(listener, nullptr, nullptr) : socket(AF_INET, SOCK_STREAM, 0), "socket");
     if (listener < 0 && connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) {
         mine.read_error = errno;
     }
+    if (given.warm != 0 && mine.read_error == 0) mine.read_error = warm_up(fd, listener < 0);
     const scheduled_signal fault{given};
     if (given.impatient != 0) be_impatient(fd);
     mine.started = given.trial;
@@ -170,8 +186,9 @@ int main(int, char** argv) {
     account& mine = static_cast<account*>(ledger)[side];
     const int listener = side == 0 ? listen_on(ipv4("0.0.0.0", 7000)) : -1;
     write_all(1, "ready\n", 6);
-    for (order next{}; std::scanf("%ld %ld %ld %ld %ld %ld %ld", &next.trial, &next.wait, &next.forks,
-                                  &next.write_for, &next.signal, &next.signal_after, &next.impatient) == 7;) {
+    for (order next{};
+         std::scanf("%ld %ld %ld %ld %ld %ld %ld %ld", &next.trial, &next.wait, &next.forks, &next.write_for,
+                    &next.signal, &next.signal_after, &next.impatient, &next.warm) == 8;) {
         obey(next, listener, address, mine);
         mine.finished = next.trial;
     }

@@ -201,8 +201,8 @@ long socket_calls::poll_for(int how, int timeout) {
                FD_ISSET(end.fd, &sets[2]) * POLLPRI;
     }
     epoll_event event{};
-    checked(epoll_wait(how == by_level ? end.level_set : end.edge_set, &event, 1, timeout), "epoll_wait");
-    return event.events;
+    const int set = how == by_level ? end.level_set : end.edge_set;
+    return checked(epoll_wait(set, &event, 1, timeout), "epoll_wait") > 0 ? event.events : 0;
 }
 
 long socket_calls::ask(int how) {

@@ -28,6 +28,7 @@ public:
         if (chance(90)) warm_up(pick(2), true);
         for (const std::size_t length = 10 + pick(50); steps_.size() < length;) anything(pick(2));
         const int first = pick(2);
+        give_back(1 - first);
         end(first);
         for (int more = pick(5); more > 0; --more) anything(1 - first);
         for (int more = pick(4); more > 0 && !ends_[1 - first].closed; --more) try_receive(1 - first, true);
@@ -174,7 +175,8 @@ private:
     }
 
     void change_holder(int side) {
-        if (give_back(side)) return;
+        // The manual's exception: whoever is handed a socket after its writer was killed gets an error.
+        if (give_back(side) || someone_was_killed_) return;
         const int roll = pick(100);
         const action what = roll < 45   ? action::duplicate
                             : roll < 60 ? action::fork
@@ -208,11 +210,13 @@ private:
         }
         add({side, what});
         ends_[side].closed = true;
+        someone_was_killed_ = what == action::kill;
     }
 
     std::mt19937_64 random_;
     std::array<end_state, 2> ends_{};
     std::vector<step> steps_;
+    bool someone_was_killed_ = false;
 };
 
 }  // namespace

@@ -126,6 +126,16 @@ def a_registration_lasts_until_the_last_close(t):
     t(ready, poller)
 
 
+@scenario(edge=[False, True])
+def a_registration_lasts_while_the_socket_is_being_passed(t, edge):
+    s, peer = t.connection()
+    poller, (left, _right) = watching(s, EPOLLIN | EPOLLET * edge), socket.socketpair()
+    socket.send_fds(left, [b"x"], [s.fileno()])
+    s.close()
+    peer.later("sendall", b"x")
+    t(ready, poller)
+
+
 @scenario(outer=["epoll", "poll", "select", "duplicate"], nested=["before", "after"])
 def nested_sets(t, outer, nested):
     s, peer = t.connection()

@@ -1,0 +1,75 @@
+"""What lanes cost in wake-ups, memory and system calls. Counts only: speed is scripts/bench's subject."""
+
+import json
+import os
+import re
+import time
+
+import pytest
+
+from support import usage
+from support.paths import helper, tool
+from support.waiting import wait_until
+
+SERVER = [helper("bench/echo_server"), "port=7000"]
+
+
+def client_command(pair, *arguments):
+    return [helper("bench/echo_client"), f"address={pair.server.address}", "port=7000", *arguments]
+
+
+def test_idle_connections_wake_nobody_and_hold_no_rings(pair):
+    server = pair.server.serve(SERVER, 7000, smc=True)
+    client = pair.client.start(client_command(pair, "others=31", "size=16000", "warm=20", "passes=20"),
+                               smc=True)
+    client.wait_output("setup", 120)
+    assert pair.client.wire_bytes() < 32 * 16000 * 400 * 2 / 10
+    ends = (server.pid, client.pid)
+
+    def asleep_for_two_seconds():
+        before = [(usage.wake_ups(pid), usage.cpu_seconds(pid)) for pid in ends]
+        time.sleep(2)
+        return before == [(usage.wake_ups(pid), usage.cpu_seconds(pid)) for pid in ends]
+
+    wait_until(asleep_for_two_seconds, "both ends to fall asleep")
+    wait_until(lambda: sum(usage.memory(pid, "Pss_Shmem") for pid in ends) < 32 * (32 << 10),
+               "rings to be freed")
+
+
+def test_an_active_connection_holds_at_most_320_kib_of_shared_memory(pair):
+    server = pair.server.serve(SERVER, 7000, smc=True)
+    client = pair.client.start(client_command(pair, "others=15", "size=16000", "warm=10", "passes=1000000"),
+                               smc=True)
+    wait_until(lambda: len(client.events("switch")) == len(server.events("switch")) == 16, "16 lanes")
+    samples = []
+
+    def every_ring_has_wrapped():
+        samples.append(sum(usage.memory(process.pid, "Pss_Shmem") for process in (server, client)) / 16)
+        return samples[-1] > 200 << 10 and len(samples) > 30
+
+    wait_until(every_ring_has_wrapped, "the rings to be used")
+    assert max(samples) <= 320 << 10
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("wait", ["block", "epoll"])
+def test_a_million_round_trips_make_next_to_no_system_calls(pair, wait):
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+
+    def calls_beyond_the_allowance():
+        trace = ["strace", "--follow-forks", "--summary-only", "--summary-columns=calls,name",
+                 "--interruptible=anywhere", tool("smc_run")]
+        server = pair.server.serve([*trace, *SERVER, f"wait={wait}"], 7000, cpus=str(cpus[0]))
+        client = pair.client.run([*trace, *client_command(pair, f"wait={wait}", "count=1000000")],
+                                 cpus=str(cpus[-1]), timeout=170)
+        seconds = json.loads(client.stdout.splitlines()[-1])["seconds"]
+        server.stop()
+        pair.server.kill_all()
+        calls = [int(re.search(r"(\d+) total", end.stderr)[1]) for end in (client, server)]
+        # A busy epoll set is shown to the kernel every 100 µs, for the sake of its other descriptors.
+        return max(calls) - (seconds * 10_000 if wait == "epoll" else 0)
+
+    # TCP makes at least 2,000,000. An end whose peer has lost its CPU rightly sleeps, so the best try counts.
+    assert any(calls_beyond_the_allowance() < 10_000 for _ in range(3))
