@@ -24,10 +24,17 @@ public:
         return true;
     }
 
+    /// A search was spent on a connection that ended before it was busy.
+    void wasted(instant now) noexcept {
+        const instant seen = std::max(full_at_.load(std::memory_order_relaxed), now);
+        full_at_.store(std::min(seen + interval * waste, now + interval * (burst + waste)), std::memory_order_relaxed);
+    }
+
 private:
+    static constexpr int waste = 16;
     static constexpr duration interval = 50ms;
     static constexpr int burst = 128;
-    // When the bucket will be full again; it orders nothing else.
+    // When the bucket will be full again; it orders nothing else, and a lost update costs one search.
     std::atomic<instant> full_at_{};
 };
 
@@ -115,6 +122,7 @@ void nobody_came(connection& ours) noexcept {
 }
 
 void explain_before_close(connection& ours) noexcept {
+    if (ours.search_number() != 0 && !ours.has_proved_busy() && !ours.sharers().is_shared()) searches.wasted(clock_now());
     const bool is_undecided = ours.stage() == connection::phase::seeking ||
                               (ours.stage() == connection::phase::dormant && ours.hopes_for_lane());
     if (is_undecided && !ours.sharers().is_shared() && peer_is_plain(ours)) {
