@@ -1,12 +1,12 @@
 #include "core/control/bells.hpp"
 
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <array>
 #include <atomic>
 #include <bit>
 
-#include "base/hidden_fd.hpp"
 #include "base/immortal.hpp"
 #include "base/sys.hpp"
 
@@ -14,20 +14,36 @@ namespace usersmc::bells {
 namespace {
 
 constexpr bell_id word_bits = 64;
-constexpr bell_id bell_count = 4096;
+constexpr bell_id bell_count = 2048;
 constexpr std::uint64_t reserved = 1U << futex_bell | 1U << control_bell;
 
-constinit immortal<std::array<hidden_fd, bell_count>> descriptors;
-// Whoever sets a bell's bit owns the bell, and alone may create its descriptor.
+struct doorbell {
+    hidden_fd set;
+    /// This process's own.
+    hidden_fd ringer;
+};
+
+constinit immortal<std::array<doorbell, bell_count>> doorbells;
+// Whoever sets a bell's bit owns the bell, and alone may create its descriptors.
 constinit std::array<std::atomic<std::uint64_t>, bell_count / word_bits> taken{};
 
+hidden_fd add_ringer(bell_id bell, hidden_fd::kind sort) noexcept {
+    // Always readable, so that every write is an edge.
+    hidden_fd ringer =
+        hidden_fd::open([] { return sys::call(SYS_eventfd2, 1, EFD_CLOEXEC | EFD_NONBLOCK); }, sort);
+    epoll_event edge{EPOLLIN | EPOLLET, {}};
+    if (sys::call(SYS_epoll_ctl, descriptor(bell), EPOLL_CTL_ADD, ringer.get(), &edge) < 0) ringer.reset();
+    return ringer;
+}
+
 bool open(bell_id bell) noexcept {
-    hidden_fd& fd = (*descriptors)[bell];
-    if (!fd) {
-        fd = hidden_fd::open([] { return sys::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); },
-                             hidden_fd::kind::movable);
+    doorbell& made = (*doorbells)[bell];
+    if (!made.set) {
+        made.set = hidden_fd::open([] { return sys::call(SYS_epoll_create1, EPOLL_CLOEXEC); },
+                                   hidden_fd::kind::movable);
     }
-    return static_cast<bool>(fd);
+    if (!made.ringer) made.ringer = add_ringer(bell, hidden_fd::kind::movable);
+    return static_cast<bool>(made.ringer);
 }
 
 }  // namespace
@@ -56,25 +72,33 @@ bool open_control_bell() noexcept {
 }
 
 int descriptor(bell_id bell) noexcept {
-    return (*descriptors)[bell].get();
+    return (*doorbells)[bell].set.get();
+}
+
+hidden_fd ringer_for_peer(bell_id bell) noexcept {
+    return add_ringer(bell, hidden_fd::kind::control);
 }
 
 void ring(bell_id bell) noexcept {
-    ring_descriptor(descriptor(bell));
+    ring_descriptor((*doorbells)[bell].ringer.get());
 }
 
 void silence(bell_id bell) noexcept {
-    std::uint64_t count = 0;
-    sys::call(SYS_read, descriptor(bell), &count, sizeof count);
+    std::array<epoll_event, 32> edges{};
+    sys::call(SYS_epoll_pwait, descriptor(bell), edges.data(), edges.size(), 0, nullptr, 0);
 }
 
 void ring_descriptor(int fd) noexcept {
-    const std::uint64_t one = 1;
-    sys::call(SYS_write, fd, &one, sizeof one);
+    // Adding nothing cannot block, however full a peer has made the counter.
+    const std::uint64_t nothing = 0;
+    sys::call(SYS_write, fd, &nothing, sizeof nothing);
 }
 
 void close_all_in_child() noexcept {
-    for (hidden_fd& fd : *descriptors) fd.reset();
+    for (doorbell& each : *doorbells) {
+        each.set.reset();
+        each.ringer.reset();
+    }
     for (auto& word : taken) {
         if (word.load() != 0) word.store(0);
     }

@@ -89,19 +89,13 @@ USERSMC_EXPORT int prctl(int option, ...) noexcept {
 }
 
 USERSMC_EXPORT int setrlimit(__rlimit_resource_t resource, const rlimit* limit) noexcept {
-    confinement::before_limit(resource, limit);
-    const int result = real::setrlimit(resource, limit);
-    confinement::after_limit(resource);
-    return result;
+    return confinement::set_limit(resource, limit, [&] { return real::setrlimit(resource, limit); });
 }
 USERSMC_ALIAS(setrlimit64, setrlimit);
 
 USERSMC_EXPORT int prlimit(pid_t pid, __rlimit_resource resource, const rlimit* limit, rlimit* old) noexcept {
-    if (limit == nullptr || (pid != 0 && pid != sys::getpid()))
-        return real::prlimit(pid, resource, limit, old);
-    confinement::before_limit(resource, limit);
-    const int result = real::prlimit(pid, resource, limit, old);
-    confinement::after_limit(resource);
-    return result;
+    const auto call = [&] { return real::prlimit(pid, resource, limit, old); };
+    if (limit == nullptr || (pid != 0 && pid != sys::getpid())) return call();
+    return confinement::set_limit(resource, limit, call);
 }
 USERSMC_ALIAS(prlimit64, prlimit);

@@ -56,13 +56,22 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
 }
 
 template <class Kernel>
+int make_descriptor(Kernel kernel) {
+    const int errno_before = errno;
+    const int made = kernel();
+    if (made >= 0 || errno != EMFILE || !inside(descriptors::make_room)) return made;
+    errno = errno_before;
+    return kernel();
+}
+
+template <class Kernel>
 int accept_connection(int listener, sockaddr* address, socklen_t* length, Kernel kernel) {
     if (!called_by_program()) return make_for_library(kernel);
     if (!io::is_ours(listener) && !inside([&] { return static_cast<bool>(adopt_listener(listener)); }))
         return kernel();
     const socklen_t room = address != nullptr && length != nullptr ? *length : 0;
     const unsigned epoch = descriptor_guard::epoch();
-    const int made = kernel();
+    const int made = make_descriptor(kernel);
     if (made < 0) return made;
     return inside([&] {
         const int fd = descriptors::lowest_free(made, epoch);
@@ -89,7 +98,7 @@ USERSMC_EXPORT int socket(int domain, int type, int protocol) noexcept {
     const auto kernel = [&] { return real::socket(domain, type, protocol); };
     if (!called_by_program()) return make_for_library(kernel);
     const unsigned epoch = descriptor_guard::epoch();
-    const int made = kernel();
+    const int made = make_descriptor(kernel);
     if (made < 0) return made;
     return inside([&] {
         const int fd = descriptors::lowest_free(made, epoch);

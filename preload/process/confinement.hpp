@@ -1,6 +1,7 @@
 #pragma once
 #include <sys/resource.h>
 
+#include "base/hidden_fd.hpp"
 #include "core/handshake/control_thread.hpp"
 #include "preload/runtime/entry.hpp"
 #include "preload/runtime/vfork.hpp"
@@ -15,6 +16,20 @@ void before_limit(int resource, const rlimit* limit);
 void after_limit(int resource);
 /// Call it before prctl. Returns whether the option changes only the calling thread.
 bool before_prctl(int option, unsigned long mode, unsigned long filter);
+
+/// `call` is libc's setrlimit or prlimit.
+template <class Call>
+int set_limit(int resource, const rlimit* limit, Call call) {
+    if (!called_by_program()) return call();
+    before_limit(resource, limit);
+    const long result = inside([&] {
+        // Hiding a descriptor raises the open-file limit for a moment, and would put the old one back.
+        const descriptor_guard guard;
+        return from_libc(call());
+    });
+    after_limit(resource);
+    return to_libc_int(result);
+}
 
 /// For a call that changes the calling thread alone, or needs it to be the only one. The control thread is
 /// started anew afterwards, so it never keeps what the program has given up. `call` is as libc's.

@@ -1,6 +1,7 @@
 #include "preload/process/descriptors.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/diag/process.hpp"
@@ -163,6 +164,16 @@ void vacate(int fd) noexcept {
     control_thread::pause stopped;
     stopped.tear_down();
     hidden_fd::move_away(fd);
+}
+
+bool make_room() noexcept {
+    if (!control_thread::is_running() || vfork_child::is_running()) return false;
+    rlimit limit{};
+    const int lowest = hidden_fd::next_hidden(0);
+    sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
+    if (lowest < 0 || static_cast<rlim_t>(lowest) >= limit.rlim_cur) return false;
+    control_thread::pause{}.tear_down();
+    return true;
 }
 
 int lowest_free(int fd, unsigned epoch) noexcept {

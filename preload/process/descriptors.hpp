@@ -18,6 +18,9 @@ void close_if_abandoned(socket_entry& ours) noexcept;
 void finish(socket_entry& ours, diag::take_back_cause cause) noexcept;
 /// The program wants a number that one of our own descriptors has.
 void vacate(int fd) noexcept;
+/// The program has run out of descriptors: gives up the control plane's, if that frees any that it could
+/// have.
+bool make_room() noexcept;
 /// Gives a new socket or epoll set the lowest free number, which one of ours may have held for a moment.
 /// `epoch` is descriptor_guard::epoch() from before it was made.
 int lowest_free(int fd, unsigned epoch) noexcept;

@@ -93,7 +93,7 @@ bool epoll_set::can_manage() noexcept {
     if (bell_.load() != futex_bell) return true;
     const std::optional<bell_id> bell = bells::acquire();
     if (!bell) return false;
-    // Never read: each ring is a new edge.
+    // Never silenced: each ring is a new edge.
     if (tell_kernel(EPOLL_CTL_ADD, bells::descriptor(*bell),
                     {EPOLLIN | EPOLLET, {.u64 = tagged(bell_number)}}) < 0) {
         bells::release(*bell);

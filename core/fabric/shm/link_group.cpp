@@ -213,7 +213,7 @@ void link_group::share_bells() {
     for (std::uint64_t due = wanted_bells_.load() & ~sent_bells_; due != 0; due &= due - 1) {
         const auto bell = static_cast<bell_id>(std::countr_zero(due));
         sent_bells_ |= bit(bell);
-        send({.what = note::kind::bell, .index = bell}, bells::descriptor(bell));
+        send({.what = note::kind::bell, .index = bell}, bells::ringer_for_peer(bell).get());
     }
 }
 
