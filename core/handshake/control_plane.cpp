@@ -1,5 +1,6 @@
 #include "core/handshake/control_plane.hpp"
 
+#include "core/handshake/announcement.hpp"
 #include "core/socket/service_queue.hpp"
 #include "core/socket/settling.hpp"
 
@@ -28,6 +29,7 @@ control_plane::control_plane(const std::atomic<bool>& stop)
 
 control_plane::~control_plane() {
     rendezvous_.drop_exchanges();
+    inband_.drop_all();
     for (const auto& [ours, entry] : connections_) {
         const std::lock_guard guard{*ours};
         ours->count_blind_watcher(+1);
@@ -76,12 +78,15 @@ void control_plane::on_timer() {
 
 void control_plane::serve(connection& ours) {
     std::unique_lock guard{ours};
+    if (ours.inband().awaits_option()) announcement::finish_connecting_alone(ours);
     const instant due = ours.serve(clock_now());
     std::unique_ptr<channel> retired = ours.take_retired();
-    const bool is_involved = ours.stage() == connection::phase::seeking || ours.lanes() != nullptr;
+    const bool is_involved =
+        ours.stage() == connection::phase::seeking || ours.lanes() != nullptr || ours.inband().is_active();
     guard.unlock();
     retired.reset();
     schedule(ours, is_involved, due);
+    inband_.follow(ours);
     rendezvous_.follow(ours);
 }
 

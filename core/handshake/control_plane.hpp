@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "core/handshake/inband_exchange.hpp"
 #include "core/handshake/rendezvous.hpp"
 
 namespace usersmc {
@@ -37,6 +38,7 @@ private:
     reactor loop_;
     rendezvous rendezvous_;
     fabric_set fabrics_;
+    inband_exchanges inband_{loop_, fabrics_};
     /// Every connection that is seeking or joined.
     std::map<connection*, served_connection> connections_;
     std::set<std::pair<instant, connection*>> agenda_;

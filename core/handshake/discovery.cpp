@@ -6,11 +6,13 @@
 #include "core/config/run_directory.hpp"
 #include "core/config/settings.hpp"
 #include "core/handshake/board.hpp"
+#include "core/handshake/meeting.hpp"
 
 namespace usersmc::discovery {
 namespace {
 
 using diag::reason;
+using meeting::tuple_of;
 
 /// Searches for connections that have not proved busy. A lane for every brief connection halves their rate.
 class token_bucket {
@@ -46,10 +48,6 @@ bool is_eager() noexcept {
 
 bool is_enabled() noexcept {
     return config::current().switching != config::switch_policy::never;
-}
-
-four_tuple tuple_of(connection& ours) noexcept {
-    return four_tuple::of(ours.ends(), ours.socket().is_client());
 }
 
 void decline_plain_peer(connection& ours) noexcept {

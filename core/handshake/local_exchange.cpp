@@ -3,6 +3,7 @@
 #include "base/random.hpp"
 #include "core/config/settings.hpp"
 #include "core/handshake/discovery.hpp"
+#include "core/handshake/meeting.hpp"
 
 namespace usersmc {
 namespace {
@@ -29,7 +30,7 @@ local_exchange::local_exchange(reactor& loop, fabric_set& fabrics, connection& o
       search_{search},
       token_{token},
       on_done_{std::move(on_done)},
-      about_{four_tuple::of(ends_, is_client_)},
+      about_{meeting::tuple_of(ours)},
       deadline_{loop, [this] { on_deadline(); }} {
     (is_client_ ? about_.client_net : about_.server_net) = ends_.net;
     deadline_.expire_at(clock_now() + search_time());
@@ -73,6 +74,7 @@ void local_exchange::meet(session& peer) {
 }
 
 void local_exchange::on_challenge(session& peer, const message::challenge& challenge) {
+    if (proof::answer_from_meeting(peer, *ours_, challenge.about.attempt)) return;
     if (provers_.size() == max_proofs) provers_.pop_front();
     proof::nonce_socket socket = proof::nonce_socket::open(*ours_);
     doubt_ = socket.fd ? reason::peer_unproven : socket.failure;

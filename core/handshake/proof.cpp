@@ -7,6 +7,7 @@
 #include "base/random.hpp"
 #include "base/sys.hpp"
 #include "core/config/settings.hpp"
+#include "core/handshake/meeting.hpp"
 #include "netns/socket_lookup.hpp"
 
 namespace usersmc::proof {
@@ -78,6 +79,11 @@ verifier::verifier(reactor& loop, session& peer, connection& ours, const message
       nonce_{random_word()},
       timer_{loop, [this] { step(); }} {
     about_.attempt = static_cast<std::uint32_t>(random_word());
+    if (const clc::meeting* place = ours.inband().meeting()) {
+        // Addresses prove nothing here, so this proof must not serve another connection.
+        reach_.peer = {place->name};
+        nonce_ = meeting::answer(*place, about_.attempt, peer, false, !ours.socket().is_client());
+    }
     timer_.expire_at(instant{});
 }
 
@@ -106,14 +112,16 @@ void verifier::step() {
 }
 
 void verifier::on_port(const message::nonce_port& offer) {
-    if (!socket_.fd) socket_ = nonce_socket::open(ours_);
-    doubt_ = socket_.fd ? diag::reason::peer_unproven : socket_.failure;
+    const bool has_met = ours_.inband().meeting() != nullptr;
+    if (!socket_.fd && !has_met) socket_ = nonce_socket::open(ours_);
+    doubt_ = socket_.fd || has_met ? diag::reason::peer_unproven : socket_.failure;
     if (offers_.size() == max_offers) return;
     offers_.push_back(offer);
     send_nonce(offer);
 }
 
 void verifier::send_nonce(const message::nonce_port& offer) const noexcept {
+    if (!socket_.fd) return;
     const message::nonce_datagram datagram{nonce_, offer.net, about_.attempt, peer_.listener_token(),
                                            peer_.we_dialled() ? 1U : 0U};
     const socket_address target = endpoint{reach_.peer, offer.port}.to_socket_address();
@@ -137,6 +145,16 @@ void verifier::conclude(session::proved_peer proved) {
     }
     const auto report = on_proved_;
     report(peer_, proved);
+}
+
+bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt) {
+    const clc::meeting* place = ours.inband().meeting();
+    if (place == nullptr) return false;
+    const net_cookie net = ours.ends().net;
+    peer.send(message::nonce_port{net, attempt});
+    peer.send(message::nonce_echo{meeting::answer(*place, attempt, peer, true, ours.socket().is_client()),
+                                  net, attempt});
+    return true;
 }
 
 prover::prover(reactor& loop, session& peer, nonce_socket socket, net_cookie net, std::uint32_t attempt)

@@ -55,6 +55,9 @@ private:
     timer timer_;
 };
 
+/// Answers a challenge for a connection whose ends met in band. False if this is not one.
+bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt);
+
 /// Answers one challenge: echoes the nonces that reach our end's address.
 class prover {
 public:

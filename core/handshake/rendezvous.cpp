@@ -1,6 +1,7 @@
 #include "core/handshake/rendezvous.hpp"
 
 #include "core/diag/log.hpp"
+#include "core/handshake/meeting.hpp"
 
 namespace usersmc {
 namespace {
@@ -78,10 +79,10 @@ std::vector<local_exchange*> rendezvous::exchanges_for(const four_tuple& tuple, 
 
 void rendezvous::follow(connection& ours) {
     std::unique_lock guard{ours};
-    const bool is_seeking = ours.stage() == connection::phase::seeking;
+    const bool is_seeking = ours.stage() == connection::phase::seeking && !ours.inband().is_remote();
     const std::uint8_t search = ours.search_number();
     const bool is_client = ours.socket().is_client();
-    const four_tuple tuple = four_tuple::of(ours.ends(), is_client);
+    const four_tuple tuple = meeting::tuple_of(ours);
     guard.unlock();
     bool is_served = false;
     for (local_exchange* exchange : exchanges_for(tuple, is_client)) {
@@ -98,7 +99,7 @@ void rendezvous::start(connection& ours, std::uint8_t search) {
             ours.decline(reason::memory, "too many handshakes at once");
         return;
     }
-    const four_tuple tuple = four_tuple::of(ours.ends(), ours.socket().is_client());
+    const four_tuple tuple = meeting::tuple_of(ours);
     auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, door_.token(), [this, tuple] {
         finished_.push_back(tuple);
         reaper_.expire_at(instant{});

@@ -63,6 +63,8 @@ dialogue::step dialogue::on_whole(const frame& head, instant now) noexcept {
     has_heard_ = true;
     if (head.holds<clc::decline>()) {
         on_last_word(tcp, std::get_if<clc::decline>(&*head.message)->code);
+    } else if (verdict_ && head.signal && !head.holds(signal_type::greeting)) {
+        listening_ = false;
     } else if (head.holds(signal_type::agreed) && confirmed_) {
         on_last_word(lanes, 0);
     } else if (head.holds(signal_type::meet) && (is_client_ ? ours_ == same_host : due_ == due::proposal)) {

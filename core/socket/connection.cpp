@@ -34,16 +34,18 @@ void connection::pin(diag::reason why, std::string_view detail) noexcept {
     holders_.mark_escaped(why);
     if (pinned_for_ != diag::reason::none) return;
     pinned_for_ = why;
+    inband_.pinned();
     if (phase_ < phase::dormant || phase_ == phase::finished) return;
     resume_report();
     report_.fell_back(why, detail);
     leave_lanes(diag::take_back_cause::escape);
-    if (!channel_) phase_ = phase::finished;
+    if (!channel_ && inband_.held() == nullptr) phase_ = phase::finished;
     next_review_ = UINT64_MAX;
 }
 
 void connection::leave_lanes(diag::take_back_cause cause) noexcept {
-    if (phase_ == phase::seeking) stop_seeking();
+    if (inband_.is_active()) inband_.leave_lanes(cause);
+    if (phase_ == phase::seeking && inband_.held() == nullptr) stop_seeking();
     if (!channel_) return;
     follow_peer();
     if (!channel_) return;
@@ -53,7 +55,7 @@ void connection::leave_lanes(diag::take_back_cause cause) noexcept {
 }
 
 bool connection::settle() noexcept {
-    if (!channel_) return true;
+    if (!channel_) return inband_.settle();
     // A dead writer cannot flush. Its bytes stay ours to read, and any other holder gets its reset.
     if (!channel_->settle()) return channel_->peer() == channel::peer_state::died;
     if (pinned_for_ != diag::reason::none) leave_group(false);
@@ -61,6 +63,7 @@ bool connection::settle() noexcept {
 }
 
 void connection::stop_settling() noexcept {
+    inband_.stop_settling();
     // A shared-memory writer flushes nothing but the program's bytes, however late it does.
     if (channel_ && mode_ != diag::mode::smcd) leave_group(false);
 }
@@ -76,6 +79,7 @@ void connection::shut_down(bool receiving, bool sending) noexcept {
 }
 
 bool connection::is_ready_to_close(diag::take_back_cause cause) noexcept {
+    if (!channel_) return inband_.is_ready_to_close();
     if (!needs_polling() || channel_->look_receiving().available > 0) return true;
     shut_receive_ = true;
     leave_lanes(cause);
@@ -84,6 +88,7 @@ bool connection::is_ready_to_close(diag::take_back_cause cause) noexcept {
 
 void connection::close(diag::take_back_cause cause) noexcept {
     const bool is_last_holder = holders_.review(holders_.is_shared() ? clock_now() : instant{});
+    if (inband_.is_active()) inband_.close(is_last_holder);
     if (channel_) follow_peer();
     if (channel_) {
         const bool has_unread = channel_->look_receiving().available > 0;
@@ -119,7 +124,8 @@ void connection::leave_group(bool closing) noexcept {
     socket_.reset_on_death(false);
     report_.left_group();
     stalled_ = false;
-    const bool may_return = pinned_for_ == diag::reason::none && !ending_.is_expected();
+    const bool may_return =
+        pinned_for_ == diag::reason::none && !ending_.is_expected() && !inband_.is_remote();
     phase_ = may_return ? phase::dormant : phase::finished;
     next_review_ = UINT64_MAX;
     if (may_return) review_soon();
@@ -145,8 +151,9 @@ void connection::forget_parent() noexcept {
     report_.forget();
     reported_ = has_switched_ = stalled_ = false;
     if (phase_ == phase::seeking || phase_ == phase::joined) phase_ = phase::dormant;
+    inband_.forget_parent();
     if (phase_ < phase::dormant) return;
-    if (pinned_for_ != diag::reason::none) phase_ = phase::finished;
+    if (pinned_for_ != diag::reason::none || inband_.is_remote()) phase_ = phase::finished;
     activity_ = next_review_ = 0;
 }
 

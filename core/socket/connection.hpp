@@ -7,6 +7,7 @@
 #include "core/fabric/channel.hpp"
 #include "core/socket/ending.hpp"
 #include "core/socket/holders.hpp"
+#include "core/socket/inband_state.hpp"
 #include "core/socket/kernel_socket.hpp"
 #include "core/socket/sight.hpp"
 
@@ -53,6 +54,7 @@ public:
     /// Null unless joined.
     [[nodiscard]] channel* lanes() const noexcept { return channel_.get(); }
     ending& fate() noexcept { return ending_; }
+    inband_state& inband() noexcept { return inband_; }
 
     // Life (connection.cpp).
     void start_listening(net_cookie net, const endpoint& local) noexcept;
@@ -150,10 +152,13 @@ public:
     // Readiness (connection_readiness.cpp).
     /// Whether the kernel alone answers for this socket, now and until the program's next call on it.
     [[nodiscard]] bool is_plain() const noexcept {
-        return phase_ != phase::seeking && phase_ != phase::joined && !ending_.is_expected();
+        return phase_ != phase::seeking && phase_ != phase::joined && !ending_.is_expected() &&
+               !inband_.is_active();
     }
     /// Whether its fabric has to be polled for the lanes to show news; shared memory shows it by itself.
-    [[nodiscard]] bool needs_polling() const noexcept { return channel_ && mode_ != diag::mode::smcd; }
+    [[nodiscard]] bool needs_polling() const noexcept {
+        return channel_ ? mode_ != diag::mode::smcd : inband_.is_active();
+    }
     /// Readable means at least `at_least` bytes; 0 stands for SO_RCVLOWAT.
     sight look(unsigned wanted, std::size_t at_least = 0) noexcept;
     /// The kernel has reported `kernel_events` for the socket. Look again afterwards.
@@ -181,6 +186,7 @@ protected:
 
 private:
     friend class service_queue;
+    friend class inband_state;
     static constexpr std::uint64_t busy_activity = 32;
 
     tcp_port& tcp() noexcept override { return socket_; }
@@ -225,6 +231,7 @@ private:
     std::array<std::uint64_t, 2> on_lane_{};
     diag::connection_report report_;
     ending ending_;
+    inband_state inband_{*this};
     wait_options options_;
 
     kernel_socket socket_;

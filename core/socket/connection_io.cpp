@@ -22,8 +22,10 @@ transfer from_kernel(long count) noexcept {
 }  // namespace
 
 transfer connection::send(io_cursor& from) noexcept {
+    if (const auto answer = inband_.is_active() ? inband_.send(from) : std::nullopt) return *answer;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) {
+        inband_.explain_reset();
         const transfer result = ending_.send(from.left(), shut_send_);
         if (result.result == outcome::tcp) {
             from.skip(result.count);
@@ -54,6 +56,7 @@ transfer connection::send(io_cursor& from) noexcept {
 }
 
 transfer connection::room_to_send() noexcept {
+    if (const auto answer = inband_.is_active() ? inband_.room_to_send() : std::nullopt) return *answer;
     if (!open_sending()) {
         if (ending_.is_active()) return {outcome::lane, 1};
         return {outcome::use_tcp, channel_ && has_offer() ? 1U : 0U};
@@ -68,7 +71,7 @@ transfer connection::room_to_send() noexcept {
 
 void connection::send_surely(io_cursor& from) noexcept {
     send(from);
-    if (from.left() == 0 || ending_.is_active()) return;
+    if (from.left() == 0 || ending_.is_active() || inband_.lane() != nullptr) return;
     if (channel_) channel_->take_back(diag::take_back_cause::stalled);
     report_.sent_on_tcp(from.left());
     report_.capture_sent(from, from.left());
@@ -81,6 +84,7 @@ bool connection::has_offer() noexcept {
 }
 
 bool connection::open_sending() noexcept {
+    if (inband_.lane() != nullptr) return true;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (!channel_) return false;
     if (!has_offer()) return channel_->look_sending(false).state == lane_state::open;
@@ -98,6 +102,7 @@ bool connection::open_sending() noexcept {
 }
 
 transfer connection::receive(io_cursor& into, bool peek) noexcept {
+    if (const auto answer = inband_.is_active() ? inband_.receive(into, peek) : std::nullopt) return *answer;
     if (channel_ && offer_due_) offer_lane();
     const io_cursor start = into;
     transfer result = channel_ ? channel_->receive(into, peek) : transfer{outcome::use_tcp};
@@ -114,6 +119,7 @@ transfer connection::receive_slowly(io_cursor& into, bool peek, transfer first) 
             const transfer again = channel_->receive(into, peek);
             if (moved_bytes(again)) return again;
         }
+        inband_.explain_reset();
         if (socket_.unread() == 0) return ending_.receive();
     } else if (first.result != outcome::use_tcp || phase_ != phase::seeking || options().non_blocking) {
         return first;

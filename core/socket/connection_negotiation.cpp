@@ -1,5 +1,6 @@
 #include "core/config/settings.hpp"
 #include "core/socket/connection.hpp"
+#include "core/socket/hold.hpp"
 
 namespace usersmc {
 
@@ -69,6 +70,7 @@ void connection::join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint
 }
 
 void connection::decline(diag::reason why, std::string_view detail, std::uint32_t peer_code) noexcept {
+    if (inband_.held() != nullptr && !inband_.held()->is_released) return inband_.withdraw(why, detail);
     report_.fell_back(why, detail, peer_code);
     hopeless_ = true;
     if (phase_ == phase::seeking) stop_seeking();

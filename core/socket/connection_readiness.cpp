@@ -1,8 +1,10 @@
 #include "core/socket/connection.hpp"
+#include "core/socket/kernel_lane.hpp"
 
 namespace usersmc {
 
 sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
+    if (const auto seen = inband_.is_active() ? inband_.look(wanted, at_least) : std::nullopt) return *seen;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
     if (!channel_) return {.trusted = ~0U, .ask = wanted, .needs_kernel = true};
@@ -71,6 +73,7 @@ void connection::saw(unsigned kernel_events) noexcept {
 }
 
 void connection::arm(unsigned wanted, bell_id bell) noexcept {
+    if (kernel_lane* lane = inband_.lane()) lane->arm(wanted);
     if (!channel_) return;
     if ((wanted & events::incoming) != 0) channel_->arm(direction::receive, bell);
     if ((wanted & events::writable) != 0) channel_->arm(direction::send, bell);

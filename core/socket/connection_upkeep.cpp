@@ -33,7 +33,7 @@ void connection::follow_peer() noexcept {
 }
 
 instant connection::serve(instant now) noexcept {
-    if (!channel_) return never;
+    if (!channel_) return inband_.serve(now);
     channel_->serve();
     follow_peer();
     if (!channel_) return never;
@@ -89,6 +89,7 @@ instant connection::check_idleness(instant now) noexcept {
 }
 
 void connection::abandon_lanes() noexcept {
+    inband_.abandon();
     leave_lanes(cause::link_lost);
     if (channel_) leave_group(false);
 }

@@ -193,6 +193,10 @@ void kernel_socket::acknowledge_now() noexcept {
     sys::set_option(fd_, IPPROTO_TCP, TCP_QUICKACK, 2);
 }
 
+void kernel_socket::shut_down(int how) const noexcept {
+    sys::call(SYS_shutdown, fd_, how);
+}
+
 void kernel_socket::abort() noexcept {
     const sockaddr nowhere{AF_UNSPEC};
     sys::call(SYS_connect, fd_, &nowhere, sizeof nowhere);

@@ -50,6 +50,7 @@ public:
     /// Whether the program's own SO_LINGER makes a close a reset.
     [[nodiscard]] bool program_aborts() const noexcept;
     void reset_on_close() const noexcept;
+    void shut_down(int how) const noexcept;
 
 private:
     class roomy_send_buffer;

@@ -3,6 +3,7 @@
 
 #include "base/sys.hpp"
 #include "core/socket/connection.hpp"
+#include "core/socket/hold.hpp"
 
 namespace usersmc {
 
@@ -26,7 +27,12 @@ public:
 
     /// With the connection unlocked, before connection::close.
     void before_close(connection& ours, diag::take_back_cause cause) const noexcept {
-        repeat(ours, [&](duration waited) { return ours.is_ready_to_close(cause) || waited > close_limit; });
+        repeat(ours, [&](duration waited) {
+            // The CLC exchange has its own limits, and the program's first bytes wait for its end.
+            if (ours.is_ready_to_close(cause)) return true;
+            return waited > close_limit &&
+                   (ours.inband().held() == nullptr || ours.inband().held()->kept() == 0);
+        });
     }
 
 private:

@@ -60,10 +60,11 @@ std::size_t rfc_stream::unread() const noexcept {
 }
 
 transfer rfc_stream::send(io_cursor& from, bool urgent) noexcept {
+    if (from.left() == 0) return {outcome::lane};
     if (reset_) return failure(error_ != 0 ? take_error() : EPIPE);
     if (mine_.done_writing) return failure(EPIPE);
     const std::size_t count = peer_.closed ? from.left() : std::min(from.left(), room());
-    if (count == 0) return {from.left() == 0 ? outcome::lane : outcome::would_block};
+    if (count == 0) return {outcome::would_block};
     if (peer_.closed) {
         // As on TCP, the first send to a closed peer succeeds, and brings the reset.
         from.skip(count);
@@ -119,8 +120,7 @@ unsigned rfc_stream::events(std::size_t low_water) const noexcept {
     if (available() >= (is_cut_off ? 1 : std::max<std::size_t>(low_water, 1))) ready |= POLLIN | POLLRDNORM;
     if (has_ended()) ready |= POLLIN | POLLRDNORM | POLLRDHUP;
     if (urgent_unread_) ready |= POLLPRI;
-    const bool send_would_end = reset_ || mine_.done_writing || peer_.closed;
-    if (send_would_end || room() >= send_ring_.size() / 2) ready |= POLLOUT | POLLWRNORM;
+    if (!can_send() || room() >= send_ring_.size() / 2) ready |= POLLOUT | POLLWRNORM;
     if (reset_ || (has_ended() && mine_.done_writing)) ready |= POLLHUP;
     if (error_ != 0) ready |= POLLERR;
     return ready;

@@ -30,6 +30,9 @@ public:
 
     /// What poll() would say, with `low_water` bytes counting as readable.
     [[nodiscard]] unsigned events(std::size_t low_water) const noexcept;
+    /// Bytes that one `send` would take, while it can.
+    [[nodiscard]] std::size_t room() const noexcept;
+    [[nodiscard]] bool can_send() const noexcept { return !reset_ && !mine_.done_writing && !peer_.closed; }
     /// Bytes that one `receive` could return.
     [[nodiscard]] std::size_t available() const noexcept;
     [[nodiscard]] std::uint64_t arrived() const noexcept { return peer_.produced; }
@@ -52,7 +55,6 @@ private:
     void pass_urgent_byte() noexcept;
     [[nodiscard]] bool has_urgent_ahead() const noexcept { return urgent_end_ > mine_.consumed; }
     [[nodiscard]] bool has_ended() const noexcept { return shut_receive_ || saw_end_ || reset_; }
-    [[nodiscard]] std::size_t room() const noexcept;
 
     std::span<std::byte> send_ring_;
     std::span<std::byte> receive_ring_;

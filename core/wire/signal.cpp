@@ -10,8 +10,8 @@ constexpr std::size_t least_size = 44;
 template <class Io>
 void lay_out(Io& io, wire::field_of<Io, signal> value) noexcept {
     io.field(4, value.kind);
-    io.field(8, value.domain);
-    io.field(24, value.token);
+    io.field(8, value.place.name);
+    io.field(24, value.place.secret);
 }
 
 bool has_eye_catcher(wire::byte_reader& in, std::size_t at) noexcept {

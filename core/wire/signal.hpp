@@ -5,6 +5,14 @@
 
 namespace usersmc::clc {
 
+/// How two ends that share a run directory know each other there, whatever their addresses. Both are random.
+struct meeting {
+    std::array<std::uint8_t, 16> name{};
+    /// Never shown in the run directory.
+    std::array<std::uint8_t, 16> secret{};
+    bool operator==(const meeting&) const = default;
+};
+
 /// What two usersmc ends add to CLC in band. It is framed as CLC is, with types of our own, and is sent only
 /// after the TCP option has shown the peer to be usersmc. Later releases may append fields.
 struct signal {
@@ -16,13 +24,9 @@ struct signal {
         /// The sender's last message: the two share a run directory, and go on there.
         meet,
     };
-    using identity = std::array<std::uint8_t, 16>;
-
     type kind = type::greeting;
-    /// In a greeting: names the server's run directory, or is zero.
-    identity domain{};
-    /// In a greeting: random, and names the connection in the run directory.
-    identity token{};
+    /// In a greeting.
+    meeting place{};
     bool operator==(const signal&) const = default;
 };
 

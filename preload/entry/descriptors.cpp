@@ -3,6 +3,7 @@
 #include "preload/entry/closing.hpp"
 #include "preload/io/options.hpp"
 #include "preload/io/route.hpp"
+#include "preload/io/urgent.hpp"
 #include "preload/runtime/lifting.hpp"
 #include "preload/runtime/real.hpp"
 #include "preload/runtime/vfork.hpp"
@@ -158,11 +159,21 @@ USERSMC_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
             return ours ? io::count_unread(*ours, fd, static_cast<int*>(word)) : -EBADF;
         }));
     }
+    if (const auto at_mark =
+            number == SIOCATMARK && word != nullptr ? io::at_urgent_mark(fd) : std::nullopt) {
+        *static_cast<int*>(word) = static_cast<int>(*at_mark);
+        return 0;
+    }
     const int result = real::ioctl(fd, request, word);
     if (result == 0 && (number == FIONBIO || number == FIOASYNC)) {
         follow_status_flags(fd, number == FIOASYNC && *static_cast<int*>(word) != 0);
     }
     return result;
+}
+
+USERSMC_EXPORT int sockatmark(int fd) noexcept {
+    int at_mark = 0;
+    return ioctl(fd, SIOCATMARK, &at_mark) < 0 ? -1 : at_mark;
 }
 
 USERSMC_EXPORT int pidfd_getfd(int process, int fd, unsigned flags) noexcept {

@@ -1,5 +1,6 @@
 #include <netinet/in.h>
 
+#include "core/handshake/announcement.hpp"
 #include "core/handshake/discovery.hpp"
 #include "preload/io/options.hpp"
 #include "preload/io/review.hpp"
@@ -20,6 +21,13 @@ bool is_tcp(int domain, int type, int protocol) noexcept {
            (protocol == 0 || protocol == IPPROTO_TCP);
 }
 
+void mark(int fd, void (*as)(connection&) noexcept) noexcept {
+    const ref<socket_entry> ours = look_up<socket_entry>(fd);
+    if (!ours) return;
+    const std::lock_guard guard{*ours};
+    as(*ours);
+}
+
 /// A listener that came through exec or SCM_RIGHTS is followed from its first use. Its connections are ours
 /// alone.
 ref<socket_entry> adopt_listener(int fd) noexcept {
@@ -35,6 +43,7 @@ ref<socket_entry> adopt_listener(int fd) noexcept {
     if (ref<socket_entry> adopted = look_up<socket_entry>(fd)) return adopted;
     ref<socket_entry> listener = descriptors::add_socket(fd);
     if (listener) descriptors::start_listening(*listener);
+    mark(fd, announcement::mark_listener);
     return listener;
 }
 
@@ -110,6 +119,7 @@ USERSMC_EXPORT int socket(int domain, int type, int protocol) noexcept {
 }
 
 USERSMC_EXPORT int listen(int fd, int backlog) noexcept {
+    if (io::is_ours(fd)) inside([&] { mark(fd, announcement::mark_listener); });
     const int result = real::listen(fd, backlog);
     if (result < 0 || !called_by_program()) return result;
     inside([&] {
@@ -137,6 +147,7 @@ USERSMC_EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
     inside([&] {
         if (server) {
             discovery::announce_client(server->port);
+            mark(fd, announcement::mark_client);
         } else if (address != nullptr && length >= sizeof address->sa_family &&
                    address->sa_family == AF_UNSPEC) {
             escape::descriptor(fd, diag::reason::socket_option, "connect(AF_UNSPEC)");

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "core/handshake/announcement.hpp"
+#include "core/socket/kernel_lane.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/runtime/entry.hpp"
 #include "preload/runtime/real.hpp"
@@ -83,7 +85,14 @@ long set_option(socket_entry& ours, int fd, int level, int name, const void* val
     }
     const auto call = [&] { return real::setsockopt(fd, level, name, value, length); };
     const std::lock_guard guard{ours};
+    if (level == IPPROTO_TCP && name == TCP_DEFER_ACCEPT && !switches_off(name, value, length))
+        announcement::unmark(ours);
     if (level != SOL_SOCKET) return from_libc(call());
+    if (kernel_lane* lane = ours.inband().lane(); lane != nullptr && name == SO_OOBINLINE) {
+        const long result = from_libc(call());
+        lane->follow_options(fd);
+        return result;
+    }
     ours.forget_options();
     if (name == SO_RCVLOWAT) ours.wake();
     return name == SO_LINGER ? with_programs_linger(ours, call) : from_libc(call());
@@ -96,10 +105,13 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
     const auto call = [&] { return real::getsockopt(fd, level, name, value, length); };
     const std::lock_guard guard{ours};
     if (level == SOL_SOCKET && name == SO_LINGER) return with_programs_linger(ours, call);
-    if (level == SOL_SOCKET && name == SO_ERROR && ours.masks_ending()) {
+    kernel_lane* lane = ours.inband().lane();
+    if (level == SOL_SOCKET && name == SO_ERROR && (lane != nullptr || ours.masks_ending())) {
         // Any int option checks the arguments, and leaves the kernel's error for a holder that we cannot see.
         const long result = from_libc(real::getsockopt(fd, SOL_SOCKET, SO_TYPE, value, length));
-        const int error = result < 0 ? 0 : ours.fate().take_error();
+        const int error = result < 0        ? 0
+                          : lane != nullptr ? lane->stream()->take_error()
+                                            : ours.fate().take_error();
         if (result == 0) std::memcpy(value, &error, *length);
         return result;
     }
@@ -111,6 +123,12 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
 long count_unread(socket_entry& ours, int fd, int* count) noexcept {
     if (ours.is_involved()) control_thread::poll_fabrics(false);
     const std::lock_guard guard{ours};
+    if (ours.inband().held() != nullptr) ours.inband().follow_hold();
+    if (ours.inband().is_active() && count != nullptr) {
+        kernel_lane* lane = ours.inband().lane();
+        *count = lane != nullptr ? static_cast<int>(lane->stream()->available()) : 0;
+        return 0;
+    }
     const channel::receive_view view =
         ours.lanes() != nullptr ? ours.lanes()->look_receiving() : channel::receive_view{};
     if (view.state == lane_state::closed || count == nullptr)
@@ -139,9 +157,11 @@ long shut_down(socket_entry& ours, int fd, int how) noexcept {
     const bool receiving = how == SHUT_RD || how == SHUT_RDWR;
     const bool sending = how == SHUT_WR || how == SHUT_RDWR;
     std::unique_lock guard{ours};
+    if (ours.inband().awaits_option()) announcement::finish_connecting_alone(ours);
     const bool was_half_closed =
         ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending();
     ours.shut_down(receiving, sending);
+    if ((receiving || sending) && !ours.inband().shut_down()) return 0;
     if (receiving && ours.lanes() != nullptr) {
         guard.unlock();
         escape::start_settling().for_connection(ours);

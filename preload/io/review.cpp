@@ -1,5 +1,6 @@
 #include "preload/io/review.hpp"
 
+#include "core/handshake/announcement.hpp"
 #include "core/handshake/control_thread.hpp"
 #include "core/handshake/discovery.hpp"
 #include "preload/process/escape.hpp"
@@ -12,18 +13,6 @@ namespace {
 
 using phase = connection::phase;
 using diag::reason;
-
-void establish(socket_entry& ours, const flow& ends, bool is_client) noexcept {
-    ours.establish(ends, is_client);
-    if (ours.stage() == phase::dormant) discovery::classify(ours);
-}
-
-void finish_connecting(socket_entry& ours) noexcept {
-    const int fd = ours.socket().fd();
-    const std::optional<endpoint> peer = endpoint::peer_of(fd);
-    const std::optional<endpoint> local = peer ? endpoint::local_of(fd) : std::nullopt;
-    if (local) establish(ours, {net_cookie_of(fd), *local, *peer}, true);
-}
 
 /// Returns why some set of the socket's will never report its lanes, or none.
 reason manage_sets(socket_entry& ours) noexcept {
@@ -62,6 +51,24 @@ void seek(socket_entry& ours) noexcept {
     }
 }
 
+void go_on_in_band(socket_entry& ours) noexcept {
+    joined_set(ours);
+    const bool may_start =
+        control_thread::is_running() || !(signals::in_handler() || vfork_child::is_running());
+    const bool can_serve =
+        may_start && escape::ban() == reason::none && control_thread::start() == reason::none;
+    const std::lock_guard guard{ours};
+    if (ours.stage() >= phase::dormant) ours.postpone_review();
+    if (can_serve) {
+        ours.request_service();
+    } else if (ours.inband().held() != nullptr) {
+        ours.inband().withdraw(reason::no_control_thread, "it could not be started");
+    } else {
+        // The program's next call finds out what has come.
+        ours.inband().await_option(false);
+    }
+}
+
 }  // namespace
 
 void connected(socket_entry& ours) noexcept {
@@ -76,14 +83,18 @@ void connected(socket_entry& ours) noexcept {
 void accepted(socket_entry& ours, const flow& ends) noexcept {
     {
         const std::lock_guard guard{ours};
-        establish(ours, ends, false);
+        announcement::establish(ours, ends, false);
     }
     again(ours);
 }
 
 void again(socket_entry& ours) noexcept {
     std::unique_lock guard{ours};
-    if (ours.stage() == phase::connecting) finish_connecting(ours);
+    if (ours.stage() == phase::connecting) announcement::finish_connecting(ours);
+    if (ours.inband().is_active()) {
+        guard.unlock();
+        return go_on_in_band(ours);
+    }
     if (ours.stage() < phase::dormant) return;
     ours.resume_report();
     const bool is_free = ours.stage() != phase::finished &&

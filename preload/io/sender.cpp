@@ -3,6 +3,7 @@
 #include "preload/io/batching.hpp"
 #include "preload/io/lane_wait.hpp"
 #include "preload/io/transfers.hpp"
+#include "preload/io/urgent.hpp"
 #include "preload/process/escape.hpp"
 
 namespace usersmc::io {
@@ -57,8 +58,17 @@ std::optional<verdict> sender::wait_for_room(std::size_t& room) {
 }
 
 verdict attempt_send(socket_entry& ours, const buffers& from, int flags) {
-    if ((flags & MSG_OOB) != 0) escape::socket(ours, diag::reason::urgent_data, "the program sent MSG_OOB");
-    if ((flags & MSG_FASTOPEN) != 0) escape::socket(ours, diag::reason::option_unsupported, "TCP Fast Open");
+    if ((flags & MSG_OOB) != 0) {
+        if (const auto sent =
+                from.has_null ? std::nullopt : send_urgent(ours, {from.parts, from.size}, flags))
+            return *sent;
+        escape::socket(ours, diag::reason::urgent_data, "the program sent MSG_OOB");
+    }
+    if ((flags & MSG_FASTOPEN) != 0) {
+        escape::socket(ours, diag::reason::option_unsupported, "TCP Fast Open");
+        const std::lock_guard guard{ours};
+        if (ours.stage() == connection::phase::unconnected) ours.start_connecting();
+    }
     sender out{ours, flags};
     if (from.has_null) return ours.is_plain() ? out.call().hand_to_kernel() : out.call().fail(EFAULT);
     if (const std::optional<verdict> result = out.begin()) return *result;

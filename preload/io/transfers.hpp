@@ -3,6 +3,7 @@
 #include <span>
 
 #include "preload/io/route.hpp"
+#include "preload/io/urgent.hpp"
 
 /// Receiving into, and sending from, the program's buffers.
 namespace usersmc::io {
@@ -24,6 +25,14 @@ verdict attempt_send(socket_entry& ours, const buffers& from, int flags);
 /// `kernel()` is the program's call, as libc's. `on_lane()` fills in what the call returns besides bytes.
 template <class Kernel, class OnLane>
 long receive(int fd, const iovec* parts, std::size_t count, int flags, Kernel kernel, OnLane on_lane) {
+    if ((flags & MSG_OOB) != 0) {
+        const buffers into{parts, count};
+        const bool is_sound = !into.is_invalid && !into.has_null;
+        if (const auto got = is_sound ? receive_urgent(fd, {parts, into.size}, flags) : std::nullopt) {
+            on_lane();
+            return to_libc(*got);
+        }
+    }
     // These two read no part of the stream.
     if (!is_ours(fd) || (flags & (MSG_OOB | MSG_ERRQUEUE)) != 0)
         return pass_through(fd, direction::receive, kernel);

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/handshake/announcement.hpp"
 #include "preload/runtime/vfork.hpp"
 #include "preload/table/table.hpp"
 
@@ -21,6 +22,8 @@ void pin(socket_entry& ours, int fd, diag::reason why, std::string_view detail) 
         if (local != ours.ends().local) return;
         ours.socket().renumber(fd);
     }
+    // A socket option changes what the connections can do, but not who accepts them.
+    if (why != diag::reason::socket_option) announcement::before_escape(ours);
     ours.pin(why, detail);
 }
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "core/diag/process.hpp"
+#include "core/socket/kernel_lane.hpp"
 #include "preload/process/descriptors.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/runtime/entry.hpp"
@@ -118,6 +119,7 @@ void in_child() noexcept {
     vfork_child::parent_pid = 0;
     diag::after_fork_in_child();
     control_thread::forget_in_child();
+    kernel_lane::forget_in_child();
     bells::close_all_in_child();
     drop_latecomers();
     if (has_objects) {

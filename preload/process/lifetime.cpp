@@ -1,7 +1,9 @@
 #include "preload/process/lifetime.hpp"
 
+#include "core/diag/log.hpp"
 #include "core/diag/process.hpp"
 #include "core/handshake/door.hpp"
+#include "core/socket/kernel_lane.hpp"
 #include "preload/process/descriptors.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/process/fork.hpp"
@@ -28,6 +30,13 @@ void for_each_object(Visit visit) noexcept {
     });
 }
 
+/// A kernel peer loses what it has not read when our end of the link group goes.
+void wait_for_kernel_peers() noexcept {
+    if (kernel_lane::wait_for_readers()) return;
+    diag::log(diag::level::error, "reset", 0,
+              "a kernel peer has read nothing for 10 s, and loses the rest of its bytes");
+}
+
 [[gnu::constructor]] void on_load() {
     const entry stay;
     real::look_up_all();
@@ -46,6 +55,11 @@ void for_each_object(Visit visit) noexcept {
 void before_exec() noexcept {
     escape::inheritable();
     if (vfork_child::is_running()) return;
+    for_each_descriptor<socket_entry>([](int /*fd*/, socket_entry& ours) {
+        const std::lock_guard guard{ours};
+        if (ours.inband().lane() != nullptr) ours.inband().close(!ours.sharers().is_shared());
+    });
+    wait_for_kernel_peers();
     if (control_thread::is_running()) control_thread::pause{}.tear_down();
     for_each_object([](auto& ours) { ours.sharers().begin_exec(); });
     for_each_descriptor<socket_entry>([](int /*fd*/, socket_entry& ours) {
@@ -71,6 +85,7 @@ void before_exit() noexcept {
             ours.sharers().leave();
         }
     });
+    wait_for_kernel_peers();
     if (escape::ban() != diag::reason::seccomp) door::remove_own();
     diag::at_exit();
 }

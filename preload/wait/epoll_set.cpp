@@ -15,6 +15,13 @@ void count_blind(registration& known, int change) noexcept {
     known.socket->count_blind_watcher(change);
 }
 
+/// The kernel never reports a lane to a kernel peer, so it stays managed even in a set that a fork has
+/// shared.
+bool has_no_way_back(socket_entry& member) noexcept {
+    const std::lock_guard guard{member};
+    return member.inband().has_no_way_back();
+}
+
 }  // namespace
 
 ref<epoll_set> epoll_set::create(int fd) noexcept {
@@ -65,7 +72,7 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
     }
     // A one-shot's state is known only now, so this is also the chance to take over one that may join later.
     const bool is_wanted = member.is_involved() || ((event->events & EPOLLONESHOT) != 0 && known->is_wanted);
-    const bool manages = is_wanted && !is_exclusive && can_manage();
+    const bool manages = is_wanted && !is_exclusive && can_manage(member);
     const long result = manages ? take_over(*known, operation) : tell_kernel(operation, fd, *event);
     if (result == 0) known->set_interest(*event);
     if (result < 0 && operation == EPOLL_CTL_ADD) remove(*known);
@@ -88,8 +95,9 @@ diag::reason epoll_set::obstacle() const noexcept {
     return has_escaped() ? escaped_.load() : holders_.escape_reason();
 }
 
-bool epoll_set::can_manage() noexcept {
-    if (has_escaped() || (holders_.is_shared() && !holders_.review(clock_now()))) return false;
+bool epoll_set::can_manage(socket_entry& member) noexcept {
+    if (has_escaped() || (holders_.is_shared() && !holders_.review(clock_now()) && !has_no_way_back(member)))
+        return false;
     if (bell_.load() != futex_bell) return true;
     const std::optional<bell_id> bell = bells::acquire();
     if (!bell) return false;
@@ -133,7 +141,7 @@ void epoll_set::manage(socket_entry& member) noexcept {
         after = next->fd;
         next->is_wanted = true;
         const bool can_change = (next->interest.events & (EPOLLONESHOT | EPOLLEXCLUSIVE)) == 0;
-        if (!next->is_managed && can_change && can_manage() && take_over(*next, EPOLL_CTL_MOD) == 0) {
+        if (!next->is_managed && can_change && can_manage(member) && take_over(*next, EPOLL_CTL_MOD) == 0) {
             next->set_interest(next->interest);
         }
     }
@@ -191,9 +199,9 @@ void epoll_set::go_raw(diag::reason why) noexcept {
     }
     for (auto at = members_.begin(); at != members_.end() && has_managed();) {
         registration& each = *at++;
-        if (each.is_managed) hand_back(each);
+        if (each.is_managed && (why != diag::reason::none || !has_no_way_back(*each.socket))) hand_back(each);
     }
-    drop_bell();
+    if (!has_managed()) drop_bell();
 }
 
 ref<socket_entry> epoll_set::blinded_socket() noexcept {
@@ -232,6 +240,12 @@ void epoll_set::close() noexcept {
 void epoll_set::forget_parent() noexcept {
     sleepers_.store(0);
     bell_.store(futex_bell);
+    for (registration& each : members_) {
+        if (!each.is_managed) continue;
+        // Its socket has forgotten its watchers.
+        new (static_cast<list_hook<watcher>*>(&each)) list_hook<watcher>;
+        each.socket->add_watcher(each);
+    }
 }
 
 }  // namespace usersmc

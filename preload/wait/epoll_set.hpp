@@ -78,7 +78,7 @@ private:
 
     registration* find(socket_entry& member, int fd) noexcept;
     long control_managed(int operation, registration& known, const epoll_event* event) noexcept;
-    bool can_manage() noexcept;
+    bool can_manage(socket_entry& member) noexcept;
     long tell_kernel(int operation, int fd, epoll_event event) const noexcept;
     long take_over(registration& known, int operation) noexcept;
     void hand_back(registration& known) noexcept;

@@ -1,6 +1,14 @@
 import pytest
 
 from lab.interop.scenes import together, usersmc_setup
+from support.lab.guest import Namespace
+
+
+class Stranger(Namespace):
+    """A namespace with a run directory of its own, as if it were another host."""
+
+    def start(self, argv, env=None, **options):
+        return super().start(argv, env={"SMC_RUNDIR": f"/dev/shm/{self.name}", **(env or {})}, **options)
 
 
 @pytest.fixture
@@ -8,3 +16,13 @@ def option_guest(bare_guest):
     """A guest with the TCP option on, and no RDMA device."""
     together(usersmc_setup(bare_guest, eid=None))
     return bare_guest
+
+
+@pytest.fixture
+def strangers(option_guest):
+    """A client and a server on a bridge, which can meet only in band."""
+    pair = []
+    for space in option_guest.bridged("client", "server"):
+        pair.append(Stranger(option_guest, space.name))
+        pair[-1].address = space.address
+    return pair

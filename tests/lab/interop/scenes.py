@@ -36,13 +36,16 @@ def kernel_setup(machine, eid=EID):
     return machine, command(program("kernel_smc", "add", eid))
 
 
-def start_echo(client, server, port, *options, kernel=None, address=None, serve=()):
-    """Both ends of echo.py, under smc_run unless on the machine `kernel`. Close the client's input to end."""
-    def argv(role, machine):
-        return program("echo", role, address or server.address, port, *options, *["--kernel"] * (machine is kernel))
+def start_echo(client, server, port, *options, kernel=None, plain=None, address=None, published=None):
+    """Both ends of echo.py, under smc_run but on the machines `kernel` and `plain`. The client calls
+    `published`, if that is given, and ends once its input is closed."""
+    def argv(role, machine, where):
+        return program("echo", role, *where, *options, *["--kernel"] * (machine is kernel))
 
-    serving = server.serve([*argv("serve", server), *serve], port, smc=server is not kernel)
-    return client.start(argv("connect", client), smc=client is not kernel), serving
+    listening = (address or server.address, port)
+    serving = server.serve(argv("serve", server, listening), port, smc=server not in (kernel, plain))
+    calling = client.start(argv("connect", client, published or listening), smc=client not in (kernel, plain))
+    return calling, serving
 
 
 def finish(calling, serving):

@@ -1,0 +1,41 @@
+"""odd_ends.py SCENE ADDRESS PORT: programs that use their sockets in uncommon ways."""
+
+import os
+import select
+import socket
+import sys
+
+TCP_FASTOPEN_CONNECT = 30
+
+
+def fast_open(where):
+    """The first connection fetches the cookie."""
+    for by_option in (False, False, True):
+        with socket.socket() as end:
+            if by_option:
+                end.setsockopt(socket.IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 1)
+                end.connect(where)
+                end.send(b"early")
+            else:
+                end.sendto(b"early", socket.MSG_FASTOPEN, where)
+            assert end.recv(100) == b"early"
+
+
+def bequeath(where):
+    listener = socket.create_server(where)
+    select.select([listener], [], [])
+    listener.set_inheritable(True)
+    plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    os.execve(sys.executable, [sys.executable, "-S", __file__, "inherit", "", str(listener.fileno())], plain)
+
+
+def inherit(where):
+    listener = socket.socket(fileno=where[1])
+    for _ in range(2):
+        with listener.accept()[0] as end:
+            stream = end.makefile("rb").read()
+            print(stream)
+            end.sendall(stream)
+
+
+globals()[sys.argv[1]]((sys.argv[2], int(sys.argv[3])))
