@@ -8,7 +8,7 @@ export USERSMC_BUILD=$build
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 export PYTHONPATH=$root/tests
 # The packaging test builds a clone, and this lets it reuse the objects of the checkout.
-export CCACHE_NOHASHDIR=1
+export CCACHE_NOHASHDIR=1 CCACHE_BASEDIR=$root
 
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
