@@ -1,8 +1,10 @@
 """What lanes cost in wake-ups, memory and system calls. Counts only: speed is scripts/bench's subject."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import time
 
 import pytest
@@ -60,13 +62,15 @@ def test_a_million_round_trips_make_next_to_no_system_calls(pair, wait):
 
     def calls_beyond_the_allowance():
         trace = ["strace", "--follow-forks", "--summary-only", "--summary-columns=calls,name",
-                 "--interruptible=anywhere", tool("smc_run")]
+                 tool("smc_run")]
         server = pair.server.serve([*trace, *SERVER, f"wait={wait}"], 7000, cpus=str(cpus[0]))
         client = pair.client.run([*trace, *client_command(pair, f"wait={wait}", "count=1000000")],
                                  cpus=str(cpus[-1]), timeout=170)
         seconds = json.loads(client.stdout.splitlines()[-1])["seconds"]
-        server.stop()
-        pair.server.kill_all()
+        for traced in set(pair.server.pids()) - {server.pid}:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(traced, signal.SIGKILL)
+        server.wait(check=False)
         calls = [int(re.search(r"(\d+) total", end.stderr)[1]) for end in (client, server)]
         # A busy epoll set is shown to the kernel every 100 µs, for the sake of its other descriptors.
         return max(calls) - (seconds * 10_000 if wait == "epoll" else 0)

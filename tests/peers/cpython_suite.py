@@ -24,7 +24,12 @@ def main(report: str, *names: str) -> None:
     # As in a default run: no outside network, and none of the very long tests.
     support.use_resources = []
     support.verbose = 0
-    suite = unittest.defaultTestLoader.loadTestsFromNames(names)
+    suite = unittest.TestSuite()
+    for name in names:
+        try:
+            suite.addTest(unittest.defaultTestLoader.loadTestsFromName(name))
+        except unittest.SkipTest:
+            Outcomes.seen[name] = "skipped"
     result = unittest.TextTestRunner(resultclass=Outcomes).run(suite)
     for outcome, cases in (("skipped", result.skipped), ("failed", result.failures),
                            ("error", result.errors)):

@@ -129,8 +129,8 @@ def a_registration_lasts_until_the_last_close(t):
 @scenario(edge=[False, True])
 def a_registration_lasts_while_the_socket_is_being_passed(t, edge):
     s, peer = t.connection()
-    poller, (left, _right) = watching(s, EPOLLIN | EPOLLET * edge), socket.socketpair()
-    socket.send_fds(left, [b"x"], [s.fileno()])
+    poller, channel = watching(s, EPOLLIN | EPOLLET * edge), socket.socketpair()
+    socket.send_fds(channel[0], [b"x"], [s.fileno()])
     s.close()
     peer.later("sendall", b"x")
     t(ready, poller)

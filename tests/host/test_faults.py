@@ -1,0 +1,32 @@
+"""A quick share of the fault runner's work. scripts/stress does any amount."""
+
+import pytest
+
+from faults import kinds, runner
+from faults.rig import SIDES, Rig
+
+pytestmark = pytest.mark.real_root
+
+
+@pytest.mark.parametrize("fault, count", [
+    (kinds.kill, 150), (kinds.stop, 60), (kinds.run_directory, 24), (kinds.failing_call, 30),
+    (kinds.link_flap, 3),
+    (kinds.deletion, 3)], ids=lambda value: getattr(value, "__name__", value))
+def test_no_wrong_byte_short_stream_hang_or_crash(network, fault, count):
+    rig = Rig(network)
+    runner.play_many(rig, range(count), fault)
+    assert rig.on_lanes > count / 10
+
+
+def test_kernel_tcp_meets_the_same_demands(network):
+    rig = Rig(network, smc=False)
+    runner.play_many(rig, range(60), kinds.kill)
+    assert rig.on_lanes == 0
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_a_survivor_gives_everything_back_and_stale_entries_are_swept(network, side):
+    rig = Rig(network)
+    runner.survivor_returns_to_its_start(rig, side, range(60))
+    assert rig.on_lanes > 0
+    assert len(list(rig.rundir.rglob("*"))) < 30

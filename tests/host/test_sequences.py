@@ -1,0 +1,15 @@
+"""A quick share of the generated call sequences. scripts/stress runs any number."""
+
+import pytest
+
+from sequences.compare import difference
+
+SHARE = 500
+
+
+@pytest.mark.parametrize("first, switch",
+                         [(0, "auto"), (SHARE, "early"), (2 * SHARE, "auto"), (3 * SHARE, "early")])
+def test_sequences_give_tcps_results(host, first, switch):
+    host.network.env["SMC_SWITCH"] = switch
+    if found := difference(host, range(first, first + SHARE)):
+        pytest.fail(found, pytrace=False)
