@@ -60,7 +60,8 @@ class Scene:
         self.directory = Path(network.env["SMC_RUNDIR"]) / "run"
         self.rounds = 0
         self.peers = []
-        self.honest = self.pair.client.start([sys.executable, "-c", HONEST_CLIENT, self.pair.server.address], smc=True)
+        self.honest = self.pair.client.start(
+            [sys.executable, "-c", HONEST_CLIENT, self.pair.server.address], smc=True)
         self.check_honest_client()
 
     def check_honest_client(self):
@@ -73,6 +74,9 @@ class Scene:
             return self.pair.client.wire_bytes() - before < 240_000
         wait_until(on_lane, "the honest client to be on its lanes", 60)
 
+    def wait_for_reason(self, name):
+        wait_until(lambda: name in [event["why"] for event in self.server.events("fallback")], name)
+
     def servers_door(self):
         for door in self.directory.glob("p.*"):
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as probe:
@@ -83,8 +87,8 @@ class Scene:
         raise AssertionError("the server has no Unix socket")
 
     def liar(self, **options):
-        peer = FalsePeer(self.directory, self.pair.client, (self.pair.server.address, PORT), self.servers_door(),
-                         **options)
+        peer = FalsePeer(self.directory, self.pair.client, (self.pair.server.address, PORT),
+                         self.servers_door(), **options)
         self.peers.append(peer)
         return peer
 
@@ -168,14 +172,14 @@ def test_a_pipe_for_a_bell_ends_the_session(scene):
     assert peer.echo(b"on TCP") == b"on TCP"
 
 
-@pytest.mark.parametrize("lie, code", [({"token_error": 1}, "PEER_PROTOCOL_ERROR"), ({"life": "unsealed"}, "MEMORY")])
+@pytest.mark.parametrize("lie, code", [("token", "PEER_PROTOCOL_ERROR"), ("life", "MEMORY")])
 def test_a_wrong_confirm_is_declined(scene, lie, code):
     peer = scene.liar()
     peer.get_accept()
-    peer.confirm(**({"life": protocol.sealed(4, seals=0)} if "life" in lie else lie))
+    peer.confirm(**({"life": protocol.sealed(4, seals=0)} if lie == "life" else {"token_error": 1}))
     assert peer.next_clc()[4] == protocol.DECLINE
     assert peer.echo(b"on TCP") == b"on TCP"
-    wait_until(lambda: code in [event["why"] for event in scene.server.events("fallback")], code)
+    scene.wait_for_reason(code)
 
 
 def test_another_version_is_told_so_and_stays_on_tcp(scene):
@@ -195,5 +199,5 @@ def test_a_twin_namespace_cannot_claim_the_connection(scene):
     with pytest.raises(TimeoutError):
         peer.next_clc()
     assert peer.nonces == 0 and not peer.given
-    wait_until(lambda: "PEER_UNPROVEN" in [event["why"] for event in scene.server.events("fallback")], "the reason")
+    scene.wait_for_reason("PEER_UNPROVEN")
     assert peer.echo(b"on TCP") == b"on TCP"

@@ -118,7 +118,7 @@ class FalsePeer:
         self.memory = mmap.mmap(self.given[OPEN_GROUP, 0], 0)
 
     def confirm(self, life: Optional[int] = None, token_error: int = 0) -> None:
-        self.bell = os.eventfd(1)
+        self.bell = os.eventfd(1)  # type: ignore[attr-defined]  # Debian 12's stubs lack it.
         self.note(LIFE, sealed(4) if life is None else life)
         self.note(BELL, self.bell, 1)
         self.send_clc(CONFIRM, 0x11, struct.pack("!QQ4xI12x", self.net, self.slot + token_error, self.group))
@@ -144,7 +144,7 @@ class FalsePeer:
         self.store(TO_SERVER, PRODUCED, count)
         struct.pack_into("Q", self.memory, 576 + 8, 1 << self.slot)
         struct.pack_into("Q", self.memory, 576, 1)
-        os.eventfd_write(self.given[BELL, 1], 0)
+        os.write(self.given[BELL, 1], bytes(8))
 
     def close(self) -> None:
         for fd in self.given.values():
