@@ -23,7 +23,7 @@ public:
         if (has_begun_) return;
         if (cpu_ < 0) cpu_ = sched_getcpu();
         // Spinning pays if any peer can run meanwhile.
-        peer_elsewhere_ = !ours.lanes()->shares_cpu(cpu_) || peer_elsewhere_;
+        peer_elsewhere_ = ours.lanes() == nullptr || !ours.lanes()->shares_cpu(cpu_) || peer_elsewhere_;
     }
 
     /// After a look that found nothing: whether to look again rather than sleep.
