@@ -31,7 +31,7 @@ def _finish(rig: Rig, client: Process) -> Figures:
 
 
 def limits(rig: Rig) -> Figures:
-    figures: Figures = rig.run([helper("bench/limits"), f"first={SERVER_CPU}", f"second={CLIENT_CPU}",
+    figures: Figures = rig.run([helper("bench/bare_limits"), f"first={SERVER_CPU}", f"second={CLIENT_CPU}",
                                 f"milliseconds={int(rig.seconds * 500)}"], cpus=None).json()
     return figures
 

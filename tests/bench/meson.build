@@ -1,5 +1,5 @@
 # scripts/bench builds these by name, without the tests and their dependencies.
-foreach name : ['limits', 'echo_server', 'echo_client']
+foreach name : ['bare_limits', 'echo_server', 'echo_client']
   executable(name, name + '.cpp', include_directories: root_include, dependencies: dependency('threads'),
     build_by_default: get_option('tests'))
 endforeach

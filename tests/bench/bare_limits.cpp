@@ -1,5 +1,5 @@
 // The machine's limits between two cores: a cache line's one-way time, and a ring with a copy at each end.
-// usage: limits first=CPU second=CPU milliseconds=N
+// usage: bare_limits first=CPU second=CPU milliseconds=N
 #include <sched.h>
 
 #include <algorithm>
