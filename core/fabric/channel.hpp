@@ -100,6 +100,11 @@ public:
     [[nodiscard]] virtual peer_state peer() noexcept = 0;
     /// The program's own SO_LINGER would reset the connection on close.
     virtual void set_aborts_on_close(bool /*aborts*/) noexcept {}
+    /// How far this end has read TCP's bytes: set when the sending lane opens, and moved on with each read.
+    virtual void set_tcp_position(std::uint64_t /*position*/) noexcept {}
+    virtual void advance_tcp_position(std::size_t /*count*/) noexcept {}
+    /// The same of a peer that died, if the fabric knows.
+    [[nodiscard]] virtual std::uint64_t peers_tcp_position() noexcept { return UINT64_MAX; }
     /// For a peer that died: whether plain TCP would have sent a reset as well.
     [[nodiscard]] virtual bool peer_would_have_reset() noexcept { return true; }
     /// What last kept a lane from opening, for the record of a connection that never had one.

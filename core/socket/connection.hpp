@@ -195,6 +195,7 @@ private:
     void count_received(const transfer& result, const io_cursor& bytes) noexcept;
     transfer receive_slowly(io_cursor& into, bool peek, transfer first) noexcept;
     transfer read_socket(io_cursor& into, bool peek) noexcept;
+    void count_read_from_tcp(std::size_t count) noexcept;
     void follow_peer() noexcept;
     void leave_group(bool closing) noexcept;
     void offer_lane() noexcept;

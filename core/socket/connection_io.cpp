@@ -95,6 +95,9 @@ bool connection::open_sending() noexcept {
     shut_send_ = !socket_.can_send();
     if (shut_send_) return false;
     channel_->set_aborts_on_close(socket_.program_aborts());
+    // In this order, bytes that arrive meanwhile count as read, which errs towards a clean end.
+    const std::size_t unread = socket_.unread();
+    channel_->set_tcp_position(socket_.total_received() - unread);
     if (!channel_->open_sending()) return false;
     note_switch();
     lane_moved();
@@ -158,11 +161,16 @@ transfer connection::read_socket(io_cursor& into, bool peek) noexcept {
     return from_kernel(socket_.receive(into, peek));
 }
 
+void connection::count_read_from_tcp(std::size_t count) noexcept {
+    report_.received_on_tcp(count);
+    if (channel_) channel_->advance_tcp_position(count);
+}
+
 void connection::count_received(const transfer& result, const io_cursor& bytes) noexcept {
     const std::size_t from_tcp = result.result == outcome::tcp ? result.count : result.from_tcp;
     received_ += result.count;
     count_activity(result.count);
-    if (from_tcp > 0) report_.received_on_tcp(from_tcp);
+    if (from_tcp > 0) count_read_from_tcp(from_tcp);
     if (from_tcp < result.count) {
         note_switch();
         on_lane_[got] += result.count - from_tcp;
@@ -182,7 +190,7 @@ void connection::leave_kernel(direction which, std::size_t count, bool would_blo
         return;
     }
     received_ += count;
-    report_.received_on_tcp(count);
+    count_read_from_tcp(count);
     if (!channel_) return;
     if (count > 0) {
         const instant now = clock_now();

@@ -1,5 +1,6 @@
 """Work done by the programs in this directory. Each function is one run, and returns its figures."""
 
+import itertools
 import json
 import time
 from typing import Any
@@ -10,6 +11,7 @@ from support.paths import helper
 from support.process import Process
 
 PORT = 7000
+_fresh_ports = itertools.count(PORT + 100, 2)
 
 
 def _server(rig: Rig, *arguments: str, port: int = PORT, **options: Any) -> Process:
@@ -68,8 +70,10 @@ def fairness(rig: Rig) -> Figures:
 
 def beside_idle(rig: Rig, idle: int) -> Figures:
     """One busy connection, under epoll at both ends, beside others that were busy once."""
-    server = _server(rig)
-    client = _client(rig, "wait=epoll", f"others={idle}", "warm=16")
+    # A port of its own: an earlier run's TIME_WAIT sockets would slow down every connect.
+    port = next(_fresh_ports)
+    server = _server(rig, port=port)
+    client = _client(rig, "wait=epoll", f"others={idle}", "warm=16", port=port)
     ends = (server.pid, client.pid)
     # Long enough for every lane to be closed for idleness.
     time.sleep(2.5)

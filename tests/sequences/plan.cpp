@@ -202,10 +202,6 @@ private:
                             : roll < 92 ? action::abort
                             : roll < 96 ? action::exit
                                         : action::kill;
-        // The manual's exception: a killed process's unread bytes on TCP may end as a FIN, not a reset.
-        if (what == action::kill && ends_[side].unread != 0) {
-            add_receive(side, std::exchange(ends_[side].unread, 0));
-        }
         if (what == action::abort || ends_[side].unread != 0) {
             // A reset destroys whatever is still on its way.
             settle(side);

@@ -30,6 +30,13 @@ public:
     void serve() noexcept override;
     peer_state peer() noexcept override;
     void set_aborts_on_close(bool aborts) noexcept override { own_end().aborts.store(aborts ? 1 : 0); }
+    void set_tcp_position(std::uint64_t position) noexcept override {
+        own_end().tcp_position.store(position);
+    }
+    void advance_tcp_position(std::size_t count) noexcept override {
+        own_end().tcp_position.fetch_add(count);
+    }
+    std::uint64_t peers_tcp_position() noexcept override { return peer_end().tcp_position.load(); }
     bool peer_would_have_reset() noexcept override { return would_have_reset_; }
     void detach(bool closing) noexcept override;
 
