@@ -1,5 +1,6 @@
 #include "core/handshake/control_thread.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 
@@ -59,6 +60,13 @@ void run_plane() noexcept {
     decline_requests(failure.why, failure.detail);
 }
 
+/// libc ends the process when its count of threads falls to 0, which ours must not prevent. It publishes the
+/// count for debuggers.
+void count_in_libc(int change) noexcept {
+    if (void* count = dlsym(RTLD_DEFAULT, "__nptl_nthreads"))
+        std::atomic_ref{*static_cast<int*>(count)}.fetch_add(change);
+}
+
 void* run(void* /*unused*/) {
     this_thread_role = thread_role::control;
     thread_id = sys::call(SYS_gettid);
@@ -87,10 +95,12 @@ bool spawn() noexcept {
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     running.store(error == 0);
+    if (error == 0) count_in_libc(-1);
     return error == 0;
 }
 
 void join() noexcept {
+    count_in_libc(+1);
     stop.store(true);
     bells::ring(control_bell);
     int cancellation = 0;

@@ -29,7 +29,8 @@ public:
     /// A search was spent on a connection that ended before it was busy.
     void wasted(instant now) noexcept {
         const instant seen = std::max(full_at_.load(std::memory_order_relaxed), now);
-        full_at_.store(std::min(seen + interval * waste, now + interval * (burst + waste)), std::memory_order_relaxed);
+        full_at_.store(std::min(seen + interval * waste, now + interval * (burst + waste)),
+                       std::memory_order_relaxed);
     }
 
 private:
@@ -82,6 +83,12 @@ void prepare() noexcept {
     if (is_enabled()) board::open();
 }
 
+void announce_listener(int fd) noexcept {
+    prepare();
+    const std::optional<endpoint> local = endpoint::local_of(fd);
+    if (local && local->port != 0) board::announce_listener(local->port);
+}
+
 void announce_client(std::uint16_t port) noexcept {
     prepare();
     if (!board::has_announced_client(port) && board::has_listener(port)) board::announce_client(port);
@@ -120,7 +127,8 @@ void nobody_came(connection& ours) noexcept {
 }
 
 void explain_before_close(connection& ours) noexcept {
-    if (ours.search_number() != 0 && !ours.has_proved_busy() && !ours.sharers().is_shared()) searches.wasted(clock_now());
+    if (ours.search_number() != 0 && !ours.has_proved_busy() && !ours.sharers().is_shared())
+        searches.wasted(clock_now());
     const bool is_undecided = ours.stage() == connection::phase::seeking ||
                               (ours.stage() == connection::phase::dormant && ours.hopes_for_lane());
     if (is_undecided && !ours.sharers().is_shared() && peer_is_plain(ours)) {

@@ -11,6 +11,8 @@ inline constexpr duration strict_wait = 5s;
 
 /// Opens the run directory while the program can still reach it.
 void prepare() noexcept;
+/// Does nothing for a socket that has no port yet.
+void announce_listener(int fd) noexcept;
 /// Before connect(), so that the server knows by the time it accepts.
 void announce_client(std::uint16_t port) noexcept;
 

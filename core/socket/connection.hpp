@@ -112,6 +112,7 @@ public:
     void stop_seeking() noexcept;
     /// Whether a first send that waits may yet get a lane.
     [[nodiscard]] bool hopes_for_lane() const noexcept;
+    [[nodiscard]] bool has_outlived_first_offer(instant now) const noexcept;
     /// Why it has none yet.
     [[nodiscard]] diag::reason hindrance() const noexcept;
     [[nodiscard]] bool has_switched() const noexcept { return has_switched_; }
@@ -245,6 +246,7 @@ private:
     std::uint32_t refused_sends_ = 0;
     int blind_watchers_ = 0;
     instant last_tcp_receive_{};
+    instant joined_at_{};
 
     /// A count that has stood still since `since`.
     struct standstill {

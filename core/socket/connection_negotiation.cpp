@@ -59,6 +59,7 @@ void connection::stop_seeking() noexcept {
 void connection::join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) noexcept {
     channel_ = std::move(lanes);
     mode_ = mode;
+    joined_at_ = clock_now();
     phase_ = phase::joined;
     peer_known_ = offer_due_ = true;
     report_.joined(mode, link_group);

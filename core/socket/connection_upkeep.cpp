@@ -68,6 +68,11 @@ instant connection::check_stall(instant now) noexcept {
     return never;
 }
 
+bool connection::has_outlived_first_offer(instant now) const noexcept {
+    return channel_ && now - joined_at_ > idle_limit && may_use_lanes() &&
+           channel_->obstacle() == diag::reason::none;
+}
+
 instant connection::check_idleness(instant now) noexcept {
     if (now < next_idle_check_ && next_idle_check_ != never) return next_idle_check_;
     if (next_idle_check_ != never) saw(socket_.events(events::incoming));

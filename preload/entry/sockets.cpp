@@ -119,6 +119,8 @@ USERSMC_EXPORT int socket(int domain, int type, int protocol) noexcept {
 }
 
 USERSMC_EXPORT int listen(int fd, int backlog) noexcept {
+    // A client may connect the moment that the port is open, and must find it announced.
+    if (io::is_ours(fd)) inside([&] { discovery::announce_listener(fd); });
     if (io::is_ours(fd)) inside([&] { mark(fd, announcement::mark_listener); });
     const int result = real::listen(fd, backlog);
     if (result < 0 || !called_by_program()) return result;

@@ -36,6 +36,8 @@ bool wait_before_first_send(blocking_call& call, socket_entry& ours) {
     }
     while (ours.hopes_for_lane() && !ours.open_sending()) {
         const instant now = clock_now();
+        // A reader takes its offer back after an idle second, and makes another only once bytes come.
+        if (ours.has_outlived_first_offer(now)) break;
         if (now >= ours.first_send_deadline) {
             if (settings.strict) ours.decline(ours.hindrance(), "no lane opened within 5 s");
             break;

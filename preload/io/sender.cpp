@@ -23,24 +23,32 @@ std::optional<verdict> sender::begin() {
     return std::nullopt;
 }
 
+/// A long blocking call could not switch to a lane on its way if the kernel had it.
+bool sender::may_leave_to_kernel(std::size_t size) noexcept {
+    constexpr std::size_t long_call = std::size_t{1} << 20;
+    return call_.moved == 0 && (size < long_call || ours_.is_plain() || !call_.may_block());
+}
+
 std::optional<verdict> sender::send(io_cursor& from) {
     for (;;) {
         transfer put = ours_.send(from);
         if (put.result == outcome::use_tcp) {
             if (put.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
-            if (call_.moved == 0 && !ours_.kept_open) return call_.hand_to_kernel();
+            if (may_leave_to_kernel(from.left()) && !ours_.kept_open) return call_.hand_to_kernel();
+            end_turn();
             put = ours_.send_on_tcp(from);
         }
         if (put.result == outcome::failed) return call_.fail(static_cast<int>(put.count));
         if (put.result != outcome::would_block) call_.moved += put.count;
         if (from.left() == 0) return std::nullopt;
         if (put.result == outcome::tcp) continue;
-        if (call_.moved > 0 && !ours_.mid_message && call_.may_block()) owns_turn_ = ours_.mid_message = true;
+        if (put.result == outcome::lane && !ours_.mid_message && call_.may_block())
+            owns_turn_ = ours_.mid_message = true;
         if (const std::optional<verdict> result = call_.wait()) return result;
     }
 }
 
-std::optional<verdict> sender::wait_for_room(std::size_t& room) {
+std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size) {
     for (;;) {
         const transfer space = ours_.room_to_send();
         if (space.result == outcome::lane) {
@@ -49,7 +57,7 @@ std::optional<verdict> sender::wait_for_room(std::size_t& room) {
         }
         if (space.result == outcome::use_tcp) {
             if (space.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
-            if (call_.moved == 0) return call_.hand_to_kernel();
+            if (may_leave_to_kernel(size)) return call_.hand_to_kernel();
             room = 0;
             return std::nullopt;
         }

@@ -7,9 +7,7 @@ namespace usersmc::io {
 class sender {
 public:
     sender(socket_entry& ours, int flags) : call_{ours, direction::send, flags}, ours_{ours} {}
-    ~sender() {
-        if (owns_turn_) ours_.mid_message = false;
-    }
+    ~sender() { end_turn(); }
     sender(const sender&) = delete;
     sender& operator=(const sender&) = delete;
 
@@ -17,11 +15,17 @@ public:
     std::optional<verdict> begin();
     /// Sends all of `from`, waiting if the call may.
     std::optional<verdict> send(io_cursor& from);
-    /// Waits until the lane has room, and says how much. 0 if the lane has closed during this call.
-    std::optional<verdict> wait_for_room(std::size_t& room);
+    /// Waits until the lane has room, and says how much. 0 if the rest of the call, `size` in all, must go on
+    /// TCP through `send`.
+    std::optional<verdict> wait_for_room(std::size_t& room, std::size_t size = 0);
     blocking_call& call() noexcept { return call_; }
 
 private:
+    bool may_leave_to_kernel(std::size_t size) noexcept;
+    void end_turn() noexcept {
+        if (std::exchange(owns_turn_, false)) ours_.mid_message = false;
+    }
+
     blocking_call call_;
     socket_entry& ours_;
     bool owns_turn_ = false;

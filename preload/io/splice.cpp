@@ -37,7 +37,7 @@ verdict attempt_send_file(socket_entry& ours, int file, off_t* offset, std::size
     blocking_call& call = out.call();
     if (const std::optional<verdict> result = out.begin()) return *result;
     std::size_t room = 0;
-    if (const std::optional<verdict> result = out.wait_for_room(room)) return *result;
+    if (const std::optional<verdict> result = out.wait_for_room(room, count)) return *result;
     const off_t start = offset != nullptr ? *offset : sys::call(SYS_lseek, file, 0, SEEK_CUR);
     // The kernel refuses these too, and has the right errno for each.
     if (start < 0 || count > SSIZE_MAX || count == 0) return call.hand_to_kernel();

@@ -128,8 +128,7 @@ void start_listening(socket_entry& ours) noexcept {
     const std::optional<endpoint> local = endpoint::local_of(ours.socket().fd());
     if (!local || ours.stage() != connection::phase::unconnected) return;
     ours.start_listening(net_cookie_of(ours.socket().fd()), *local);
-    discovery::prepare();
-    board::announce_listener(local->port);
+    discovery::announce_listener(ours.socket().fd());
 }
 
 void duplicated(int fd, int copy) noexcept {

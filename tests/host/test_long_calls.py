@@ -1,0 +1,57 @@
+"""Connections whose first call is their only one, or comes late, and programs that end without exit."""
+
+import pytest
+
+from support.paths import PYTHON
+
+SINK = """
+import hashlib, socket
+link = socket.create_server(("", 7000)).accept()[0]
+digest = hashlib.md5()
+while data := link.recv(1 << 20):
+    digest.update(data)
+link.sendall(digest.digest())
+"""
+SOURCE = """
+import hashlib, os, socket, sys, tempfile, time
+data = os.urandom(1 << 20) * int(sys.argv[3])
+file = tempfile.TemporaryFile()
+file.write(data)
+file.flush()
+link = socket.create_connection((sys.argv[1], 7000))
+time.sleep(float(sys.argv[4]))
+sent = link.send(data) if sys.argv[2] == "send" else os.sendfile(link.fileno(), file.fileno(), 0, len(data))
+link.shutdown(socket.SHUT_WR)
+assert sent == len(data) and link.recv(16) == hashlib.md5(data).digest()
+"""
+LEAVER = """
+import ctypes, os, socket, sys
+link = socket.create_connection((sys.argv[1], 7000))
+link.sendall(b"last words")
+assert len(os.listdir("/proc/self/task")) == 2
+ctypes.CDLL(None).pthread_exit(None)
+"""
+
+
+def transfer(pair, call, mebibytes, delay=0, env=None):
+    server = pair.server.serve([PYTHON, "-c", SINK], 7000, smc=True, env=env)
+    pair.client.run([PYTHON, "-c", SOURCE, pair.server.address, call, mebibytes, delay], smc=True, env=env)
+    server.wait()
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("call", ["send", "sendfile"])
+def test_one_long_blocking_call_switches_on_its_way(pair, call):
+    transfer(pair, call, 256)
+    assert pair.client.wire_bytes() < 128 << 20
+
+
+def test_a_strict_connection_that_idles_before_its_first_send_is_not_reset(pair):
+    transfer(pair, "send", 1, delay=2, env={"SMC_STRICT": "1"})
+
+
+def test_a_process_ends_when_its_own_last_thread_does(pair):
+    server = pair.server.serve([PYTHON, "-c", SINK.replace("link.sendall", "print")], 7000, smc=True)
+    client = pair.client.run([PYTHON, "-c", LEAVER, pair.server.address], smc=True, env={"SMC_STRICT": "1"})
+    assert client.events("close")[0]["mode"] == "SMCD"
+    server.wait()
