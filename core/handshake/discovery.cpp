@@ -111,7 +111,10 @@ bool should_seek(connection& ours) noexcept {
     const bool is_client = ours.socket().is_client();
     const four_tuple tuple = tuple_of(ours);
     const std::uint16_t port = tuple.server.port;
-    if (!ours.knows_peer() && !(is_client ? board::has_listener(port) : board::has_client(port))) {
+    // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
+    const bool is_announced =
+        ours.knows_peer() || (is_client ? board::has_listener(port) : board::has_client(port));
+    if (!is_announced && !board::has_stamp(tuple, !is_client)) {
         decline_plain_peer(ours);
         return false;
     }
