@@ -103,7 +103,7 @@ public:
     /// How far this end has read TCP's bytes: set when the sending lane opens, and moved on with each read.
     virtual void set_tcp_position(std::uint64_t /*position*/) noexcept {}
     virtual void advance_tcp_position(std::size_t /*count*/) noexcept {}
-    /// The same of a peer that died, if the fabric knows.
+    /// The peer's, if the fabric knows. It moves while the peer reads what came before the lane.
     [[nodiscard]] virtual std::uint64_t peers_tcp_position() noexcept { return UINT64_MAX; }
     /// For a peer that died: whether plain TCP would have sent a reset as well.
     [[nodiscard]] virtual bool peer_would_have_reset() noexcept { return true; }

@@ -58,7 +58,8 @@ instant connection::check_stall(instant now) noexcept {
     if (!stalled_) return never;
     const channel::send_view view = channel_->look_sending(true);
     // The watch lasts while the reader moves, so a stream that keeps filling its ring asks for it only once.
-    const duration stood = stall_.age(moved_on_lane(direction::send) - view.unread, now);
+    const duration stood =
+        stall_.age(moved_on_lane(direction::send) - view.unread + channel_->peers_tcp_position(), now);
     const bool is_crowded = view.state == lane_state::open && view.unread > view.capacity / 2;
     const bool is_mutual = is_crowded && channel_->look_receiving().available > view.capacity / 2;
     const duration limit = is_mutual ? mutual_stall_limit : stall_limit;

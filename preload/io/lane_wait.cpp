@@ -13,11 +13,14 @@ constexpr std::uint8_t longest_backoff = 8;
 constinit std::atomic<instant> next_drain_of_any{};
 
 bool drain(blocking_call& call, socket_entry& ours, instant start) {
-    const duration limit = call.may_block() ? 20ms : 4ms;
-    std::size_t unsent = SIZE_MAX;
+    // Behind a long queue a blocking send would soon wait anyway, and the reader has work meanwhile. Its
+    // window opens in large steps, so progress shows only now and then.
+    constexpr std::size_t long_queue = std::size_t{256} * 1024;
+    std::size_t unsent = ours.socket().unsent();
+    const duration limit = !call.may_block() ? 8ms : unsent < long_queue ? 20ms : 400ms;
     for (instant now = start, moved_at = start; now - start < limit && now - moved_at < limit / 8;
          now = clock_now()) {
-        if (!call.nap(10us)) return false;
+        if (!call.nap(std::max<duration>(10us, (now - start) / 16))) return false;
         if (ours.open_sending()) return true;
         if (const std::size_t left = ours.socket().unsent(); std::exchange(unsent, left) != left)
             moved_at = clock_now();

@@ -26,7 +26,8 @@ std::optional<verdict> sender::begin() {
 /// A long blocking call could not switch to a lane on its way if the kernel had it.
 bool sender::may_leave_to_kernel(std::size_t size) noexcept {
     constexpr std::size_t long_call = std::size_t{1} << 20;
-    return call_.moved == 0 && (size < long_call || ours_.is_plain() || !call_.may_block());
+    is_long_ = is_long_ || (size >= long_call && !ours_.is_plain() && call_.may_block());
+    return call_.moved == 0 && !is_long_;
 }
 
 std::optional<verdict> sender::send(io_cursor& from) {

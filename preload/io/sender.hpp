@@ -29,6 +29,7 @@ private:
     blocking_call call_;
     socket_entry& ours_;
     bool owns_turn_ = false;
+    bool is_long_ = false;
 };
 
 }  // namespace usersmc::io

@@ -66,8 +66,7 @@ struct connection_end {
     std::atomic<std::int32_t> cpu;      ///< A hint: where this end last waited.
     std::atomic<std::uint32_t> left;    ///< Stored after this end's last use of the slot and the peer's ring.
     std::atomic<std::uint32_t> aborts;  ///< The program has set a zero SO_LINGER.
-    /// The bytes that it has read from TCP. Read only after its death, and true while its sending lane is
-    /// open.
+    /// The bytes that it has read from TCP: exact while its sending lane is open, else a sign of progress.
     std::atomic<std::uint64_t> tcp_position;
 };
 
