@@ -41,13 +41,11 @@ traffic_counts conduit::counts() noexcept {
 void conduit::observe(conduit_observer* observer) noexcept {
     const std::lock_guard hold{board_.lock_};
     observer_ = observer;
-    board_.set_armed(*this, 0);
 }
 
 void conduit::arm(unsigned changes) noexcept {
     const std::lock_guard hold{board_.lock_};
-    board_.set_armed(*this, armed_ | changes | notable);
-    board_.listen();
+    armed_ |= changes | notable;
 }
 
 }  // namespace usersmc::link

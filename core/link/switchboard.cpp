@@ -50,13 +50,13 @@ void switchboard::expect_sleep() noexcept {
     listen();
 }
 
-bool switchboard::tend(bool interrupted) noexcept {
+bool switchboard::tend(bool interrupted, bool asleep) noexcept {
     const std::lock_guard hold{lock_};
     if (interrupted) listening_ = false;
     drain();
     const bool polled = std::exchange(program_polled_, false);
     const bool busy = std::exchange(had_traffic_, false);
-    if (!polled || !busy || sleepers_ > 0) listen();
+    if (!polled || !busy || asleep) listen();
     return !listening_;
 }
 
@@ -154,15 +154,9 @@ void switchboard::announce(conduit& line, unsigned changes) noexcept {
     if (line.observer_ == nullptr) return;
     if ((changes & notable) != 0) line.observer_->take_note();
     if ((changes & line.armed_) != 0) {
-        set_armed(line, 0);
+        line.armed_ = 0;
         line.observer_->wake();
     }
-}
-
-void switchboard::set_armed(conduit& line, unsigned changes) noexcept {
-    if (line.armed_ != 0) --sleepers_;
-    line.armed_ = changes;
-    if (line.armed_ != 0) ++sleepers_;
 }
 
 void switchboard::lose(conduit& line) noexcept {

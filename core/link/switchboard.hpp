@@ -101,9 +101,9 @@ public:
     void expect_sleep() noexcept;
 
     // The rest is the control thread's.
-    /// Polls, and asks for interrupts unless the program is polling a busy group. Then it returns true, and
-    /// has to be called again within about a millisecond.
-    bool tend(bool interrupted) noexcept;
+    /// Polls, and asks for interrupts unless the program is polling a busy group with no thread `asleep`.
+    /// Then it returns true, and has to be called again within about a millisecond.
+    bool tend(bool interrupted, bool asleep) noexcept;
 
     void plug(slot where, queue_pair& device) noexcept;
     /// Lets conduits use the link.
@@ -151,7 +151,6 @@ private:
     void flush(conduit& line) noexcept;
     void flush_all() noexcept;
     void announce(conduit& line, unsigned changes) noexcept;
-    void set_armed(conduit& line, unsigned changes) noexcept;
     void lose(conduit& line) noexcept;
     void fail(slot where, const char* cause) noexcept;
     void evacuate(slot where) noexcept;
@@ -165,7 +164,6 @@ private:
     std::array<letter, 64> letters_;
     std::size_t letter_count_ = 0;
     unsigned breaches_ = 0;
-    std::size_t sleepers_ = 0;
     bool listening_ = false;
     /// Since the last `tend`.
     bool program_polled_ = false;

@@ -103,7 +103,6 @@ void switchboard::release(conduit& line) noexcept {
     const std::lock_guard hold{lock_};
     line.observer_ = nullptr;
     line.released_ = true;
-    set_armed(line, 0);
     stream_state last = line.session_.mine();
     last.closed = true;
     line.session_.tell(last);

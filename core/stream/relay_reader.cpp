@@ -32,7 +32,6 @@ bool relay_reader::offer(const peer_news& peer, tcp_port& tcp) noexcept {
     tcp_position_ = received - tcp.unread();
     // The two counts belong together only if nothing arrived between them.
     if (tcp.total_received() != received || tcp.ended()) return false;
-    tcp.prepare_to_receive_lane();
     // What the last lane left in the ring has come on TCP.
     start_ = mine_.consumed = peer.produced;
     ++mine_.lane.offer;

@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "base/sys.hpp"
+#include "core/control/sleepers.hpp"
+#include "core/handshake/control_thread.hpp"
 #include "preload/runtime/signals.hpp"
 
 namespace usersmc::sleep {
@@ -34,6 +36,8 @@ bool is_interrupted(const sigset_t* mask) noexcept {
 /// `args` name signals::state.sleep_time as the time limit.
 template <class... Args>
 long until(instant deadline, const sigset_t* mask, long number, Args... args) {
+    const sleepers::presence asleep;
+    if (sleepers::watched.load()) control_thread::poll_fabrics(true);
     signals::state.sleep_time =
         to_timespec(deadline == never ? forever : std::min(deadline - clock_now(), forever));
     std::atomic_signal_fence(std::memory_order_seq_cst);

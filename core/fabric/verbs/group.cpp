@@ -2,6 +2,7 @@
 
 #include "base/random.hpp"
 #include "base/sys.hpp"
+#include "core/control/sleepers.hpp"
 #include "core/diag/log.hpp"
 
 namespace usersmc::verbs {
@@ -97,7 +98,7 @@ void group::serve_kick() {
 
 void group::advance() {
     const auto keep = shared_from_this();
-    if (engine_->current() == phase::ending) engine_->board().tend(false);
+    if (engine_->current() == phase::ending) engine_->board().tend(false, true);
     deadline_.expire_at(engine_->advance(clock_now()));
     report();
     owner_.on_progress(*this);
@@ -109,7 +110,7 @@ void group::shut_down() {
     for (engine_->advance(clock_now()); engine_->current() != phase::ended && clock_now() < limit;) {
         const timespec pause = to_timespec(50us);
         sys::call(SYS_nanosleep, &pause, nullptr);
-        engine_->board().tend(false);
+        engine_->board().tend(false, true);
         engine_->advance(clock_now());
     }
 }
@@ -120,7 +121,7 @@ void group::on_interrupt() {
 }
 
 void group::tend(bool interrupted) {
-    if (engine_->board().tend(interrupted) && next_tending_.deadline() == never) {
+    if (engine_->board().tend(interrupted, sleepers::count.load() > 0) && next_tending_.deadline() == never) {
         next_tending_.expire_at(clock_now() + 1ms);
     }
 }

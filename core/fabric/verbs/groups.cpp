@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "base/sys.hpp"
+#include "core/control/sleepers.hpp"
 #include "core/fabric/verbs/handshake.hpp"
 #include "core/fabric/verbs/verbs_fabric.hpp"
 
@@ -27,6 +28,7 @@ groups::groups(reactor& loop)
                  }
              }} {
     if (!bell_) throw std::system_error{EMFILE, std::generic_category(), "eventfd"};
+    sleepers::watched.store(true);
     bell_watch_.emplace(loop, bell_.get(), [this] { on_rung(); });
 }
 
@@ -46,11 +48,16 @@ void groups::peer_gone(std::uint64_t peer_key) {
     }
 }
 
-void groups::poll(bool /*thorough*/) noexcept {
-    const std::unique_lock hold{busy_lock_, std::try_to_lock};
-    if (!hold) return;
-    for (link::switchboard* board : busy_) {
-        if (board != nullptr) board->poll();
+void groups::poll(bool thorough) noexcept {
+    if (thorough && sleepers::count.load() > 0) {
+        const std::lock_guard hold{busy_lock_};
+        for (link::switchboard* board : busy_) {
+            if (board != nullptr) board->expect_sleep();
+        }
+    } else if (const std::unique_lock hold{busy_lock_, std::try_to_lock}) {
+        for (link::switchboard* board : busy_) {
+            if (board != nullptr) board->poll();
+        }
     }
 }
 
@@ -83,7 +90,8 @@ void groups::on_busy(group& which) {
     link::switchboard* board = &which.engine().board();
     if (std::find(busy_.begin(), busy_.end(), board) != busy_.end()) return;
     const std::lock_guard hold{busy_lock_};
-    busy_[next_busy_++ % busy_.size()] = board;
+    link::switchboard* unpolled = std::exchange(busy_[next_busy_++ % busy_.size()], board);
+    if (unpolled != nullptr) unpolled->expect_sleep();
 }
 
 void groups::on_progress(group& which) {

@@ -71,7 +71,7 @@ TEST_CASE_METHOD(connected, "a polling program spares the control thread its int
         while (ends.network.run() || ends.client.serve()) continue;
         if (!ends.server.pair(0).take_interrupt()) return;
         ++interrupts;
-        board.tend(true);
+        board.tend(true, false);
     };
     for (int count = 0; count < 100; ++count) {
         board.poll();
@@ -81,6 +81,7 @@ TEST_CASE_METHOD(connected, "a polling program spares the control thread its int
 
     board.poll();
     server.arm(link::receivable);
+    board.expect_sleep();
     CHECK(sleeper.wakes == 0);
     send_one();
     CHECK(sleeper.wakes == 1);

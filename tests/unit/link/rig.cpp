@@ -26,7 +26,7 @@ bool peer::serve() {
         if (group->links()[where]) interrupted |= pair(where).take_interrupt();
     }
     const bool tends = interrupted || network_.now >= tend_at_;
-    if (tends) tend_at_ = group->board().tend(interrupted) ? network_.now + 1ms : never;
+    if (tends) tend_at_ = group->board().tend(interrupted, false) ? network_.now + 1ms : never;
     const bool advances = std::exchange(kicked_, false) || network_.now >= advance_at_;
     if (advances) advance_at_ = group->advance(network_.now);
     return tends || advances;
