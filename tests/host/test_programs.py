@@ -230,8 +230,11 @@ def test_bash_talks_through_dev_tcp(pair):
 @pytest.mark.parametrize("row, argv", [
     ("Node.js", ["node", PEERS / "echo.js"]),
     ("Node.js with `cluster`", ["node", PEERS / "echo.js", "cluster"]),
+    ("Node.js with `NODE_CLUSTER_SCHED_POLICY=none`",
+     ["env", "NODE_CLUSTER_SCHED_POLICY=none", "node", PEERS / "echo.js", "cluster"]),
     ("Java", ["java", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", PEERS / "Echo.java"]),
-    ("Python with `multiprocessing`", [PYTHON, PEERS / "pool.py"])], ids=["node", "cluster", "java", "pool"])
+    ("Python with `multiprocessing`", [PYTHON, PEERS / "pool.py"])],
+    ids=["node", "cluster", "workers", "java", "pool"])
 def test_a_runtime_echoes(pair, row, argv):
     server = pair.server.serve(argv, 7000, smc=True)
     check_manual(row, pair.client, [echo_client(pair), echo_client(pair)], server)
