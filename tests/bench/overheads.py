@@ -16,7 +16,7 @@ def start_up(rig: Rig, starts: int = 200) -> Figures:
     times = []
     for _ in range(starts):
         before = time.perf_counter()
-        if os.waitpid(os.posix_spawn(launcher, [launcher, "/bin/true"], {}), 0)[1] != 0:
+        if os.waitpid(os.posix_spawn(launcher, [launcher, "/bin/true"], dict[str, str]()), 0)[1] != 0:
             raise AssertionError(f"{launcher} /bin/true failed")
         times.append(time.perf_counter() - before)
     return {"median": statistics.median(times) * 1e6}

@@ -31,7 +31,7 @@ def fork(_: socket.socket) -> None:
 
 def inherit(connection: socket.socket) -> None:
     connection.set_inheritable(True)
-    os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+    os.waitpid(os.posix_spawn("/bin/true", ["true"], dict[str, str]()), 0)
 
 
 def send_rights(connection: socket.socket) -> None:

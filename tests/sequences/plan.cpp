@@ -202,6 +202,10 @@ private:
                             : roll < 92 ? action::abort
                             : roll < 96 ? action::exit
                                         : action::kill;
+        // The manual's exception: this reset would be reported as ECONNRESET, not EPIPE.
+        if (what == action::kill && ends_[side].shut && ends_[side].unread != 0) {
+            add_receive(side, std::exchange(ends_[side].unread, 0));
+        }
         if (what == action::abort || ends_[side].unread != 0) {
             // A reset destroys whatever is still on its way.
             settle(side);
