@@ -30,6 +30,11 @@ ln -s fd/0 /guest/dev/stdin
 ln -s fd/1 /guest/dev/stdout
 ln -s fd/2 /guest/dev/stderr
 
+# libibverbs loads every driver that is listed here, which takes seconds under emulation.
+mkdir -p /guest/etc/libibverbs.d
+mount -t tmpfs -o mode=755 none /guest/etc/libibverbs.d
+for driver in rxe siw; do echo "driver $driver" >"/guest/etc/libibverbs.d/$driver.driver"; done
+
 mkdir -p "/guest/usr/lib/modules/${release:?}"
 mount -o bind "/guest${modules:?}" "/guest/usr/lib/modules/$release"
 if [ -n "${shared:-}" ]; then mount -t 9p -o "$nine_p" shared "/guest$shared"; fi
