@@ -26,7 +26,7 @@ def listing(rig: Rig, connections: int = 10000) -> Figures:
     """smcss, or ss for plain TCP."""
     rig.serve([helper("bench/echo_server"), f"port={PORT}"], PORT)
     rig.start([helper("bench/echo_client"), f"address={rig.address}", f"port={PORT}",
-               f"others={connections - 1}"]).wait_output("setup", 120)
+               f"others={connections - 1}", "warm=1"]).wait_output("setup", 120)
     before = time.perf_counter()
     lister = rig.pair.client.run([tool("smcss")] if rig.way == "smc" else ["ss", "-tnp"])
     elapsed = time.perf_counter() - before

@@ -1,7 +1,7 @@
 // Prints the nanoseconds that counters and unattached probes add to one send and one receive on a lane.
 #include <cstdio>
+#include <ctime>
 
-#include "base/clock.hpp"
 #include "core/diag/connection_report.hpp"
 #include "core/diag/process.hpp"
 
@@ -10,7 +10,7 @@ int main() {
     constexpr int messages = 20'000'000;
     diag::connection_report report;
     report.begin({}, -1, true);
-    const instant start = clock_now();
+    const std::clock_t start = std::clock();
     for (int i = 0; i < messages; ++i) {
         std::size_t size = 64;
         // Keeps the compiler from folding the loop into one addition.
@@ -18,8 +18,8 @@ int main() {
         report.sent_on_lane(size);
         report.received_on_lane(size);
     }
-    const std::chrono::duration<double, std::nano> elapsed = clock_now() - start;
+    const double nanoseconds = 1e9 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     report.end();
     diag::at_exit();
-    std::printf("%f\n", elapsed.count() / messages);
+    std::printf("%f\n", nanoseconds / messages);
 }
