@@ -83,13 +83,13 @@ setuid program it ignores them all.
 	auto, always. InfiniBand and iWARP links are set up through RDMA CM; with
 	always, RoCE links between usersmc peers are too. Default: auto.
 
-*SMC_VERSION*
-	auto, 1. With 1, RDMA connections use only version 1 of SMC-R, which needs no
-	enterprise ID and does not leave its subnet. Default: auto.
-
 *SMC_KERNEL_PEERS*
 	0, 1. 1 also accepts the kernel's AF_SMC as a peer. Such a connection has no
 	way back to TCP. Default: 0.
+
+*SMC_VERSION*
+	auto, 1. With 1, RDMA connections use only version 1 of SMC-R, which needs no
+	enterprise ID and does not leave its subnet. Default: auto.
 
 # LOG
 
