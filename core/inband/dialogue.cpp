@@ -50,6 +50,9 @@ dialogue::step dialogue::advance(std::span<const std::byte> input, bool ended, i
         }
     } else if (listening_ && ended && kernel_peer_ && confirmed_ && !verdict_) {
         listening_ = false;  // It has written to its lane and closed, before our side was quite ready.
+    } else if (listening_ && ended && kernel_peer_ && is_client_ && !verdict_) {
+        // Its program never had the connection, so our program's bytes have reached nobody.
+        fail(reason::peer_timed_out, "the server's kernel gave up the CLC exchange");
     } else if (listening_ && ended) {
         on_end_of_clc("the peer closed the connection during the CLC exchange");
     } else if (now >= step_deadline_) {

@@ -1,9 +1,12 @@
 # scripts/fuzz builds this, with clang. Elsewhere it is only there for the linter.
 executable('fuzzer', wire_samples, link_rig_sources,
+  # The rest of its library would bring the whole engine along.
+  files('../../core/handshake/messages.cpp'),
   files(
     'config_targets.cpp',
     'entry.cpp',
     'link_target.cpp',
+    'message_target.cpp',
     'status_target.cpp',
     'wire_targets.cpp',
   ),

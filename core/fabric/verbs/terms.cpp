@@ -66,9 +66,8 @@ void add_v1_offer(clc::proposal& proposal, const netns::usable_port& port, const
     proposal.mac = port.port.mac;
     proposal.gid = port.gid.value.bytes;
     proposal.prefixes = subnets;
-    // Alone, it goes as the RFC has it, which a peer that knows nothing of v2 can read.
-    proposal.rfc_form = proposal.v2_modes == clc::offer::none;
-    if (proposal.rfc_form) proposal.protocol = wire::version::v1;
+    // In Linux's form, whose gap before the prefixes the RFC allows: tshark cannot read one without it.
+    if (proposal.v2_modes == clc::offer::none) proposal.protocol = wire::version::v1;
 }
 
 void add_v2_offer(clc::proposal& proposal, const netns::usable_port& port) {

@@ -219,6 +219,14 @@ TEST_CASE("a silent kernel server gets a Decline in time, and its late Accept is
     CHECK(client.reached(tcp, reason::peer_timed_out));
 }
 
+TEST_CASE("a kernel server that closes during the exchange is a reset, not an empty stream") {
+    end client{true, true};
+    client.talk.send(clc::proposal{}, client.now);
+    client.ended = true;
+    client.receive();
+    CHECK(client.reached(reset, reason::peer_timed_out));
+}
+
 TEST_CASE("a client that sent the option but then plain bytes keeps them") {
     end server{false, true};
     const std::string bytes = GENERATE("GET /", "\xe2\x82\xac", "\xe2");

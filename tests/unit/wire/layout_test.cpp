@@ -1,6 +1,7 @@
 // The expected bytes follow the figures of RFC 7609, appendix A, one group for each field.
 #include <catch2/catch.hpp>
 
+#include "core/wire/signal.hpp"
 #include "tests/unit/wire/samples.hpp"
 
 using namespace usersmc;
@@ -123,4 +124,13 @@ TEST_CASE("a CDC message has the RFC's layout") {
     const bytes expected = from_hex("fe 2c 0102 03040506 0000 0708 090a0b0c 0000 0d0e 0f101112" + digits, 44);
     CHECK(samples::encoded(message) == expected);
     CHECK((cdc::decode(expected) == message));
+}
+
+TEST_CASE("a greeting keeps the layout that this release sends, and may grow") {
+    const clc::signal greeting{clc::signal::type::greeting, {gid, {1, 2}}};
+    const std::string fields = gid_digits + "01020000000000000000000000000000";
+    const clc::packet sent = clc::encode_signal(greeting);
+    CHECK(bytes{sent.bytes().begin(), sent.bytes().end()} ==
+          from_hex("e2d4c3d9 f1 002c 10" + fields + "e2d4c3d9"));
+    CHECK((clc::decode_signal(from_hex("e2d4c3d9 f1 0030 10" + fields + "ffffffff e2d4c3d9")) == greeting));
 }
