@@ -7,13 +7,19 @@ sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
     if (const auto seen = inband_.is_active() ? inband_.look(wanted, at_least) : std::nullopt) return *seen;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
-    if (!channel_) return {.trusted = ~0U, .ask = wanted, .needs_kernel = true};
+    // What made the socket readable may have been an RDMA lane's marker, which has been dropped since.
+    const auto verified = [&](sight seen) {
+        const bool in_doubt = mode_ == diag::mode::smcr && (seen.trusted & wanted & events::readable) != 0;
+        if (in_doubt && (socket_.events(POLLIN) & POLLIN) == 0) seen.trusted &= ~events::readable;
+        return seen;
+    };
+    if (!channel_) return verified({.trusted = ~0U, .ask = wanted, .needs_kernel = true});
     if (offer_due_ && (wanted & events::readable) != 0) offer_lane();
     sight seen{.trusted = events::broken | events::urgent};
     look_receiving(seen, wanted, at_least);
     look_sending(seen, wanted);
     if (!seen.on_lane) seen.needs_kernel = true;
-    return seen;
+    return verified(seen);
 }
 
 void connection::look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept {
