@@ -61,7 +61,12 @@ channel::send_view relay_channel::look_sending(bool exact) noexcept {
     const peer_news peer = exact ? line_->fresh_news() : line_->news();
     obey(peer);
     if (!writer_.is_open()) return {writer_.has_offer(peer) ? lane_state::changing : lane_state::closed};
-    if (exact) line_->request_consumer_cursor();
+    if (exact) {
+        // A reader that answers sends its cursor along, so a lane with room is asked only once it stands
+        // still.
+        const bool stands_still = std::exchange(consumed_when_asked_, peer.consumed) == peer.consumed;
+        if (stands_still || writer_.unread(peer) > writer_.capacity() / 2) line_->request_consumer_cursor();
+    }
     return {lane_state::open, writer_.unread(peer), writer_.capacity()};
 }
 

@@ -50,6 +50,7 @@ private:
     stream_state published_;
     relay_writer writer_;
     relay_reader reader_;
+    std::uint64_t consumed_when_asked_ = 0;
     std::uint8_t acknowledgements_given_ = 0;
 };
 
