@@ -7,6 +7,7 @@ of JSON once all its connections carry bytes: what the kernel says of its own AF
 import argparse
 import json
 import random
+import select
 import selectors
 import socket
 import sys
@@ -40,8 +41,9 @@ def serve(options):
 
     def echo(end):
         with end:
-            data, checksum = end.recv(1), 0
+            end.sendall(end.recv(1))
             all_started.wait()
+            data, checksum = end.recv(65536), 0
             while data:
                 checksum = zlib.crc32(data, checksum)
                 end.sendall(data)
@@ -94,8 +96,13 @@ def connect(options):
         end = new_socket(options)
         end.setblocking(False)
         end.connect_ex((options.address, options.port))
+        # One handshake at a time: in an emulated guest, a crowd of them can outlast CLC's time limits.
+        select.select([], [end], [])
+        end.send(b"?")
+        select.select([end], [], [])
+        assert end.recv(1) == b"?"
         selector.register(end, selectors.EVENT_READ | selectors.EVENT_WRITE, stream)
-    reported = False
+    report(options)
     while selector.get_map():
         for (end, _, _, stream), events in selector.select():
             try:
@@ -103,16 +110,13 @@ def connect(options):
                     selector.unregister(end)
                     end.close()
                 elif events & selectors.EVENT_WRITE:
-                    if reported and stream.sent >= options.bytes and told_to_stop.is_set():
+                    if stream.sent >= options.bytes and told_to_stop.is_set():
                         end.shutdown(socket.SHUT_WR)
                         selector.modify(end, selectors.EVENT_READ, stream)
                     else:
                         stream.send(end)
             except BlockingIOError:
                 pass
-        if not reported and all(stream.received for stream in streams):
-            reported = True
-            report(options)
 
 
 parser = argparse.ArgumentParser()

@@ -1,0 +1,84 @@
+"""usersmc on two guests that a cable joins."""
+
+import subprocess
+from collections import Counter
+
+import pytest
+
+from lab.interop.scenes import closes, echo, finish, start_echo, together, usersmc_setup, wait_for_traffic
+
+
+@pytest.fixture
+def hosts(guests):
+    together(*map(usersmc_setup, guests))
+    return guests
+
+
+def dissect(capture, wanted, *fields):
+    """tshark's view of the frames that match."""
+    argv = ["tshark", "-r", capture, "-o", "tcp.try_heuristic_first:TRUE", "--disable-protocol", "rpcordma",
+            "-Y", wanted, "-T", "fields", *(part for field in fields for part in ("-e", field))]
+    rows = subprocess.run(argv, check=True, capture_output=True, text=True).stdout.splitlines()
+    return [row.split("\t") for row in rows]
+
+
+def test_redis_and_sockperf(hosts):
+    client, server = hosts
+    server.serve(["redis-server", "--protected-mode", "no", "--save", ""], 6379, smc=True)
+    server.serve(["sockperf", "server", "--tcp", "-i", server.address], 11111, smc=True)
+    for argv in (["redis-benchmark", "-h", server.address, "-c", 4, "-n", 1000, "-t", "set"],
+                 ["sockperf", "ping-pong", "--tcp", "-i", server.address, "-t", 1]):
+        before = client.packets()
+        totals = client.run(argv, smc=True).events("close")
+        assert client.packets() - before > 100
+        assert {event["mode"] for event in totals} == {"SMCR"}
+        assert sum(event["smc_tx"] for event in totals) > 10 * sum(event["tcp_tx"] for event in totals)
+
+
+def test_over_ipv6_one_link_is_cut_and_then_the_last_is_lost(hosts):
+    hosts.connect(1)
+    calling, serving = start_echo(*hosts, 7000, "--connections", 4, address=hosts.server.address6)
+    wait_for_traffic(hosts.client, "rxe0", "rxe1")
+    hosts.cut(1)
+    calling.wait_event("link_removed")
+    wait_for_traffic(hosts.client, "rxe0")
+    hosts.drop_rdma(0)
+    for process in finish(calling, serving):
+        assert closes(process) == ["SMCR"] * 4
+        assert all(event["tcp_rx"] > 0 for event in process.events("close"))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_tshark_reads_what_we_send(hosts, version):
+    hosts.client.env["SMC_VERSION"] = "1" if version == 1 else "auto"
+    with hosts.capture() as capture:
+        calling, _ = echo(*hosts, 7001, "--connections", 2, "--bytes", 50_000)
+    assert closes(calling) == ["SMCR"] * 2
+    fields = "_ws.malformed", "smc.clc_msg", "smc.length", "_ws.col.Info"
+    frames = dissect(capture, "smc || _ws.malformed", *fields)
+    assert [frame for frame in frames if frame[0]] == []
+    sizes = Counter(pair for frame in frames for pair in zip(frame[1].split(","), frame[2].split(",")))
+    expected = {("1", "156"): 2, ("2", "160"): 1, ("3", "180"): 1, ("2", "108"): 1, ("3", "108"): 1}
+    if version == 1:
+        expected = {("1", "92"): 2, ("2", "68"): 2, ("3", "68"): 2}
+    assert {message: sizes[message] for message in expected} == expected
+    assert sum("CDC" in info for *_, info in frames) >= 4
+
+
+def test_between_subnets_v2_is_routed_and_v1_declines(hosts):
+    """Each guest is the other's gateway."""
+    client, server = hosts
+    nets = {client: "198.18.2.", server: "198.18.1."}
+    together(*((guest, f"ip address add {nets[guest]}1/24 dev eth0; "
+                       f"ip route add {nets[other]}0/24 via {other.address} src {nets[guest]}1")
+               for guest, other in ((client, server), (server, client))))
+    with hosts.capture() as capture:
+        calling, _ = echo(client, server, 7002, "--bytes", 50_000, address="198.18.1.1")
+    assert closes(calling) == ["SMCR"]
+    [[accept]] = dissect(capture, "smc.clc_msg == 2", "tcp.payload")
+    assert bytes.fromhex(accept)[104] & 0x80 == 0, "the Accept says that the path is direct"
+    assert dissect(capture, "udp.port == 4791 && ip.src == 198.18.2.1", "frame.number")
+
+    client.env["SMC_VERSION"] = "1"
+    calling, serving = echo(client, server, 7003, "--bytes", 1000, address="198.18.1.1")
+    assert (closes(calling), closes(serving)) == (["PEER_DECLINED"], ["DIFFERENT_PREFIX"])
