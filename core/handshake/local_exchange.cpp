@@ -181,6 +181,9 @@ void local_exchange::on_session_closed(session& peer, reason why) {
 
 void local_exchange::on_deadline() {
     if (step_ != step::searching) return decline(reason::peer_timed_out, "no answer to a CLC message");
+    // The client has found us, and may be opening an RDMA device before it proposes.
+    if (std::ranges::any_of(provers_, [](proof::prover& each) { return each.take_echoed(); }))
+        return deadline_.expire_at(clock_now() + answer_limit);
     for (const proof::verifier& check : verifiers_) {
         if (check.doubt() != reason::none) doubt_ = check.doubt();
     }

@@ -173,6 +173,7 @@ void prover::echo_nonce() {
         sys::call(SYS_recvfrom, socket_.get(), &datagram, sizeof datagram, MSG_DONTWAIT, nullptr, nullptr);
     if (size == sizeof datagram && datagram.net == net_ && datagram.attempt == attempt_ &&
         datagram.listener == peer_.listener_token() && (datagram.dialled != 0) != peer_.we_dialled()) {
+        has_echoed_ = true;
         peer_.send(message::nonce_echo{datagram.nonce, net_, attempt_});
     }
 }

@@ -64,6 +64,8 @@ public:
     /// `socket` is open.
     prover(reactor& loop, session& peer, nonce_socket socket, net_cookie net, std::uint32_t attempt);
     [[nodiscard]] session& peer() const noexcept { return peer_; }
+    /// True once after a nonce has come, which only the real peer can have sent.
+    bool take_echoed() noexcept { return std::exchange(has_echoed_, false); }
 
 private:
     void echo_nonce();
@@ -72,6 +74,7 @@ private:
     hidden_fd socket_;
     net_cookie net_;
     std::uint32_t attempt_;
+    bool has_echoed_ = false;
     fd_watch watch_;
 };
 

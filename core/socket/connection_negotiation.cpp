@@ -89,7 +89,7 @@ void connection::decline(diag::reason why, std::string_view detail, std::uint32_
 diag::reason connection::hindrance() const noexcept {
     if (holders_.is_shared() || blind_watchers_ > 0) return diag::reason::forked;
     if (channel_ && channel_->obstacle() != diag::reason::none) return channel_->obstacle();
-    return peer_known_ ? diag::reason::peer_timed_out : diag::reason::peer_no_smc;
+    return peer_known_ || phase_ == phase::seeking ? diag::reason::peer_timed_out : diag::reason::peer_no_smc;
 }
 
 bool connection::hopes_for_lane() const noexcept {
