@@ -2,8 +2,8 @@
 
 import signal
 
-from support.lab.rdma import AS_USER
-from support.paths import helper
+from support.lab.rdma import AS_USER, Streams, echo_server, groups, script
+from support.paths import helper, tool
 from support.waiting import wait_until
 
 # Soft-RoCE's largest packet.
@@ -36,6 +36,24 @@ def test_redis(guest):
     assert counts == [str(number + 1) for number in range(len(counts))]
 
 
+def test_a_hundred_connections_wrap_their_rings_in_one_group(guest):
+    ring, wraps = 16 << 10, 10
+    guest.env.update(SMC_RCVBUF=str(ring), SMC_SNDBUF=str(ring))
+    echo_server(guest)
+    streams = Streams(guest, ["127.0.0.1"] * 100, ring)
+
+    def all_have_wrapped():
+        listed = guest.tool("smcss", "--json", user="nobody").json()
+        return sum(each["smc_rx"] > wraps * ring for each in listed) == 200
+
+    wait_until(all_have_wrapped, "every ring to wrap", 300)
+    assert sorted((group["role"], group["type"], group["connections"]) for group in groups(guest)) == [
+        ("CLNT", "SINGLE", 100), ("SERV", "SINGLE", 100)]
+    closes = streams.finish().events("close")
+    assert [close["mode"] for close in closes].count("SMCR") >= 100
+    assert guest.packets() > 200 * wraps * ring // MTU
+
+
 def test_onc_rpc_with_records_of_a_mebibyte(guest):
     program, record = helper("lab/rdma/rpc_echo"), 1 << 20
     guest.serve([program, "serve", 7001], 7001, **AS_USER)
@@ -45,3 +63,25 @@ def test_onc_rpc_with_records_of_a_mebibyte(guest):
     assert "records came back whole" in client.wait().stdout
     [close] = client.events("close")
     assert min(close["smc_tx"], close["smc_rx"]) > record
+
+
+def test_no_byte_is_lost_when_a_program_leaves_its_lane(guest):
+    ways = ["writer-closes", "writer-exits", "writer-forks", "writer-execs", "reader-forks", "reader-execs",
+            "reader-answers"]
+    client = guest.run(script("leaving.py", *ways, "writer-killed"), timeout=400, **AS_USER)
+    *lines, killed = client.stdout.splitlines()
+    assert lines == [f"{way} whole 0" for way in ways]
+    assert killed in ("writer-killed whole -9", "writer-killed reset -9")
+
+
+def test_a_small_message_costs_one_doorbell_and_a_stream_less(guest):
+    guest.env["PATH"] = str(tool("smc_run").parent)
+    rows = guest.run(script("counts.py", "--json"), timeout=400).json()
+    single, streaming = (row for row in rows if row["stack"] == "usersmc")
+    # The hundredths are the few messages that open and close the lanes.
+    assert 1.9 < single["work_requests"] < 2.03
+    assert 0.9 < single["doorbells"] < 1.03
+    assert abs(single["sends"] - single["doorbells"]) < 0.05
+    assert 0 < streaming["doorbells"] < 0.9
+    assert streaming["work_requests"] < 1.8
+    assert all(row["packets"] > 0 for row in rows)

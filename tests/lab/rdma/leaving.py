@@ -1,0 +1,81 @@
+"""Ways to leave an RDMA lane with bytes in it. `leaving.py WAY...` prints what the reader saw, for each way.
+
+The reader connects to a writer of its own. Both first talk until their lanes are open.
+"""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+
+from lanes import talk_until_on_lanes
+
+PAYLOAD = random.Random(2).randbytes(30000)
+# Less than the reader reports unasked, so that the writer has to repeat them on TCP.
+HEAD = 1000
+
+
+def write(way, port):
+    connection = socket.create_connection(("127.0.0.1", port))
+    while connection.recv(1) == b"?":
+        connection.sendall(b"!")
+    connection.sendall(PAYLOAD)
+    if way == "writer-exits":
+        os._exit(0)
+    if way == "writer-killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if way in ("writer-forks", "writer-execs"):
+        subprocess.run(["true"], preexec_fn=int, stdout=connection if way == "writer-execs" else None)
+    if way.startswith("reader"):
+        connection.recv(1)
+    if way == "reader-answers":
+        connection.shutdown(socket.SHUT_WR)
+        sys.exit(read_rest(connection) != PAYLOAD)
+    connection.close()
+
+
+def read_rest(connection):
+    return b"".join(iter(lambda: connection.recv(1 << 16), b""))
+
+
+def read(way, connection):
+    head = connection.recv(HEAD, socket.MSG_WAITALL)
+    if way == "reader-answers":
+        # It closes with its answer in flight, while the writer is leaving its own lane.
+        request = head + connection.recv(len(PAYLOAD) - HEAD, socket.MSG_WAITALL)
+        connection.sendall(b"." + request)
+        connection.shutdown(socket.SHUT_RDWR)
+        return request
+    if way == "reader-execs":
+        plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        cat = subprocess.Popen(["cat"], stdin=connection, stdout=subprocess.PIPE, env=plain)
+        connection.sendall(b".")
+        return head + cat.communicate()[0]
+    if way == "reader-forks":
+        if child := os.fork():
+            return PAYLOAD if os.waitpid(child, 0)[1] == 0 else b""
+        connection.sendall(b".")
+        os._exit(head + read_rest(connection) != PAYLOAD)
+    return head + read_rest(connection)
+
+
+def try_way(way, listener):
+    writer = subprocess.Popen([sys.executable, "-S", __file__, "write", way, str(listener.getsockname()[1])])
+    with listener.accept()[0] as connection:
+        assert talk_until_on_lanes(connection, 120)
+        connection.sendall(b".")
+        try:
+            verdict = "whole" if read(way, connection) == PAYLOAD else "wrong"
+        except ConnectionResetError:
+            verdict = "reset"
+    print(way, verdict, writer.wait(), flush=True)
+
+
+if sys.argv[1] == "write":
+    write(sys.argv[2], int(sys.argv[3]))
+else:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        for each in sys.argv[1:]:
+            try_way(each, server)
