@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include <catch2/catch.hpp>
+#include <csignal>
 
 using namespace usersmc;
 
 namespace {
 
-/// Forks a holder that runs `then` and ends without leaving, and returns it unreaped: still there, to
-/// kill(2).
+/// Forks a holder that runs `then` and stops.
 template <class Then>
 pid_t fork_holder(holders& shared, Then then) {
     shared.expect_child(holders::block::create(1).get());
@@ -18,11 +18,17 @@ pid_t fork_holder(holders& shared, Then then) {
     if (pid == 0) {
         shared.become_child(getpid(), true);
         then();
+        raise(SIGSTOP);
         _exit(0);
     }
-    siginfo_t info{};
-    waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOWAIT);
+    waitpid(pid, nullptr, WUNTRACED);
     return pid;
+}
+
+void end_holder(pid_t pid, int options = 0) {
+    kill(pid, SIGKILL);
+    siginfo_t info{};
+    waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | options);
 }
 
 const instant some_time = instant{} + 1h;
@@ -36,9 +42,11 @@ TEST_CASE("a child is a holder until it leaves or is gone") {
         if (leaves) shared.leave();
     });
     CHECK(shared.review(some_time) == leaves);
-    waitpid(child, nullptr, 0);
+    // Not yet reaped, it holds nothing either.
+    end_holder(child, WNOWAIT);
     CHECK(shared.review(some_time));
     CHECK_FALSE(shared.is_shared());
+    waitpid(child, nullptr, 0);
 }
 
 TEST_CASE("an exec counts as leaving only once it has had time to fail") {
@@ -50,12 +58,12 @@ TEST_CASE("an exec counts as leaving only once it has had time to fail") {
     });
     CHECK_FALSE(shared.review(some_time));
     CHECK(shared.review(some_time + 1s) == !fails);
-    waitpid(child, nullptr, 0);
+    end_holder(child);
 }
 
 TEST_CASE("an escape in a child outlasts the child") {
     holders shared;
-    waitpid(fork_holder(shared, [&] { shared.mark_escaped(diag::reason::escaped_exec); }), nullptr, 0);
+    end_holder(fork_holder(shared, [&] { shared.mark_escaped(diag::reason::escaped_exec); }));
     CHECK_FALSE(shared.review(some_time));
     CHECK(shared.escape_reason() == diag::reason::escaped_exec);
 }
