@@ -30,7 +30,8 @@ def check_manual(row, host, clients, *others):
 
 
 def echo_client(pair):
-    return talk.converse(pair.client, pair.server.address, "--tag", "").client
+    # A socket stays on TCP for 100 ms after a child that held it execs; this runs for twenty times that.
+    return talk.converse(pair.client, pair.server.address, "--tag", "", "--rounds", 8000).client
 
 
 def children(pid):
