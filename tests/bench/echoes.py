@@ -1,17 +1,15 @@
 """Work done by the programs in this directory. Each function is one run, and returns its figures."""
 
-import itertools
 import json
 import time
 from typing import Any
 
-from bench.rig import CLIENT_CPU, SERVER_CPU, Figures, Rig
+from bench.rig import CLIENT_CPU, SERVER_CPU, Figures, Rig, fresh_port
 from support import usage
 from support.paths import helper
 from support.process import Process
 
 PORT = 7000
-_fresh_ports = itertools.count(PORT + 100, 2)
 
 
 def _server(rig: Rig, *arguments: str, port: int = PORT, **options: Any) -> Process:
@@ -70,8 +68,7 @@ def fairness(rig: Rig) -> Figures:
 
 def beside_idle(rig: Rig, idle: int) -> Figures:
     """One busy connection, under epoll at both ends, beside others that were busy once."""
-    # A port of its own: an earlier run's TIME_WAIT sockets would slow down every connect.
-    port = next(_fresh_ports)
+    port = fresh_port()
     server = _server(rig, port=port)
     client = _client(rig, "wait=epoll", f"others={idle}", "warm=16", port=port)
     ends = (server.pid, client.pid)

@@ -3,7 +3,7 @@
 import functools
 import shlex
 
-from bench.rig import CLIENT_CPU, SERVER_CPU, Figures, Rig, figure
+from bench.rig import CLIENT_CPU, SERVER_CPU, Figures, Rig, fresh_port, figure
 from support import servers
 from support.process import Process, ProcessError
 
@@ -53,10 +53,11 @@ def redis(rig: Rig, clients: int = 1, one_cpu: bool = False, busy_loop: bool = F
 
 
 def nginx(rig: Rig, clients: int = 1, keep_alive: bool = True) -> Figures:
-    servers.nginx(rig.pair.server, workers=1, **rig.on_server)
+    port = fresh_port()
+    servers.nginx(rig.pair.server, port=port, workers=1, **rig.on_server)
     headers = [] if keep_alive else ["-H", "Connection: close"]
     client = rig.run(["wrk", "-t", 1, "-c", clients, "-d", rig.whole_seconds, *headers,
-                      f"http://{rig.address}/"])
+                      f"http://{rig.address}:{port}/"])
     if "Socket errors" in client.stdout or "Non-2xx" in client.stdout:
         raise ProcessError(client.describe())
     return {"rate": figure(client, r"Requests/sec:\s*([\d.]+)")}
@@ -79,6 +80,8 @@ def file_io(rig: Rig, through_pipe: bool = False) -> Figures:
     """Reads and writes of 512 bytes that have nothing to do with a socket."""
     count = int(rig.seconds * 500_000)
     file = rig.pair.client.network.directory / "file"
+    # Truncating an earlier run's file would make this run pay for its write-back.
+    file.unlink(missing_ok=True)
     sink = "2>/dev/null | dd of=/dev/null bs=512" if through_pipe else f"of={shlex.quote(str(file))}"
     client = rig.run(["sh", "-c", f"dd if=/dev/zero bs=512 count={count} {sink}"])
     file.unlink(missing_ok=True)

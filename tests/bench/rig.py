@@ -1,5 +1,6 @@
 """Two namespaces on a veth, and one way of joining a client to a server across them."""
 
+import itertools
 import os
 import re
 from dataclasses import dataclass
@@ -62,3 +63,11 @@ def figure(process: Process, pattern: str) -> float:
     if not found:
         raise ProcessError(f"no {pattern!r} in the output of {process.describe()}")
     return float(found[1])
+
+
+_ports = itertools.count(7100, 2)
+
+
+def fresh_port() -> int:
+    """On a port that an earlier run used, its TIME_WAIT sockets would slow down every connect."""
+    return next(_ports)

@@ -14,6 +14,7 @@ def test_a_plain_server_and_a_plain_client(strangers):
 
 
 def test_a_server_that_mirrors_options(option_guest):
+    option_guest.sh("modprobe tun")
     space = option_guest.namespace("mirror")
     mirror = space.start(program("mirror_server"))
     mirror.wait_output("ready")
