@@ -30,7 +30,7 @@ public:
     /// The lane must be closed.
     void offer(ring_id id, std::span<std::byte> ring) noexcept {
         ring_ = ring;
-        produced_ = consumed_ = 0;
+        produced_ = consumed_ = backlog_ = 0;
         opened_ = drained_ = frozen_ = withdrawn_ = false;
         words_.produced.store(0);
         words_.consumed.store(0);
@@ -60,7 +60,7 @@ public:
             if (opened_ && host_.peer_died()) recover_from_death();
             if (is_closed()) return {lane_state::closed, 0};
             // The socket is asked first: while the ring is not frozen after that, it held no repeats.
-            const std::size_t in_socket = host_.tcp().unread();
+            const std::size_t in_socket = socket_backlog();
             if (opened_ && in_socket == 0) drained_ = true;
             if (!is_steady()) return {lane_state::changing, in_socket + (is_readable() ? in_ring(true) : 0)};
         }
@@ -104,6 +104,14 @@ private:
     }
 
     bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !host_.peer_died(); }
+
+    /// The bytes ahead of an open lane have all arrived, so while nobody else reads they are counted only
+    /// once.
+    std::size_t socket_backlog() noexcept {
+        if (!opened_ || withdrawn_ || frozen_ || host_.peer_died()) return host_.tcp().unread();
+        if (backlog_ == 0) backlog_ = host_.tcp().unread();
+        return backlog_;
+    }
 
     bool is_readable() noexcept {
         frozen_ = frozen_ || (opened_ && words_.consumed.load() != consumed_);
@@ -152,7 +160,7 @@ private:
 
     /// One call spans the switch, so that a peek sees every byte that has arrived.
     transfer read_socket_then_ring(io_cursor& into, bool peek) noexcept {
-        const std::size_t in_socket = drained_ ? 0 : host_.tcp().unread();
+        const std::size_t in_socket = drained_ ? 0 : socket_backlog();
         std::size_t from_socket = 0;
         if (in_socket > 0) {
             const transfer got = read_socket(into, peek);
@@ -168,6 +176,7 @@ private:
     transfer read_socket(io_cursor& into, bool peek) noexcept {
         tcp_port& tcp = host_.tcp();
         const long result = tcp.receive(into, peek);
+        if (!peek) backlog_ -= result > 0 ? std::min(backlog_, static_cast<std::size_t>(result)) : backlog_;
         if (result > 0) {
             if (!opened_ && words_.wants_ack.load() != 0) {
                 words_.wants_ack.store(0);
@@ -217,6 +226,7 @@ private:
     std::span<std::byte> ring_;
     std::uint64_t produced_ = 0;  ///< The writer's cursor when last seen.
     std::uint64_t consumed_ = 0;
+    std::size_t backlog_ = 0;
     bool opened_ = false;   ///< We have seen the writer open the lane.
     bool drained_ = false;  ///< The socket has been empty since then, so the ring is next.
     bool frozen_ = false;
