@@ -4,8 +4,16 @@ import pytest
 
 from faults import kinds, runner
 from faults.rig import SIDES, Rig
+from support.paths import PYTHON
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.real_root
+
+CONNECT_ONCE = """
+import socket
+listener = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(listener.getsockname())
+"""
 
 
 @pytest.mark.parametrize("fault, count", [
@@ -29,4 +37,10 @@ def test_a_survivor_gives_everything_back_and_stale_entries_are_swept(network, s
     rig = Rig(network)
     runner.survivor_returns_to_its_start(rig, side, range(60))
     assert rig.on_lanes > 0
-    assert len(list(rig.rundir.rglob("*"))) < 30
+    latecomer = network.host()
+
+    # Later processes sweep, at most once a second.
+    def swept():
+        latecomer.run([PYTHON, "-c", CONNECT_ONCE], smc=True)
+        return len(list(rig.rundir.rglob("*"))) < 15
+    wait_until(swept, "the killed processes' entries to be swept")
