@@ -57,7 +57,7 @@ struct record_head {
 /// Counts by size: up to 8 KiB, 16 KiB and so on to 1 MiB, then larger.
 using size_histogram = std::array<std::uint64_t, 9>;
 constexpr std::size_t size_class(std::uint64_t size) noexcept {
-    return std::min<std::size_t>(std::bit_width((std::max<std::uint64_t>(size, 1) - 1) >> 13U), 8);
+    return size <= 8192 ? 0 : std::min<std::size_t>(std::bit_width((size - 1) >> 13U), 8);
 }
 
 struct traffic {

@@ -121,6 +121,9 @@ public:
     /// With use_tcp, a count above 0 says that a lane would open if TCP had nothing unacknowledged.
     transfer send(io_cursor& from) noexcept;
     transfer receive(io_cursor& into, bool peek) noexcept;
+    /// See channel::send_steadily. Where these move nothing, the two above know what to do.
+    bool send_steadily(io_cursor& from) noexcept;
+    std::size_t receive_steadily(io_cursor& into, int looks) noexcept;
     /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take.
     transfer room_to_send() noexcept;
     /// Sends no more bytes than room_to_send has just given, whatever has become of the lane since.
@@ -193,6 +196,7 @@ private:
     tcp_port& tcp() noexcept override { return socket_; }
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept override;
     void count_activity(std::size_t bytes) noexcept { activity_ += 1 + bytes / 4096; }
+    void count_sent_on_lane(std::size_t count, const io_cursor& bytes) noexcept;
     void count_received(const transfer& result, const io_cursor& bytes) noexcept;
     transfer receive_slowly(io_cursor& into, bool peek, transfer first) noexcept;
     transfer read_socket(io_cursor& into, bool peek) noexcept;

@@ -42,17 +42,27 @@ transfer connection::send(io_cursor& from) noexcept {
         if (!open_sending()) return {outcome::use_tcp, 1};
         result = channel_->send(from);
     }
-    if (result.result == outcome::lane) {
-        on_lane_[sent] += result.count;
-        count_activity(result.count);
-        report_.sent_on_lane(result.count);
-        report_.capture_sent(start, result.count);
-    }
+    if (result.result == outcome::lane) count_sent_on_lane(result.count, start);
     if (from.left() > 0 && (result.result == outcome::lane || result.result == outcome::would_block)) {
         watch_for_stall();
         refuse_send();
     }
     return result;
+}
+
+[[gnu::flatten]] bool connection::send_steadily(io_cursor& from) noexcept {
+    if (!channel_ || inband_.is_active() || ending_.is_expected()) return false;
+    const io_cursor start = from;
+    if (!channel_->send_steadily(from)) return false;
+    count_sent_on_lane(start.left(), start);
+    return true;
+}
+
+void connection::count_sent_on_lane(std::size_t count, const io_cursor& bytes) noexcept {
+    on_lane_[sent] += count;
+    count_activity(count);
+    report_.sent_on_lane(count);
+    report_.capture_sent(bytes, count);
 }
 
 transfer connection::room_to_send() noexcept {
@@ -112,6 +122,14 @@ transfer connection::receive(io_cursor& into, bool peek) noexcept {
     if (!moved_bytes(result)) result = receive_slowly(into, peek, result);
     if (moved_bytes(result) && !peek) count_received(result, start);
     return result;
+}
+
+[[gnu::flatten]] std::size_t connection::receive_steadily(io_cursor& into, int looks) noexcept {
+    if (!channel_ || inband_.is_active() || offer_due_) return 0;
+    const io_cursor start = into;
+    const std::size_t count = channel_->receive_steadily(into, looks);
+    if (count > 0) count_received({outcome::lane, count}, start);
+    return count;
 }
 
 transfer connection::receive_slowly(io_cursor& into, bool peek, transfer first) noexcept {

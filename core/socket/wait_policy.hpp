@@ -30,9 +30,15 @@ public:
     }
 
     void finished(instant start, instant end, bool by_lane) noexcept {
-        // Without the longer limit after a wake-up, both ends could stay asleep for good.
+        if (++waits_ % waits_per_ration == 0) excuses_ = excuses_per_ration;
+        // A slow answer from a peer that had to be woken is excused, or both ends could stay asleep for good.
+        // A steady trickle looks the same and would spin all the time, so excuses are rationed.
         const bool prompt = std::exchange(woke_peer_, false) && start - last_end_ <= short_wait;
-        const bool is_short = by_lane && end - start < (prompt ? prompt_answer : short_wait);
+        bool is_short = by_lane && end - start < short_wait;
+        if (by_lane && !is_short && prompt && end - start < prompt_answer && excuses_ > 0) {
+            --excuses_;
+            is_short = true;
+        }
         heat_ = is_short ? std::min(heat_ + 1, max_heat) : heat_ / 2;
         last_end_ = end;
     }
@@ -42,10 +48,14 @@ private:
     static constexpr duration spin_after_waking = 200us;
     static constexpr duration prompt_answer = 500us;
     static constexpr int max_heat = 8;
+    static constexpr int excuses_per_ration = 6;
+    static constexpr unsigned waits_per_ration = 512;
 
     instant last_end_{};
     instant yield_again_{};
     int heat_ = 0;
+    int excuses_ = excuses_per_ration;
+    unsigned waits_ = 0;
     bool woke_peer_ = false;
 };
 

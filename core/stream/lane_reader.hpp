@@ -1,6 +1,7 @@
 #pragma once
 #include <cerrno>
 
+#include "base/sys.hpp"
 #include "core/stream/lane_words.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
@@ -64,16 +65,28 @@ public:
             if (opened_ && in_socket == 0) drained_ = true;
             if (!is_steady()) return {lane_state::changing, in_socket + (is_readable() ? in_ring(true) : 0)};
         }
-        // Fetches the next bytes' cache line alongside the cursor's, not after it.
-        __builtin_prefetch(&ring_[consumed_ & (ring_.size() - 1)]);
+        prefetch_next();
         return {lane_state::open, in_ring(true)};
+    }
+
+    /// Reads the ring, if nothing comes before it.
+    std::size_t receive_steadily(io_cursor& into, bool peek) noexcept {
+        return is_ring_next() ? read_ring(into, peek) : 0;
+    }
+
+    /// Spins on the writer's cursor, at most `looks` times. Returns whether it has moved.
+    bool watch(int looks) noexcept {
+        for (; looks > 0 && is_ring_next(); --looks) {
+            prefetch_next();
+            if (words_.produced.load() != consumed_) return true;
+            sys::relax();
+        }
+        return false;
     }
 
     /// With would_block, a count above 0 says that a take-back has bytes on their way.
     transfer receive(io_cursor& into, bool peek) noexcept {
-        if (!is_closed() && drained_ && !frozen_) {
-            if (const std::size_t count = read_ring(into, peek)) return {transfer::outcome::lane, count};
-        }
+        if (const std::size_t count = receive_steadily(into, peek)) return {transfer::outcome::lane, count};
         if (!follow_phase()) return {transfer::outcome::use_tcp};
         if (!opened_) return read_socket(into, peek);
         const bool died = host_.peer_died();
@@ -103,6 +116,9 @@ private:
         return !is_closed();
     }
 
+    /// Fetches the next bytes' cache line alongside the cursor's, not after it.
+    void prefetch_next() const noexcept { __builtin_prefetch(&ring_[consumed_ & (ring_.size() - 1)]); }
+    [[nodiscard]] bool is_ring_next() const noexcept { return !is_closed() && drained_ && !frozen_; }
     bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !host_.peer_died(); }
 
     /// The bytes ahead of an open lane have all arrived, so while nobody else reads they are counted only

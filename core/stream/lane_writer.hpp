@@ -38,7 +38,17 @@ public:
             return false;
         }
         ring_ = ring;
-        produced_ = consumed_ = 0;
+        produced_ = consumed_ = claimed_ = 0;
+        return true;
+    }
+
+    /// Sends all of `from`, which is not empty, if it is one chunk and there is room; else nothing.
+    bool send_steadily(io_cursor& from) noexcept {
+        const std::size_t count = from.left();
+        if (count > lane_chunk || room_for(count) < count) return false;
+        put(from, count);
+        serve_withdrawal();
+        wake_reader();
         return true;
     }
 
@@ -46,13 +56,8 @@ public:
         std::size_t sent = 0;
         while (is_open() && from.left() > 0) {
             const std::size_t count = room_for(std::min(from.left(), lane_chunk));
-            if (count > 0) {
-                const auto [first, second] = ring_stretches(ring_, produced_, count);
-                from.copy_to(first);
-                from.copy_to(second);
-                publish(count);
-                sent += count;
-            }
+            if (count > 0) put(from, count);
+            sent += count;
             serve_withdrawal();
             if (count == 0) break;
             wake_reader();
@@ -77,7 +82,7 @@ public:
         if (is_open() && is_withdrawn()) take_back(diag::take_back_cause::reader_asked);
     }
 
-    void take_back(diag::take_back_cause cause) noexcept {
+    [[gnu::noinline]] void take_back(diag::take_back_cause cause) noexcept {
         if (!is_open() || !accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return;
         tcp_port& tcp = host_.tcp();
         const std::size_t count = produced_ - consumed_;
@@ -91,19 +96,30 @@ public:
     }
 
 private:
-    static constexpr std::size_t claim_ahead = 1024;
+    static constexpr std::size_t claim_ahead = 2048;
+
+    void put(io_cursor& from, std::size_t count) noexcept {
+        const auto [first, second] = ring_stretches(ring_, produced_, count);
+        from.copy_to(first);
+        from.copy_to(second);
+        publish(count);
+    }
 
     /// A store and a fence, not one locked store: the cursor's and the bytes' cache lines are then claimed
     /// together.
     void publish(std::size_t count) noexcept {
         words_.produced.store(produced_ += count, std::memory_order_release);
         std::atomic_thread_fence(std::memory_order_seq_cst);
-        // The reader still shares the lines ahead from the last lap, and the next fence would wait for them.
+        if (claimed_ < produced_ + claim_ahead / 2) claim_lines();
+    }
+
+    /// The reader still shares the lines ahead from the last lap, and each fence would wait for one. Claimed
+    /// many at a time, they arrive together.
+    void claim_lines() noexcept {
         const std::uint64_t end =
             std::min(produced_ + claim_ahead, consumed_ + ring_.size()) & ~std::uint64_t{63};
-        for (std::uint64_t at = std::max(end - std::min<std::uint64_t>(end, count + 64), produced_ + 64);
-             at < end; at += 64) {
-            cpu::claim_line(&ring_[at & (ring_.size() - 1)]);
+        for (claimed_ = std::max(claimed_, (produced_ | 63) + 1); claimed_ < end; claimed_ += 64) {
+            cpu::claim_line(&ring_[claimed_ & (ring_.size() - 1)]);
         }
     }
 
@@ -139,6 +155,7 @@ private:
     std::span<std::byte> ring_;
     std::uint64_t produced_ = 0;
     std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
+    std::uint64_t claimed_ = 0;
     std::size_t capacity_ = 0;
 };
 

@@ -11,7 +11,11 @@ namespace usersmc::io {
 /// microsecond or two of messages gather. A thread that answers, or does other work, never pauses.
 class batching {
 public:
-    void sent() noexcept { streak_ = 0; }
+    void sent() noexcept {
+        streak_ = 0;
+        has_just_sent_ = true;
+    }
+    [[nodiscard]] bool has_just_sent() const noexcept { return has_just_sent_; }
 
     /// Before a receive on `lane`.
     void before_receive(const void* lane) noexcept {
@@ -24,6 +28,7 @@ public:
 
     void received(std::size_t count, std::size_t room) noexcept {
         streak_ += streak_ < streak_until_pause ? 1 : 0;
+        has_just_sent_ = false;
         was_small_ = count < room && count < large;
     }
 
@@ -36,6 +41,7 @@ private:
     instant last_{};
     int streak_ = 0;
     bool was_small_ = false;
+    bool has_just_sent_ = false;
 };
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local batching this_thread_batches;

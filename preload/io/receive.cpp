@@ -92,17 +92,7 @@ private:
 
 }  // namespace
 
-buffers::buffers(const iovec* array, std::size_t count) noexcept : parts{array} {
-    is_invalid = count > UIO_MAXIOV || (array == nullptr && count > 0);
-    for (std::size_t i = 0; i < count && !is_invalid; ++i) {
-        is_invalid = array[i].iov_len > SSIZE_MAX;
-        has_null = has_null || (array[i].iov_base == nullptr && array[i].iov_len > 0);
-        size = std::min(size + array[i].iov_len, max_transfer);
-    }
-}
-
 verdict attempt_receive(socket_entry& ours, const buffers& into, int flags) {
-    this_thread_batches.before_receive(&ours);
     return receiver{ours, into, flags}.run();
 }
 

@@ -1,8 +1,6 @@
 #pragma once
 #include <pthread.h>
 
-#include <climits>
-
 #include "base/hidden_fd.hpp"
 #include "preload/runtime/entry.hpp"
 #include "preload/table/table.hpp"
@@ -10,9 +8,6 @@
 
 /// The frame of every call that moves bytes: the lane if there is one, else the program's own call.
 namespace usersmc::io {
-
-/// The most that one call moves, as in the kernel.
-inline constexpr std::size_t max_transfer = INT_MAX & ~0xfff;
 
 struct verdict {
     enum class step : std::uint8_t {

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "base/sys.hpp"
+#include "preload/io/buffers.hpp"
 #include "preload/io/sender.hpp"
 #include "preload/runtime/scratch.hpp"
 

@@ -3,21 +3,11 @@
 #include <span>
 
 #include "preload/io/route.hpp"
+#include "preload/io/steady.hpp"
 #include "preload/io/urgent.hpp"
 
 /// Receiving into, and sending from, the program's buffers.
 namespace usersmc::io {
-
-/// The program's buffers, measured as the kernel does.
-struct buffers {
-    buffers(const iovec* array, std::size_t count) noexcept;
-
-    const iovec* parts;
-    std::size_t size = 0;
-    /// The kernel refuses the array before it touches the stream.
-    bool is_invalid = false;
-    bool has_null = false;
-};
 
 verdict attempt_receive(socket_entry& ours, const buffers& into, int flags);
 verdict attempt_send(socket_entry& ours, const buffers& from, int flags);
@@ -39,7 +29,9 @@ long receive(int fd, const iovec* parts, std::size_t count, int flags, Kernel ke
     const buffers into{parts, count};
     if (into.is_invalid) return kernel();
     const auto attempt = [&](socket_entry& ours) {
-        const verdict result = attempt_receive(ours, into, flags);
+        const long got = receive_steadily(ours, into, flags);
+        const verdict result =
+            got > 0 ? verdict{verdict::step::done, got} : attempt_receive(ours, into, flags);
         if (result.next == verdict::step::done && result.value >= 0) on_lane();
         return result;
     };
@@ -58,7 +50,10 @@ long send(int fd, const iovec* parts, std::size_t count, int flags, Kernel kerne
     if (!is_ours(fd)) return pass_through(fd, direction::send, kernel);
     const buffers from{parts, count};
     if (from.is_invalid) return kernel();
-    const auto attempt = [&](socket_entry& ours) { return attempt_send(ours, from, flags); };
+    const auto attempt = [&](socket_entry& ours) {
+        if (!send_steadily(ours, from, flags)) return attempt_send(ours, from, flags);
+        return verdict{verdict::step::done, static_cast<long>(from.size)};
+    };
     return route(fd, {direction::send, from.size, flags, parts}, attempt, kernel);
 }
 

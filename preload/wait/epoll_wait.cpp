@@ -8,7 +8,7 @@ namespace usersmc {
 namespace {
 
 /// A lane with no event for this many waits is armed and left alone.
-constexpr std::uint8_t rounds_until_cold = 64;
+constexpr std::uint8_t rounds_until_cold = 250;
 
 }  // namespace
 

@@ -64,6 +64,14 @@ channel::receive_view shm_channel::look_receiving() noexcept {
     return {state, available};
 }
 
+[[gnu::flatten]] bool shm_channel::send_steadily(io_cursor& from) noexcept {
+    return peer() == peer_state::present && writer_.send_steadily(from);
+}
+
+[[gnu::flatten]] std::size_t shm_channel::receive_steadily(io_cursor& into, int looks) noexcept {
+    return looks == 0 || reader_.watch(looks) ? reader_.receive_steadily(into, false) : 0;
+}
+
 void shm_channel::serve() noexcept {
     writer_.serve_withdrawal();
     group_->serve();

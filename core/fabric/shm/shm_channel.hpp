@@ -27,6 +27,9 @@ public:
     receive_view look_receiving() noexcept override;
     bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }
 
+    bool send_steadily(io_cursor& from) noexcept override;
+    std::size_t receive_steadily(io_cursor& into, int looks) noexcept override;
+
     void serve() noexcept override;
     peer_state peer() noexcept override;
     void set_aborts_on_close(bool aborts) noexcept override { own_end().aborts.store(aborts ? 1 : 0); }
@@ -51,11 +54,11 @@ private:
     friend lane_reader<shm_channel>;
     friend lane_writer<shm_channel>;
     tcp_port& tcp() noexcept { return host_.tcp(); }
-    void wake_peer(std::uint64_t bells) noexcept;
+    [[gnu::noinline]] void wake_peer(std::uint64_t bells) noexcept;
     bool peer_died() noexcept { return peer() == peer_state::died; }
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept;
-    void ring_released() noexcept;
-    void breached() noexcept;
+    [[gnu::noinline]] void ring_released() noexcept;
+    [[gnu::noinline]] void breached() noexcept;
 
     connection_end& own_end() noexcept { return slot_.ends[side_]; }
     connection_end& peer_end() noexcept { return slot_.ends[other(side_)]; }

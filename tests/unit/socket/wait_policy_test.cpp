@@ -59,3 +59,19 @@ TEST_CASE("on the peer's CPU a thread yields instead, unless a yield has proved 
     CHECK_FALSE(thread.policy.choose(thread.now + 300ms, true).yield);
     CHECK(thread.policy.choose(thread.now + 303ms, true).yield);
 }
+
+TEST_CASE(
+    "a server that wakes its client every 100 us seldom spins, but still finds out when the pace rises") {
+    waiter thread;
+    const auto spins_among = [&](int waits) {
+        int spins = 0;
+        for (int i = 0; i < waits; ++i) {
+            thread.policy.woke_peer();
+            spins += thread.spin() > 0us ? 1 : 0;
+            thread.waits(100us);
+        }
+        return spins;
+    };
+    CHECK(spins_among(10'000) < 200);
+    CHECK(spins_among(600) > 0);
+}
