@@ -75,7 +75,7 @@
         "Turn TCP Fast Open off in the program.") \
     ROW(different_prefix, 0x03070000, "DIFFPREFIX", \
         "Version 1 peers are in different subnets.", \
-        "Use one subnet, or enable version 2 by giving both ends the same ID with smcr ueid add.") \
+        "Use one subnet, or version 2: unset SMC_VERSION, and give both ends the same ID with smcr ueid add.") \
     ROW(vlan_unreadable, 0x03080000, "GETVLANERR", \
         "The interface's VLAN ID could not be read.", \
         "Check the interface with ip -d link, and allow the program netlink sockets.") \
@@ -90,7 +90,7 @@
         "Connect again; if it persists, check the links at both ends with smcr linkgroup link-show.") \
     ROW(version_mismatch, 0x030c0000, "VERSMISMAT", \
         "The two ends have no SMC version in common.", \
-        "Enable version 2 by giving both ends the same ID with smcr ueid add.") \
+        "Unset SMC_VERSION, and give both ends the same ID with smcr ueid add.") \
     ROW(max_dmb, 0x030d0000, "MAX_DMB", \
         "The shared-memory device has no buffer slot left.", \
         "Hold fewer connections open to this peer.") \

@@ -12,6 +12,7 @@ import pytest
 
 from support import false_peer as protocol
 from support.false_peer import FalsePeer
+from support.reasons import check_tools, logged
 from support.waiting import wait_until
 
 PORT = 7000
@@ -74,8 +75,9 @@ class Scene:
             return self.pair.client.wire_bytes() - before < 240_000
         wait_until(on_lane, "the honest client to be on its lanes", 60)
 
-    def wait_for_reason(self, name):
-        wait_until(lambda: name in [event["why"] for event in self.server.events("fallback")], name)
+    def check_reason(self, why, hint):
+        """The remedy for each is a peer that behaves, as the honest client does."""
+        check_tools(self.pair.server, logged(self.server, why), hint)
 
     def servers_door(self):
         for door in self.directory.glob("p.*"):
@@ -172,22 +174,33 @@ def test_a_pipe_for_a_bell_ends_the_session(scene):
     assert peer.echo(b"on TCP") == b"on TCP"
 
 
-@pytest.mark.parametrize("lie, code", [("token", "PEER_PROTOCOL_ERROR"), ("life", "MEMORY")])
-def test_a_wrong_confirm_is_declined(scene, lie, code):
+@pytest.mark.parametrize("lie, why, hint", [
+    ("token", "PEER_PROTOCOL_ERROR", "Restart the peer"), ("life", "MEMORY", "Free memory")])
+def test_a_wrong_confirm_is_declined(scene, lie, why, hint):
     peer = scene.liar()
     peer.get_accept()
     peer.confirm(**({"life": protocol.sealed(4, seals=0)} if lie == "life" else {"token_error": 1}))
     assert peer.next_clc()[4] == protocol.DECLINE
     assert peer.echo(b"on TCP") == b"on TCP"
-    scene.wait_for_reason(code)
+    scene.check_reason(why, hint)
+
+
+def test_a_peer_that_never_confirms_is_declined(scene):
+    peer = scene.liar()
+    peer.get_accept()
+    assert peer.next_clc()[4] == protocol.DECLINE
+    assert peer.echo(b"on TCP") == b"on TCP"
+    scene.check_reason("PEER_TIMED_OUT", "the peer is running")
 
 
 def test_another_version_is_told_so_and_stays_on_tcp(scene):
     peer = scene.liar()
+    peer.get_accept()
     peer.send(protocol.HELLO, bytes(4), version=2)
     assert struct.unpack_from("H", peer.unix.recv(64)) == (1,)
     assert peer.next_clc() is None
     assert peer.echo(b"on TCP") == b"on TCP"
+    scene.check_reason("PEER_INCOMPATIBLE", "the same release")
 
 
 def test_a_twin_namespace_cannot_claim_the_connection(scene):
@@ -199,5 +212,5 @@ def test_a_twin_namespace_cannot_claim_the_connection(scene):
     with pytest.raises(TimeoutError):
         peer.next_clc()
     assert peer.nonces == 0 and not peer.given
-    scene.wait_for_reason("PEER_UNPROVEN")
+    scene.check_reason("PEER_UNPROVEN", "do not translate")
     assert peer.echo(b"on TCP") == b"on TCP"

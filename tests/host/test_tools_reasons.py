@@ -7,6 +7,7 @@ import pytest
 
 from support import talk
 from support.paths import PYTHON, ROOT
+from support.reasons import check_stats, check_tools
 from support.waiting import wait_until
 
 ROUNDS, MESSAGE = 200, 4000
@@ -48,6 +49,8 @@ CASES = {
     "urgent": Case("URGENT_DATA", "without MSG_OOB", "urgent"),
     "async": Case("ASYNC_SIGNAL", "Wait with epoll", "async"),
     "nested_epoll": Case("NESTED_EPOLL", "epoll set directly", "nested_epoll"),
+    "namespace": Case("NAMESPACE_UNREACHABLE", "inside the namespace", "leave_namespace"),
+    "no_memory": Case("MEMORY", "raise the memory limit", "no_memory"),
     "option": Case("SOCKET_OPTION", "Turn off the feature", "option"),
 }
 
@@ -74,20 +77,6 @@ def logged(pair, client, why):
         on_tcp = share_on_tcp(pair, client) >= 1
         return on_tcp and [event for event in client.events("fallback") if event["why"] == why]
     return wait_until(found, f"{why} in the log")[-1]
-
-
-def check_tools(host, event, hint):
-    [row] = [row for row in host.tool("smcss", "--json").json() if row["pid"] == event["pid"]]
-    assert (row["mode"], row["reason"], row["why"]) == ("TCP", event["reason"], event["why"])
-    assert row.get("peer_why") == event.get("peer_why")
-    assert hint in row["remedy"] and row["remedy"] in host.tool("smcss", "--explain").stdout
-    check_stats(host, event)
-
-
-def check_stats(host, event):
-    for command in ("smcd", "smcr"):
-        fallbacks = host.tool(command, "stats", "--json").json()["fallbacks"]
-        assert [one["count"] for one in fallbacks if one["reason"] == event["reason"]] == [1]
 
 
 def check_accelerated(pair, **options):

@@ -59,9 +59,25 @@ def use_up_descriptors(_: socket.socket) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (listener.fileno() + 1,) * 2)
 
 
+def use_up_memory(_: socket.socket) -> None:
+    """Leaves room for the control thread's stack, but not for a link group."""
+    kept.append(socket.create_server(("", 0)))
+    with open("/proc/self/statm") as sizes:
+        used = int(sizes.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (2 << 20),) * 2)
+
+
+def leave_namespace(_: socket.socket) -> None:
+    """In a new user namespace it has no right to go back."""
+    new_user_and_network = 0x10000000 | 0x40000000
+    assert LIBC.unshare(new_user_and_network) == 0
+
+
 BEFORE_CONNECT: dict[str, Callable[[socket.socket], object]] = {
     "fast_open": lambda connection: connection.setsockopt(socket.IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 1),
     "no_descriptors": use_up_descriptors,
+    "no_memory": use_up_memory,
+    "leave_namespace": leave_namespace,
 }
 AFTER_CONNECT: dict[str, Callable[[socket.socket], object]] = {
     "fork": fork,
