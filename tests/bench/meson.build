@@ -4,3 +4,5 @@ foreach name : ['bare_limits', 'echo_server', 'echo_client']
     build_by_default: get_option('tests'))
 endforeach
 executable('reporting', 'reporting.cpp', dependencies: diag_dep, build_by_default: get_option('tests'))
+executable('reporting_unprobed', 'reporting.cpp', dependencies: diag_dep, cpp_args: '-DWITHOUT_PROBES',
+  build_by_default: get_option('tests'))

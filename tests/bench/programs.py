@@ -52,9 +52,10 @@ def redis(rig: Rig, clients: int = 1, one_cpu: bool = False, busy_loop: bool = F
         requests = int(rate * rig.seconds) + 1
 
 
-def nginx(rig: Rig, clients: int = 1, keep_alive: bool = True) -> Figures:
+def nginx(rig: Rig, clients: int = 1, keep_alive: bool = True, cached: bool = False) -> Figures:
     port = fresh_port()
-    servers.nginx(rig.pair.server, port=port, workers=1, **rig.on_server)
+    servers.nginx(rig.pair.server, port=port, workers=1, site="open_file_cache max=16;" * cached,
+                  **rig.on_server)
     headers = [] if keep_alive else ["-H", "Connection: close"]
     client = rig.run(["wrk", "-t", 1, "-c", clients, "-d", rig.whole_seconds, *headers,
                       f"http://{rig.address}:{port}/"])

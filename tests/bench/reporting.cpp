@@ -1,6 +1,13 @@
 // Prints the nanoseconds that counters and unattached probes add to one send and one receive on a lane.
+#include <sys/sdt.h>
+
 #include <cstdio>
 #include <ctime>
+
+#ifdef WITHOUT_PROBES
+#undef STAP_PROBE4
+#define STAP_PROBE4(...)
+#endif
 
 #include "core/diag/connection_report.hpp"
 #include "core/diag/process.hpp"

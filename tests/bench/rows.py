@@ -56,6 +56,8 @@ ROWS = [
     Row("nginx-1", "nginx with wrk, 612 B, 1 client", programs.nginx, "rate", "/s", 12),
     Row("nginx-50", "nginx with wrk, 612 B, 50 clients", partial(programs.nginx, clients=50), "rate", "/s",
         3),
+    Row("nginx-cached", "The same with open_file_cache", partial(programs.nginx, clients=50, cached=True),
+        "rate", "/s"),
     Row("pgbench", "pgbench select-only, 1 client", programs.pgbench, "rate", "/s", 1.5, beside=("unix",),
         real_root=True),
     Row("one-cpu", "Redis, both ends on one CPU", partial(programs.redis, one_cpu=True), "rate", "/s", 2),
@@ -88,6 +90,7 @@ ROWS = [
                unit="count", bound=0),
     Row("start-up", "Starting /bin/true, against env", overheads.start_up, "median", "µs", 0.5),
     Row("listing", "smcss with 10,000 connections, beside ss", overheads.listing, "time", "µs", bound=1e6),
-    Row("reporting", "Counters and unattached probes, in a one-way latency", overheads.reporting, "share",
+    Row("probes", "Logging off and probes unattached, in a one-way latency", overheads.reporting, "probes",
         "% added", bound=1),
+    Row("reporting", "The same with the byte and size counters", overheads.reporting, "share", "% added"),
 ]
