@@ -32,6 +32,7 @@ void connection::establish(const flow& ends, bool is_client) noexcept {
 
 void connection::pin(diag::reason why, std::string_view detail) noexcept {
     holders_.mark_escaped(why);
+    guard_against_marker();
     if (pinned_for_ != diag::reason::none) return;
     pinned_for_ = why;
     inband_.pinned();
@@ -57,7 +58,11 @@ void connection::leave_lanes(diag::take_back_cause cause) noexcept {
 bool connection::settle() noexcept {
     if (!channel_) return inband_.settle();
     // A dead writer cannot flush. Its bytes stay ours to read, and any other holder gets its reset.
-    if (!channel_->settle()) return channel_->peer() == channel::peer_state::died;
+    if (!channel_->settle()) {
+        return channel_->peer() == channel::peer_state::died ||
+               (writer_is_late_ && pinned_for_ == diag::reason::none);
+    }
+    writer_is_late_ = false;
     if (pinned_for_ != diag::reason::none) leave_group(false);
     return true;
 }
@@ -65,7 +70,15 @@ bool connection::settle() noexcept {
 void connection::stop_settling() noexcept {
     inband_.stop_settling();
     // A shared-memory writer flushes nothing but the program's bytes, however late it does.
-    if (channel_ && mode_ != diag::mode::smcd) leave_group(false);
+    if (!channel_ || mode_ == diag::mode::smcd) return;
+    if (pinned_for_ != diag::reason::none) return leave_group(false);
+    writer_is_late_ = true;
+}
+
+void connection::guard_against_marker() noexcept {
+    if (channel_ || !std::exchange(writer_is_late_, false)) return;
+    socket_.abort();
+    keep_reset();
 }
 
 void connection::shut_down(bool receiving, bool sending) noexcept {
@@ -123,7 +136,7 @@ void connection::leave_group(bool closing) noexcept {
     retired_ = std::move(channel_);
     socket_.reset_on_death(false);
     report_.left_group();
-    stalled_ = false;
+    stalled_ = writer_is_late_ = false;
     const bool may_return =
         pinned_for_ == diag::reason::none && !ending_.is_expected() && !inband_.is_remote();
     phase_ = may_return ? phase::dormant : phase::finished;

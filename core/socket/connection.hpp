@@ -71,6 +71,9 @@ public:
     /// Stops waiting for `settle`, which may cost the connection if its fabric cannot leave things as they
     /// are.
     void stop_settling() noexcept;
+    /// Before a read. If a fork stopped waiting for an RDMA writer, only the parent can drop the marker that
+    /// is still to come, so a child that wants the stream resets it.
+    void guard_against_marker() noexcept;
     /// Call it before the kernel's shutdown; for SHUT_RD, follow with `settle`.
     void shut_down(bool receiving, bool sending) noexcept;
     /// Whether `close` can follow at once. If not, repeat this for a short while, unlocked in between.
@@ -226,6 +229,7 @@ private:
     bool offer_due_ = false;
     bool offer_on_service_ = false;
     bool stalled_ = false;
+    bool writer_is_late_ = false;
     bool hopeless_ = false;
     bool searched_from_start_ = false;
     bool reported_ = false;

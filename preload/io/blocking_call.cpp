@@ -31,6 +31,7 @@ blocking_call::blocking_call(socket_entry& ours, direction which, int flags)
     : ours_{ours}, which_{which}, flags_{flags} {
     pthread_testcancel();
     ours_.lock();
+    if (which == direction::receive) ours_.guard_against_marker();
     if (ours_.wants_review()) review();
 }
 

@@ -3,12 +3,14 @@
 The reader connects to a writer of its own. Both first talk until their lanes are open.
 """
 
+import contextlib
 import os
 import random
 import signal
 import socket
 import subprocess
 import sys
+import time
 
 from lanes import talk_until_on_lanes
 
@@ -40,7 +42,28 @@ def read_rest(connection):
     return b"".join(iter(lambda: connection.recv(1 << 16), b""))
 
 
-def read(way, connection):
+def fork_beside_stopped(writer, connection, child_reads):
+    """The parent can drop the late marker. The child cannot, and must not be given it."""
+    rest = connection.recv(len(PAYLOAD) - HEAD - 1, socket.MSG_WAITALL)
+    writer.send_signal(signal.SIGSTOP)
+    os.waitpid(writer.pid, os.WUNTRACED)
+    child = os.fork()
+    if child == 0:
+        if child_reads:
+            os.kill(writer.pid, signal.SIGCONT)
+            time.sleep(1)
+            with contextlib.suppress(ConnectionResetError):
+                os._exit(len(connection.recv(1)) + 1)
+        os._exit(0)
+    status = os.waitpid(child, 0)[1]
+    os.kill(writer.pid, signal.SIGCONT)
+    if child_reads:
+        raise ConnectionResetError() if status == 0 else AssertionError("the child read something")
+    connection.sendall(b".")
+    return rest + read_rest(connection)
+
+
+def read(way, connection, writer):
     head = connection.recv(HEAD, socket.MSG_WAITALL)
     if way == "reader-answers":
         # It closes with its answer in flight, while the writer is leaving its own lane.
@@ -53,6 +76,8 @@ def read(way, connection):
         cat = subprocess.Popen(["cat"], stdin=connection, stdout=subprocess.PIPE, env=plain)
         connection.sendall(b".")
         return head + cat.communicate()[0]
+    if way.endswith("beside-stopped-writer"):
+        return head + fork_beside_stopped(writer, connection, child_reads=way.startswith("reader-child"))
     if way == "reader-forks":
         if child := os.fork():
             return PAYLOAD if os.waitpid(child, 0)[1] == 0 else b""
@@ -67,7 +92,7 @@ def try_way(way, listener):
         assert talk_until_on_lanes(connection, 120)
         connection.sendall(b".")
         try:
-            verdict = "whole" if read(way, connection) == PAYLOAD else "wrong"
+            verdict = "whole" if read(way, connection, writer) == PAYLOAD else "wrong"
         except ConnectionResetError:
             verdict = "reset"
     print(way, verdict, writer.wait(), flush=True)

@@ -74,6 +74,13 @@ def test_no_byte_is_lost_when_a_program_leaves_its_lane(guest):
     assert killed in ("writer-killed whole -9", "writer-killed reset -9")
 
 
+def test_a_fork_beside_a_stopped_writer_costs_the_connection_only_if_the_child_reads(guest):
+    parent, child = ways = ["reader-forks-beside-stopped-writer", "reader-child-beside-stopped-writer"]
+    lines = guest.run(script("leaving.py", *ways), timeout=300, **AS_USER).stdout.splitlines()
+    assert lines[0] == f"{parent} whole 0"
+    assert lines[1].startswith(f"{child} reset")
+
+
 def test_a_small_message_costs_one_doorbell_and_a_stream_less(guest):
     guest.env["PATH"] = str(tool("smc_run").parent)
     rows = guest.run(script("counts.py", "--json"), timeout=400).json()
