@@ -7,6 +7,7 @@ import pytest
 
 from support.lab.rdma import AS_USER, PORT, Streams, echo_server, groups, script
 from support.lab.recipes import rdma_device
+from support.reasons import check_tools, logged
 from support.waiting import wait_until
 
 AMOUNT = 100_000
@@ -110,9 +111,10 @@ def test_each_failure_has_its_reason_and_leaves_the_connection_on_tcp(guest):
     server.tool("smc_pnet", "--import", "-", stdin="NET1 eth0 siw_wrong\nNET2 - siw_server\n", user="nobody")
     echo = echo_server(server)
 
-    def failure():
+    def failure(hint):
         streams = negotiated(echo, client, [server.address])
         streams.move()
+        check_tools(client, streams.process.events("fallback")[-1], hint, user="nobody")
         process = streams.finish()
         lines = process.events("rdma_cm_error")
         assert {event["reason"] for event in process.events("fallback") + lines} == {lines[0]["reason"]}
@@ -122,21 +124,38 @@ def test_each_failure_has_its_reason_and_leaves_the_connection_on_tcp(guest):
         return lines[0]
 
     server.ip("address add 198.18.0.1/32 dev rdma0")
-    line = failure()
+    line = failure("reach each other")
     assert (line["why"], line["step"]) == ("CM_ADDR_ERROR", "resolve_address")
     assert line["peer"].startswith("198.18.0.1:")
 
     server.ip("address flush dev rdma0", f"address add {stranger.address}/32 dev rdma0")
-    line = failure()
+    line = failure("leads to the peer")
     assert (line["why"], line["step"]) == ("CM_REJECTED", "connect")
     assert line["detail"] == "Connection refused"
 
     # It still answers ARP, but nothing else.
     stranger.ip("rule add ipproto tcp blackhole")
     client.sh("sysctl -qw net.ipv4.tcp_syn_retries=1")
-    line = failure()
+    line = failure("Let RDMA traffic pass")
     assert (line["why"], line["step"], line["status"]) == ("CM_UNREACHABLE", "connect", "-110")
     assert echo.events("switch") == []
+
+    server.tool("smc_pnet", "--flush", user="nobody")
+    guest.sh("chmod 600 /dev/infiniband/rdma_cm")
+    streams = negotiated(echo, client, [server.address])
+    check_tools(client, logged(streams.process, "CM_UNAVAILABLE"), "/dev/infiniband/rdma_cm", user="nobody")
+    streams.finish()
+    guest.sh("chmod 666 /dev/infiniband/rdma_cm")
+    assert Streams(client, [server.address], AMOUNT).finish().events("close")[-1]["mode"] == "SMCR"
+
+
+def test_no_byte_is_lost_when_a_program_leaves_an_iwarp_lane(guest):
+    """Soft-iWARP's links are kernel sockets, and RDMA CM's descriptors are open across the fork."""
+    guest.add_dummy_device(0, "siw")
+    guest.tool("smc_pnet", "-a", "NET1", "-I", "lo", "-D", "siw0", user="nobody")
+    ways = ["writer-exits", "writer-forks", "reader-forks", "reader-execs"]
+    client = guest.run(script("leaving.py", *ways), timeout=300, **AS_USER)
+    assert client.stdout.splitlines() == [f"{way} whole 0" for way in ways]
 
 
 def test_more_links_than_local_ports_and_none_without_a_token(guest):

@@ -45,11 +45,12 @@ def misbehave(script):
 def crowd(count):
     ends = [call() for _ in range(count)]
     answers = [next_message(end) for end in ends]
-    return {answer: answers.count(answer) for answer in answers}
+    print(json.dumps({answer: answers.count(answer) for answer in answers}), flush=True)
+    sys.stdin.read()
 
 
 if len(sys.argv) > 3:
-    print(json.dumps(crowd(int(sys.argv[3]))))
+    crowd(int(sys.argv[3]))
 else:
     with ThreadPoolExecutor(len(SCRIPTS)) as pool:
         print(json.dumps(dict(zip(SCRIPTS, pool.map(misbehave, SCRIPTS.values())))))

@@ -21,7 +21,7 @@ def ours_first(guests, kernel, pair):
 
 def test_fifty_connections_share_a_link_group_and_a_second_run_works(guests, ends):
     kernel = ends[1]
-    for size in (100_000, 1):
+    for size in (1_000_000, 1):
         pair = start_echo(*guests, 7000, "--connections", 50, "--bytes", size, kernel=kernel)
         ours, theirs = ours_first(guests, kernel, finish(*pair))
         assert theirs.json() == ["SMCR"] * 50

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.lab.rdma import AS_USER, PORT, Streams, echo_server, groups, script
+from support.reasons import check_tools
 from support.waiting import wait_until
 
 AMOUNT = 100_000
@@ -125,18 +126,21 @@ def test_the_peer_learns_a_tag_in_place_of_an_address(guest):
 HIDE_LIBRARY = 'mount --bind /dev/null "$(readlink -f /usr/lib/*/libibverbs.so.1)"; exec "$@"'
 
 
-@pytest.mark.parametrize("wrapper, reason, words", [
-    (["prlimit", "--memlock=65536"], "0x03030002", "rxe0/1: memlock limit"),
-    (["prlimit", "--memlock=131072"], "0x09990003", "memlock limit"),
+@pytest.mark.parametrize("wrapper, reason, words, hint", [
+    (["prlimit", "--memlock=65536"], "0x03030002", "rxe0/1: memlock limit", "smc_chk"),
+    (["prlimit", "--memlock=131072"], "0x09990003", "memlock limit", "ulimit -l"),
     (["unshare", "--map-root-user", "--mount", "sh", "-ec", HIDE_LIBRARY, "sh"], "0x03030002",
-     "libibverbs cannot be loaded"),
+     "libibverbs cannot be loaded", "smc_chk"),
 ], ids=["no-room-for-a-link", "no-room-for-more-rings", "no-libibverbs"])
-def test_what_rdma_lacks_leaves_connections_on_tcp(guest, wrapper, reason, words):
+def test_what_rdma_lacks_leaves_connections_on_tcp(guest, wrapper, reason, words, hint):
     guest.env["SMC_RUNDIR"] = "/dev/shm/shared"
     guest.sh("install -d -o nobody -m 700 /dev/shm/shared")
     echo_server(guest)
     client = guest.start([*wrapper, *script("streams.py", PORT, 1, *["127.0.0.1"] * 4)], **AS_USER)
-    assert words in fallback_of(client, reason)["detail"]
+    event = fallback_of(client, reason)
+    assert words in event["detail"]
+    client.wait_output("moved after start", 120)
+    check_tools(guest, event, hint, user="nobody")
     client.close_input()
     assert "all whole" in client.wait().stdout
 
