@@ -84,7 +84,7 @@
         "Use an interface without a VLAN, or SMC-R.") \
     ROW(no_active_link, 0x030a0000, "NOACTLINK", \
         "Every link of the link group is down.", \
-        "Bring an RDMA port back up; smcr device shows their states.") \
+        "Bring an RDMA port back up, and connect again; smcr device shows their states.") \
     ROW(no_server_link, 0x030b0000, "NOSRVLINK", \
         "The Accept names a link that the client does not have.", \
         "Connect again; if it persists, check the links at both ends with smcr linkgroup link-show.") \

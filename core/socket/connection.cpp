@@ -129,8 +129,11 @@ void connection::close(diag::take_back_cause cause) noexcept {
 }
 
 void connection::leave_group(bool closing) noexcept {
-    if (const diag::reason why = channel_->obstacle(); why != diag::reason::none && !has_switched_) {
+    const diag::reason why = channel_->obstacle();
+    if (why != diag::reason::none && !has_switched_) {
         report_.fell_back(why, "no lane could be opened");
+    } else if (why == diag::reason::no_active_link && !closing && may_use_lanes() && !socket_.ended()) {
+        report_.fell_back(why, "the last link was lost");
     }
     channel_->detach(closing);
     retired_ = std::move(channel_);

@@ -5,7 +5,10 @@ from collections import Counter
 
 import pytest
 
-from lab.interop.scenes import closes, echo, finish, start_echo, together, usersmc_setup, wait_for_traffic
+from lab.interop.scenes import (REDIS, closes, echo, finish, start_echo, together, usersmc_setup,
+                                wait_for_traffic)
+from support.reasons import check_tools, logged
+from support.waiting import wait_until
 
 
 @pytest.fixture
@@ -24,7 +27,7 @@ def dissect(capture, wanted, *fields):
 
 def test_redis_and_sockperf(hosts):
     client, server = hosts
-    server.serve(["redis-server", "--protected-mode", "no", "--save", ""], 6379, smc=True)
+    server.serve(REDIS, 6379, smc=True)
     server.serve(["sockperf", "server", "--tcp", "-i", server.address], 11111, smc=True)
     for argv in (["redis-benchmark", "-h", server.address, "-c", 4, "-n", 1000, "-t", "set"],
                  ["sockperf", "ping-pong", "--tcp", "-i", server.address, "-t", 1]):
@@ -43,9 +46,15 @@ def test_over_ipv6_one_link_is_cut_and_then_the_last_is_lost(hosts):
     calling.wait_event("link_removed")
     wait_for_traffic(hosts.client, "rxe0")
     hosts.drop_rdma(0)
+    wait_until(lambda: len(calling.events("fallback")) == 4, "the connections to leave the link group", 60)
+    check_tools(hosts.client, logged(calling, "NO_ACTIVE_LINK"), "Bring an RDMA port back up")
     for process in finish(calling, serving):
-        assert closes(process) == ["SMCR"] * 4
-        assert all(event["tcp_rx"] > 0 for event in process.events("close"))
+        assert [event["mode"] for event in process.events("switch")] == ["SMCR"] * 4
+        assert all(event["smc_rx"] > 0 and event["tcp_rx"] > 0 for event in process.events("close"))
+    assert closes(calling) == ["NO_ACTIVE_LINK"] * 4
+
+    hosts.pass_rdma(0)
+    assert closes(echo(*hosts, 7001, "--bytes", 50_000)[0]) == ["SMCR"]
 
 
 @pytest.mark.parametrize("version", [1, 2])
