@@ -1,5 +1,8 @@
 #pragma once
+#include <poll.h>
 #include <sys/syscall.h>
+
+#include <ctime>
 
 #include <cerrno>
 #include <cstddef>
@@ -53,12 +56,23 @@ long call(long number, Args... args) noexcept {
     return raw(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
+/// The kernel's own, which is smaller than libc's sigset_t.
+inline constexpr unsigned long signal_set_size = 8;
+
 inline int getpid() noexcept {
     return static_cast<int>(call(SYS_getpid));
 }
 
 inline void close(int fd) noexcept {
     call(SYS_close, fd);
+}
+
+/// Those of `wanted`, and any errors, that poll reports for `fd` now.
+inline unsigned events_of(int fd, unsigned wanted) noexcept {
+    pollfd entry{fd, static_cast<short>(wanted), 0};
+    timespec now{};
+    call(SYS_ppoll, &entry, 1, &now, nullptr, 0);
+    return static_cast<unsigned short>(entry.revents);
 }
 
 template <class T>

@@ -203,10 +203,7 @@ void kernel_socket::abort() noexcept {
 }
 
 unsigned kernel_socket::events(unsigned wanted) const noexcept {
-    pollfd entry{fd_, static_cast<short>(wanted), 0};
-    timespec now{};
-    sys::call(SYS_ppoll, &entry, 1, &now, nullptr, 0);
-    return static_cast<unsigned short>(entry.revents);
+    return sys::events_of(fd_, wanted);
 }
 
 wait_options kernel_socket::read_wait_options() const noexcept {

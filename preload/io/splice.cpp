@@ -27,8 +27,9 @@ struct pipe_end {
     bool blocks;
 };
 
-unsigned events_of(int fd, short wanted) noexcept {
-    return kernel_socket{fd}.events(static_cast<unsigned short>(wanted));
+bool is_drained(int pipe) noexcept {
+    int count = 0;
+    return sys::call(SYS_ioctl, pipe, FIONREAD, &count) == 0 && count == 0;
 }
 
 }  // namespace
@@ -102,7 +103,7 @@ verdict attempt_splice_to_pipe(socket_entry& ours, int pipe, std::size_t count, 
         if (ours.is_plain()) return call.hand_to_kernel();
         const pipe_end target{pipe, O_WRONLY, flags};
         if (target.capacity < 0) return call.hand_to_kernel();
-        const unsigned state = events_of(pipe, POLLOUT);
+        const unsigned state = sys::events_of(pipe, POLLOUT);
         if ((state & POLLERR) != 0) return call.fail(EPIPE);
         if (state == 0) {
             const std::optional<verdict> result =
@@ -111,7 +112,7 @@ verdict attempt_splice_to_pipe(socket_entry& ours, int pipe, std::size_t count, 
             continue;
         }
         // A pipe that is not empty promises only one page without blocking.
-        const bool is_empty = kernel_socket{pipe}.unread() == 0;
+        const bool is_empty = is_drained(pipe);
         const piece_buffer buffer{std::min(
             {count, largest_piece, is_empty ? static_cast<std::size_t>(target.capacity) : PIPE_BUF})};
         if (buffer.items().empty()) return call.fail(ENOMEM);

@@ -14,7 +14,6 @@ namespace {
 
 using full_handler = void (*)(int, siginfo_t*, void*);
 constexpr int last_signal = 64;
-constexpr std::size_t kernel_set_size = 8;
 
 /// Stored before our handler is installed. A handler that takes one argument can be called with three.
 struct programs_action {
@@ -58,7 +57,7 @@ void on_signal(int number, siginfo_t* info, void* context) {
     if (this_thread_role != thread_role::program && !is_synchronous(number)) {
         // Another signal must not get in between a load of `held` and its store.
         const std::uint64_t all = ~std::uint64_t{0};
-        sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &all, nullptr, kernel_set_size);
+        sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &all, nullptr, sys::signal_set_size);
         return hold_back(number, info, *static_cast<ucontext_t*>(context));
     }
     const int outer = state.handling;
@@ -78,12 +77,12 @@ void deliver_held() {
     state.held = 0;
     state.interrupted = false;
     state.forbids_restart = false;
-    sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &held, nullptr, kernel_set_size);
+    sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &held, nullptr, sys::signal_set_size);
 }
 
 void deliver_under(const sigset_t& mask) {
     timespec now{};
-    sys::call(SYS_ppoll, nullptr, 0, &now, &mask, kernel_set_size);
+    sys::call(SYS_ppoll, nullptr, 0, &now, &mask, sys::signal_set_size);
 }
 
 bool in_handler() noexcept {
@@ -91,7 +90,7 @@ bool in_handler() noexcept {
     if (number == 0) return false;
     // A handler that left by siglongjmp has had its signal unblocked.
     std::uint64_t blocked = 0;
-    sys::call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, kernel_set_size);
+    sys::call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, sys::signal_set_size);
     if ((blocked & bit(number)) == 0) state.handling = 0;
     return state.handling != 0;
 }

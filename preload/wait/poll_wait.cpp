@@ -173,7 +173,7 @@ private:
         prepare_kernel_set();
         timespec none{};
         const long result =
-            sys::call(SYS_ppoll, kernel_.data(), callers().size(), &none, mask, sizeof(std::uint64_t));
+            sys::call(SYS_ppoll, kernel_.data(), callers().size(), &none, mask, sys::signal_set_size);
         return digest(result == -EINTR && ready_ > 0 ? 0 : result, now);
     }
 

@@ -13,7 +13,6 @@
 namespace usersmc::sleep {
 namespace {
 
-constexpr std::size_t kernel_set_size = 8;
 constexpr duration forever = std::chrono::hours{24};
 
 /// Has no clean-ups, so a cancellation can unwind from any of its instructions.
@@ -50,12 +49,12 @@ long until(instant deadline, const sigset_t* mask, long number, Args... args) {
 
 long in_poll(std::span<pollfd> fds, instant deadline, const sigset_t* mask) {
     return until(deadline, mask, SYS_ppoll, fds.data(), fds.size(), &signals::state.sleep_time, mask,
-                 kernel_set_size, 0);
+                 sys::signal_set_size, 0);
 }
 
 long in_epoll(int set, std::span<epoll_event> events, instant deadline, const sigset_t* mask) {
     const long result = until(deadline, mask, SYS_epoll_pwait2, set, events.data(), events.size(),
-                              &signals::state.sleep_time, mask, kernel_set_size);
+                              &signals::state.sleep_time, mask, sys::signal_set_size);
     if (result != -ENOSYS && result != -EPERM) return result;
     // Older container profiles refuse the newer call.
     pollfd whole{set, POLLIN, 0};
