@@ -90,6 +90,29 @@ def fork(end, acts):
     return [in_child, outcome(end)]
 
 
+def fork_with_epoll(end, acts):
+    """As a Redis snapshot does: the parent goes on waiting in a set that the child has too."""
+    if not acts:
+        for _ in range(2):
+            end.sendall(end.recv(100))
+        return None
+    waiter = select.epoll()
+    waiter.register(end, select.EPOLLIN)
+    hold, release = os.pipe()
+    child = os.fork()
+    if child == 0:
+        os._exit(len(os.read(hold, 1)))
+
+    def echoed(word):
+        end.sendall(word)
+        return outcome(end) if waiter.poll(20) else "no event"
+
+    beside_child = echoed(b"beside")
+    os.write(release, b"x")
+    os.waitpid(child, 0)
+    return [beside_child, echoed(b"after")]
+
+
 def exit(end, acts):
     """The writer is on its way out before its peer reads."""
     if acts:
@@ -102,7 +125,7 @@ def exit(end, acts):
 seen = {}
 for scene, actors in [(abort, ["usersmc"]), (close_with_unread_bytes, ["usersmc", "kernel"]),
                       (urgent, ["usersmc", "kernel"]), (escape, ["usersmc"]), (fork, ["usersmc"]),
-                      (exit, ["usersmc"])]:
+                      (fork_with_epoll, ["usersmc"]), (exit, ["usersmc"])]:
     for actor in actors:
         with connection() as current:
             result = scene(current, actor == kind)

@@ -5,6 +5,8 @@ import select
 import socket
 import sys
 
+from kernel_smc import kernel_socket
+
 TCP_FASTOPEN_CONNECT = 30
 
 
@@ -36,6 +38,18 @@ def inherit(where):
             stream = end.makefile("rb").read()
             print(stream)
             end.sendall(stream)
+
+
+def kernel_calls(where):
+    for word in b"first", b"second", b"third":
+        with kernel_socket() as end:
+            try:
+                end.connect(where)
+                end.sendall(word)
+                end.shutdown(socket.SHUT_WR)
+                print(end.recv(100).decode())
+            except OSError as error:
+                print(type(error).__name__)
 
 
 globals()[sys.argv[1]]((sys.argv[2], int(sys.argv[3])))

@@ -7,6 +7,7 @@ from support.paths import PYTHON, tool
 from support.waiting import wait_until
 
 EID = "USERSMC"
+REDIS = ["redis-server", "--protected-mode", "no", "--save", ""]
 
 
 def program(name, *arguments):

@@ -1,8 +1,6 @@
 """Clients that announce SMC and then stall, or send nonsense."""
 
-from lab.interop.scenes import program
-
-REDIS = ["redis-server", "--protected-mode", "no", "--save", ""]
+from lab.interop.scenes import REDIS, program
 
 
 def test_bad_exchanges_end_in_time_and_hold_up_nobody(strangers):

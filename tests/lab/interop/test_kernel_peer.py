@@ -40,9 +40,10 @@ def test_ends_resets_and_urgent_data_mean_the_same_at_both_ends(guests, ends):
     calling = guests.client.start(side("connect", guests.client), smc=guests.client is not kernel)
     ours, theirs = ours_first(guests, kernel, (calling.wait(90), serving.wait(90)))
     both = {"close with unread bytes": "ECONNRESET", "urgent": ["ab", "!", "cd"]}
-    assert ours.json() == {**both, "escape": "ECONNRESET", "fork": ["ECONNRESET", "still here"]}
+    assert ours.json() == {**both, "escape": "ECONNRESET", "fork": ["ECONNRESET", "still here"],
+                           "fork with epoll": ["beside", "after"]}
     assert theirs.json() == {**both, "abort": "ECONNRESET", "escape": "ECONNRESET", "exit": 100_000}
-    assert [event["mode"] for event in ours.events("switch")] == ["SMCR"] * 8
+    assert [event["mode"] for event in ours.events("switch")] == ["SMCR"] * 9
     assert "kernel peer" in ours.events("reset")[0]["detail"]
 
 
@@ -67,6 +68,17 @@ def test_a_decline_from_either_end_leaves_tcp_and_both_codes(guests, ends):
         assert (event["reason"], event["peer_reason"]) == ("0x05000000", "0x03030000")
     else:
         assert (event["reason"], seen_by_kernel) == ("0x03030000", ["TCP 0x05000000/0x03030000"])
+
+
+def test_a_plain_heir_of_a_listener_never_reads_the_kernels_proposal(guests):
+    kernel, ours = guests
+    together(usersmc_setup(ours), kernel_setup(kernel))
+    serving = ours.serve(program("odd_ends", "bequeath", ours.address, 7005), 7005, smc=True,
+                         env={"SMC_KERNEL_PEERS": "1"})
+    calling = kernel.run(program("odd_ends", "kernel_calls", ours.address, 7005))
+    assert calling.stdout.split() == ["ConnectionResetError", "second", "third"]
+    assert serving.wait().stdout == "b'second'\nb'third'\n"
+    assert "Proposal in its queue" in serving.events("reset")[0]["detail"]
 
 
 def test_cutting_one_of_two_links_under_load_loses_nothing(guests, ends):

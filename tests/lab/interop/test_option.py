@@ -1,7 +1,7 @@
 """smc_option and its BPF programs, without the library."""
 
-from lab.interop.scenes import program
-from support.paths import tool
+from lab.interop.scenes import command, program
+from support.paths import ROOT, tool
 
 
 def test_each_end_learns_its_peer_from_the_handshake(option_guest):
@@ -39,16 +39,27 @@ def test_on_twice_is_harmless_and_a_cgroup_stands_alone(bare_guest):
     assert state("off", "--cgroup", group) == "off"
 
 
+def test_the_units_commands_work_with_the_capabilities_that_it_keeps(bare_guest):
+    lines = (ROOT / "tools" / "option" / "usersmc-option.service.in").read_text().splitlines()
+    unit = dict(line.split("=", 1) for line in lines if "=" in line)
+    kept = "".join(f",+{name.removeprefix('CAP_').lower()}" for name in unit["CapabilityBoundingSet"].split())
+    bare_guest.afterwards(command([tool("smc_option"), "off"]))
+    for step, state in ("ExecStart", "on"), ("ExecStop", "off"):
+        line = unit[step].replace("@bindir@", str(tool("smc_option").parent))
+        bare_guest.sh(f"setpriv --no-new-privs --bounding-set=-all{kept} {line}")
+        assert bare_guest.tool("smc_option", "status", "--json", check=False).json()["state"] == state
+
+
 def test_it_says_what_is_missing(bare_guest):
     def complaint(*argv, **options):
         process = bare_guest.run(argv, check=False, **options)
         assert process.returncode == 1 and process.stderr.count("\n") == 1, process.describe()
         return process.stderr
 
-    command = tool("smc_option")
-    assert "needs root" in complaint(command, "on", user="nobody")
-    assert "BPF is not permitted" in complaint("setpriv", "--bounding-set=-all", command, "on")
-    unmounted = ["unshare", "--mount", "sh", "-c", 'umount /sys/fs/cgroup; "$0" on', command]
+    option = tool("smc_option")
+    assert "needs root" in complaint(option, "on", user="nobody")
+    assert "BPF is not permitted" in complaint("setpriv", "--bounding-set=-all", option, "on")
+    unmounted = ["unshare", "--mount", "sh", "-c", 'umount /sys/fs/cgroup; "$0" on', option]
     assert "cgroup v2 is not mounted" in complaint(*unmounted)
-    assert "not a cgroup v2 directory" in complaint(command, "on", "--cgroup", "/etc")
+    assert "not a cgroup v2 directory" in complaint(option, "on", "--cgroup", "/etc")
     assert bare_guest.tool("smc_option", "of", check=False).returncode == 2

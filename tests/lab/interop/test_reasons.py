@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from lab.interop.scenes import (EID, closes, command, echo, finish, kernel_setup, program, start_echo,
-                                together, usersmc_setup)
+from lab.interop.scenes import (EID, REDIS, closes, command, echo, finish, kernel_setup, program,
+                                start_echo, together, usersmc_setup)
 from support.paths import tool
 from support.reasons import check_tools, logged
 from support.waiting import wait_until
@@ -17,7 +17,7 @@ class Scene:
     def __init__(self, guests):
         self.client, self.server = guests
         self.address = self.server.address
-        self.redis = self.server.serve(["redis-server", "--protected-mode", "no", "--save", ""], 6379, smc=True)
+        self.redis = self.server.serve(REDIS, 6379, smc=True)
 
     def call(self, **env):
         return self.client.start(["redis-cli", "-h", self.address, "-r", -1, "-i", 0.01, "ping"], smc=True,
@@ -66,7 +66,8 @@ def test_of_routes(guests, scene):
     client, server = guests
     scene.address = "198.18.1.1"
     client.afterwards("ip rule delete ipproto tcp lookup 7")
-    together((server, f"ip address add 198.18.1.1/24 dev eth0; ip route add 198.18.2.0/24 via {client.address}"),
+    together((server, f"""ip address add 198.18.1.1/24 dev eth0
+                          ip route add 198.18.2.0/24 via {client.address}"""),
              (client, f"""ip address add 198.18.2.1/24 dev eth0; ip rule add ipproto tcp lookup 7
                           ip route add 198.18.1.0/24 via {server.address} src 198.18.2.1 table 7"""))
     scene.check("NO_ROUTE", "Add a route")

@@ -74,7 +74,8 @@ class Agent:
         self._sending = threading.Lock()
         self.alive = True
         accelerators = _accelerators()
-        for accel in accelerators:
+        # Now and then the emulator runs a stale copy of code that the booting kernel patches, which kills it.
+        for accel in [*accelerators, accelerators[-1]]:
             self.machine = Machine(number, accel, cables, shared)
             self.machine.agent.settimeout(300 if accel == accelerators[-1] else 20)
             self._lines = self.machine.agent.makefile("rb")
