@@ -2,11 +2,16 @@
 
 import argparse
 import signal
+import socket
 import sys
+from fnmatch import fnmatch
 
+from differential import on_rdma
 from faults import runner
 from faults.rig import SIDES, Rig
 from sequences.compare import difference
+from support.lab import recipes
+from support.lab.guest import Guest
 from support.network import Network
 from support.privileges import become_root, is_real_root
 
@@ -25,6 +30,22 @@ def sequences(given: argparse.Namespace) -> None:
             found = difference(network.host(), seeds)
         assert not found, found
         print(f"seeds {seeds[0]} to {seeds[-1]}: no difference", flush=True)
+
+
+def rdma(given: argparse.Namespace) -> None:
+    names = [name for name in on_rdma.scenarios() if any(fnmatch(name, each) for each in given.patterns)]
+    assert names, "no scenario has such a name"
+    cables = [socket.socketpair() for _ in range(2)]
+    guest = Guest(1, [ends[0] for ends in cables])
+    try:
+        guest.sh(recipes.LOOPBACK_DEVICE)
+        differing = 0
+        for name, found in on_rdma.differences(guest, names):
+            differing += bool(found)
+            print(f"{name}: {found or 'no difference'}", flush=True)
+    finally:
+        guest.stop()
+    assert not differing, f"{differing} of {len(names)} scenarios differ"
 
 
 def faults(given: argparse.Namespace) -> None:
@@ -53,6 +74,7 @@ def main() -> None:
     kinds = parser.add_subparsers(required=True, metavar="KIND")
     commands = {}
     for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
+                          (rdma, "the differential scenarios on RDMA lanes, in a guest"),
                           (calls, "each of the library's system calls fails in turn"),
                           (soak, "connections come and go; memory must stay flat")):
         commands[work.__name__] = kinds.add_parser(work.__name__, help=summary)
@@ -62,9 +84,10 @@ def main() -> None:
         commands[name].add_argument("--count", type=int, default=count, help=f"default: {count}")
     commands["sequences"].add_argument("--switch", choices=["auto", "early"], default="auto",
                                        help="SMC_SWITCH")
+    commands["rdma"].add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
     commands["soak"].add_argument("--minutes", type=float, default=20, help="default: 20")
     given = parser.parse_args()
-    if not (become_root() if given.work is sequences else is_real_root()):
+    if given.work is not rdma and not (become_root() if given.work is sequences else is_real_root()):
         sys.exit("stress: needs root")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -56,6 +56,7 @@ class Stage:
     def __init__(self, transcript: Transcript, lanes: bool, address: str, accepts: bool):
         self._transcript = transcript
         self._lanes = lanes
+        self._may_be_on_tcp = False
         self._accepts = accepts
         self.address = address
         self.puppet = Puppet()
@@ -124,6 +125,8 @@ class Stage:
                 peer.result()
             return native.kernel_byte_count(near) == before
 
+        if self._may_be_on_tcp:
+            return
         if self._lanes:
             wait_until(round_trips_bypass_tcp, "a lane in both directions", actions.PATIENCE)
         else:
@@ -133,6 +136,10 @@ class Stage:
         """After a fork, which on RDMA may leave a connection on TCP for good."""
         if os.environ.get("SMC_FABRIC") != "rdma":
             self.prove_lane(near, peer)
+
+    def may_lose_rdma(self) -> None:
+        """Before a change of user or root, which can put RDMA devices out of reach. See docs/rdma.md."""
+        self._may_be_on_tcp = os.environ.get("SMC_FABRIC") == "rdma"
 
     def finish(self, near: socket.socket, peer: Remote) -> None:
         """Notes what is left of both streams, with a few more bytes in each."""

@@ -16,7 +16,7 @@ def logged(process: Process, why: str) -> Event:
 
 
 def check_tools(host: Any, event: Event, hint: str, **options: Any) -> None:
-    """The connection is still open. `hint` is the part of the printed remedy that the test goes on to follow."""
+    """For an open connection. `hint` is the part of the printed remedy that the test goes on to follow."""
     rows = host.tool("smcss", "--json", **options).json()
     [row] = [row for row in rows if all(row[key] == event[key] for key in ("pid", "local", "peer"))]
     assert (row["mode"], row["reason"], row["why"]) == ("TCP", event["reason"], event["why"]), row

@@ -116,6 +116,8 @@ def a_daemon_sweeps_every_descriptor(t, how):
     if how in ("closefrom", "close_range"):
         c[how](first, 0xFFFFFFFF, 0)
     elif how == "dup2":
+        # Hidden descriptors lie above the soft limit where there is room.
+        resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
         out, into = os.pipe()
         swept = [fd for fd in swept if fd not in (out, into)]
         t.note(all(c.dup2(into, fd) == fd for fd in swept[-60:]))

@@ -37,6 +37,7 @@ def carry_on(t, s, peer):
 @scenario(real_root=True, call=CHANGES)
 def changing_user(t, call):
     s, peer = t.connection_in_use()
+    t.may_lose_rdma()
     t(c[call], *CHANGES[call])
     carry_on(t, s, peer)
     t.finish(*t.connection())
@@ -46,6 +47,7 @@ def changing_user(t, call):
 @scenario(real_root=True)
 def keeping_a_capability_across_setuid(t):
     s, peer = t.connection_in_use()
+    t.may_lose_rdma()
     c.prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0)
     t(c.setuid, NOBODY)
     t(c.capset, packed("Ii", 0x20080522, 0), packed("6I", 1 << 10, 1 << 10, 0, 0, 0, 0))
@@ -59,6 +61,7 @@ def jailed_as_haproxy_is(t, connected):
     listener = t.listener()
     if connected == "before":
         t.connection()
+    t.may_lose_rdma()
     os.chroot(tempfile.mkdtemp(dir="."))
     os.chdir("/")
     os.chmod("/", 0o555)

@@ -1,0 +1,27 @@
+"""The scenarios on RDMA lanes, in a guest with a soft-RoCE device."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatch
+
+from differential.compare import all_scenarios, difference, play
+from support.lab.guest import Guest
+
+BATCH = 12
+#: In these the peer is killed with its lane open, and a reset in place of end of file is a stated exception.
+_KILLED_WRITER = ["closing.written_bytes_outlive_their_writer-kill-*", "closing.an_abort_is_*-send-kill",
+                  "closing.an_abort_is_*-so_error-kill", "closing.the_second_send_*-kill",
+                  "closing.a_sleeping_reader_is_woken-*-kill"]
+
+
+def scenarios() -> list[str]:
+    return [name for name in all_scenarios() if not any(fnmatch(name, each) for each in _KILLED_WRITER)]
+
+
+def differences(guest: Guest, names: list[str]) -> Iterator[tuple[str, str]]:
+    """Each name, with its difference from the guest's own TCP, which is empty if there is none."""
+    guest.env["SMC_FABRIC"] = "rdma"
+    for start in range(0, len(names), BATCH):
+        batch = names[start:start + BATCH]
+        on_tcp, on_lanes = (play(guest, batch, "--timeout", 90, smc=smc, timeout=1200)
+                            for smc in (False, True))
+        yield from ((name, difference(on_tcp[name], on_lanes[name])) for name in batch)
