@@ -20,10 +20,9 @@ void connection::request_service() noexcept {
 void connection::follow_peer() noexcept {
     const channel::peer_state peer = channel_ ? channel_->peer() : channel::peer_state::present;
     if (peer == channel::peer_state::died && !ending_.is_expected()) {
-        // Our FIN counts as an acknowledged byte.
-        const std::uint64_t delivered =
-            std::max<std::uint64_t>(socket_.total_acknowledged(), shut_send_) - shut_send_;
-        const bool resets = channel_->peer_would_have_reset() || delivered > channel_->peers_tcp_position();
+        // Not the acknowledged bytes: a reset takes the place of a delayed acknowledgement.
+        const bool resets =
+            channel_->peer_would_have_reset() || socket_.total_transmitted() > channel_->peers_tcp_position();
         ending_.expect(resets ? ending::kind::reset : ending::kind::fin);
     }
     if (ending_.is_expected() && !ending_.is_active() && socket_.ended()) {

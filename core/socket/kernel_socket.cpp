@@ -139,6 +139,11 @@ std::uint64_t kernel_socket::total_acknowledged() noexcept {
     return info_of(fd_).tcpi_bytes_acked - (is_client_ ? 1 : 0);
 }
 
+std::uint64_t kernel_socket::total_transmitted() const noexcept {
+    const tcp_info info = info_of(fd_);
+    return info.tcpi_bytes_sent - info.tcpi_bytes_retrans;
+}
+
 std::uint64_t kernel_socket::total_received() noexcept {
     return info_of(fd_).tcpi_bytes_received;
 }

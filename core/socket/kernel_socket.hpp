@@ -32,6 +32,8 @@ public:
     std::size_t unread() noexcept override;
     std::size_t unsent() noexcept override;
     std::uint64_t total_acknowledged() noexcept override;
+    /// The bytes that have left for the peer, each counted once.
+    [[nodiscard]] std::uint64_t total_transmitted() const noexcept;
     std::uint64_t total_received() noexcept override;
     bool ended() noexcept override;
     void reset_on_death(bool on) noexcept override;

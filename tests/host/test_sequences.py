@@ -13,3 +13,11 @@ def test_sequences_give_tcps_results(host, first, switch):
     host.network.env["SMC_SWITCH"] = switch
     if found := difference(host, range(first, first + SHARE)):
         pytest.fail(found, pytrace=False)
+
+
+@pytest.mark.parametrize("seed", [
+    pytest.param(10894, id="a killed peer has unread bytes that it has not acknowledged"),
+])
+def test_seeds_that_have_shown_a_fault(host, seed):
+    if found := difference(host, range(seed, seed + 1)):
+        pytest.fail(found, pytrace=False)

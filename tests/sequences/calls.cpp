@@ -1,4 +1,5 @@
 #include "tests/sequences/calls.hpp"
+#include "base/sys.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -177,11 +178,15 @@ long socket_calls::try_receive(const step& one) {
 }
 
 long socket_calls::settle(const step& one) {
-    for (;; usleep(50)) {
+    constexpr int overdue = 10'000;
+    for (int looks = 1;; ++looks, usleep(50)) {
         pollfd entry{end.fd, POLLRDHUP, 0};
         if (one.how != 0) checked(poll(&entry, 1, 0), "poll");
         const long queued = ask(unread_bytes);
         if ((entry.revents & one.how) == one.how && queued >= static_cast<long>(one.size)) return queued;
+        if (looks != overdue) continue;
+        std::fprintf(stderr, "still settling: events %d and %ld bytes; the kernel's events are %u\n",
+                     entry.revents, queued, usersmc::sys::events_of(end.fd, POLLIN | POLLRDHUP));
     }
 }
 
