@@ -34,6 +34,16 @@ int option_of(int fd, int level, int name) noexcept {
     return value;
 }
 
+/// For an option that we have changed. A failure would leave the program with our value.
+template <class T>
+bool put_back(int fd, int level, int name, const T& value) noexcept {
+    constexpr int attempts = 3;
+    for (int i = 0; i < attempts; ++i) {
+        if (sys::set_option(fd, level, name, value) == 0) return true;
+    }
+    return false;
+}
+
 std::size_t queue_length(int fd, unsigned long request) noexcept {
     int count = 0;
     sys::call(SYS_ioctl, fd, request, &count);
@@ -61,9 +71,9 @@ public:
         sys::set_option(fd_, SOL_SOCKET, SO_SNDBUF, INT_MAX);
     }
     ~roomy_send_buffer() {
-        sys::set_option(fd_, SOL_SOCKET, SO_SNDBUF, size_ / 2);  // The kernel doubles it.
-        sys::set_option(fd_, SOL_SOCKET, SO_BUF_LOCK, locks_);
-        sys::set_option(fd_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_limit_);
+        put_back(fd_, SOL_SOCKET, SO_SNDBUF, size_ / 2);  // The kernel doubles it.
+        put_back(fd_, SOL_SOCKET, SO_BUF_LOCK, locks_);
+        put_back(fd_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_limit_);
     }
     roomy_send_buffer(const roomy_send_buffer&) = delete;
     roomy_send_buffer& operator=(const roomy_send_buffer&) = delete;
@@ -110,7 +120,7 @@ bool kernel_socket::flush(io_cursor bytes) noexcept {
     // The reader could already see these bytes, so neither a cork nor Nagle may hold them back.
     const int no_delay = option_of(fd_, IPPROTO_TCP, TCP_NODELAY);
     sys::set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 1);
-    if (no_delay == 0) sys::set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 0);
+    if (no_delay == 0) put_back(fd_, IPPROTO_TCP, TCP_NODELAY, 0);
     return whole;
 }
 
@@ -169,7 +179,7 @@ void kernel_socket::reset_on_death(bool on) noexcept {
     const linger own = *std::exchange(programs_linger_, std::nullopt);
     if (own.l_onoff == 0 && own.l_linger != 0)
         sys::set_option(fd_, SOL_SOCKET, SO_LINGER, linger{1, own.l_linger});
-    sys::set_option(fd_, SOL_SOCKET, SO_LINGER, own);
+    put_back(fd_, SOL_SOCKET, SO_LINGER, own);
 }
 
 bool kernel_socket::program_aborts() const noexcept {
@@ -187,8 +197,11 @@ void kernel_socket::prepare_to_receive_lane() noexcept {
     if (!std::exchange(receive_buffer_grown_, true)) {
         constexpr int warm_size = 3 << 20;
         const int low_water = option_of(fd_, SOL_SOCKET, SO_RCVLOWAT);
-        sys::set_option(fd_, SOL_SOCKET, SO_RCVLOWAT, warm_size);
-        sys::set_option(fd_, SOL_SOCKET, SO_RCVLOWAT, low_water);
+        // With the mark left high, a reader would sleep for good.
+        if (sys::set_option(fd_, SOL_SOCKET, SO_RCVLOWAT, warm_size) == 0 &&
+            !put_back(fd_, SOL_SOCKET, SO_RCVLOWAT, low_water)) {
+            abort();
+        }
     }
     acknowledge_now();
 }

@@ -165,6 +165,7 @@ USERSMC_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
         return 0;
     }
     const int result = real::ioctl(fd, request, word);
+    if (number == FIONREAD) kernel_pace::stir();
     if (result == 0 && (number == FIONBIO || number == FIOASYNC)) {
         follow_status_flags(fd, number == FIOASYNC && *static_cast<int*>(word) != 0);
     }

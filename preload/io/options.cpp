@@ -131,6 +131,8 @@ long count_unread(socket_entry& ours, int fd, int* count) noexcept {
     }
     const channel::receive_view view =
         ours.lanes() != nullptr ? ours.lanes()->look_receiving() : channel::receive_view{};
+    // Once the program knows of bytes in the socket, no wait may put off asking the kernel.
+    if (view.state != lane_state::open) kernel_pace::stir();
     if (view.state == lane_state::closed || count == nullptr)
         return from_libc(real::ioctl(fd, FIONREAD, count));
     *count = static_cast<int>(view.available);

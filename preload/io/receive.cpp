@@ -34,6 +34,7 @@ public:
                 got = ours_.receive_on_tcp(attempt, peeks_);
             }
             if (!peeks_) cursor_ = attempt;
+            if (peeks_ && got.result == outcome::tcp) kernel_pace::stir();
             if (got.result == outcome::lane) this_thread_batches.received(got.count, size_);
             if (const std::optional<verdict> result = follow(got)) return *result;
         }

@@ -12,8 +12,8 @@ bool kernel_visit::finish(long result) {
     const std::size_t count = is_consumed ? static_cast<std::size_t>(result) : 0;
     ours->leave_kernel(asked_.which, count, count < asked_.size);
     const io_cursor bytes{asked_.parts, count};
+    if (asked_.which == direction::send || (result > 0 && !is_consumed)) kernel_pace::stir();
     if (asked_.which == direction::send) {
-        kernel_pace::stir();
         ours->report().capture_sent(bytes, count);
     } else if ((asked_.flags & MSG_TRUNC) == 0) {
         ours->report().capture_received(bytes, count);

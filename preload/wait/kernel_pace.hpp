@@ -9,7 +9,7 @@ namespace usersmc {
 /// While lanes keep a wait busy, says when it must also ask the kernel about its other descriptors.
 class kernel_pace {
 public:
-    /// This process has done something that may have made one of its own descriptors ready.
+    /// This process may have made one of its own descriptors ready, or has seen that one is.
     static void stir() noexcept {
         if (std::uint32_t seen = stirs_.load(std::memory_order_relaxed); seen % 2 != 0) {
             stirs_.compare_exchange_strong(seen, seen + 1);

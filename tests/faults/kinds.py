@@ -145,10 +145,12 @@ def inject(rig: Rig, side: int, call: str, when: str) -> bool:
                                     f"--trace={call}",
                                     f"--inject={call}:error={FAILURES[call]}:when={when}"])
     tracer.wait_output("attached")
+    # An option that the library has changed can then never be put back.
+    is_stuck = call == "setsockopt" and when.endswith("+") and when != "1+"
     for _ in range(2):
         rig.begin([Order(POLL, False, 5000, warm=True) for _ in SIDES])
         try:
-            rig.expect_complete(may_fail=call in CARRY_THE_STREAM)
+            rig.expect_complete(may_fail=call in CARRY_THE_STREAM or is_stuck)
         except (AssertionError, TimeoutError) as error:
             raise AssertionError(f"{error}, with {call} number {when} failing on side {side}") from None
     tracer.stop()

@@ -26,6 +26,11 @@ def test_no_wrong_byte_short_stream_hang_or_crash(network, fault, count):
     assert rig.on_lanes > count / 10
 
 
+def test_an_option_that_cannot_be_put_back_gives_an_error_and_no_hang(network):
+    rig = Rig(network)
+    assert all(kinds.inject(rig, side, "setsockopt", f"{nth}+") for side in SIDES for nth in (2, 3))
+
+
 def test_kernel_tcp_meets_the_same_demands(network):
     rig = Rig(network, smc=False)
     runner.play_many(rig, range(60), kinds.kill)

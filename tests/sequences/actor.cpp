@@ -134,12 +134,13 @@ private:
         switch (one.what) {
             case action::exit:
             case action::kill:
-                end_.position_after_death = base_ + index_ + 1;
+                end_.next_process_position = base_ + index_ + 1;
                 end_.dying = getpid();
                 if (one.what == action::kill) raise(SIGKILL);
                 std::exit(0);
             case action::exec:
-                finish_step(0);
+                // Finished by the new program, or the peer could be killed before the socket is handed on.
+                end_.next_process_position = base_ + index_ + 1;
                 exec(one.flag);
             case action::spawn:
                 return spawn();

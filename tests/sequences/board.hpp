@@ -41,7 +41,7 @@ struct end_record {
     std::size_t received = 0;
     /// The process that is ending as a step, for the supervisor to finish that step and replace.
     std::atomic<pid_t> dying{0};
-    std::uint32_t position_after_death = 0;
+    std::uint32_t next_process_position = 0;
 };
 
 /// Shared by every process of a run, across fork and exec.

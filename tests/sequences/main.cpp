@@ -95,7 +95,7 @@ private:
             end_record& end = shared_.ends[side];
             if (end.dying != pid) continue;
             end.dying = 0;
-            end.position.set(end.position_after_death);
+            end.position.set(end.next_process_position);
             start(side);
             return true;
         }
@@ -122,7 +122,10 @@ int main(int, char** argv) {
     const arguments given{argv};
     std::signal(SIGPIPE, SIG_IGN);
     if (const int file = static_cast<int>(given.number("board", -1)); file >= 0) {
-        act(*static_cast<board*>(map(file)), file, static_cast<int>(given.number("side", 0)));
+        board& shared = *static_cast<board*>(map(file));
+        const auto side = static_cast<int>(given.number("side", 0));
+        shared.ends[side].position.set(shared.ends[side].next_process_position);
+        act(shared, file, side);
     }
     const int file = checked(memfd_create("board", 0), "memfd_create");
     return supervisor{make_board(file, given), file}.run(given.number("patience", 15));

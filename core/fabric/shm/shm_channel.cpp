@@ -56,7 +56,16 @@ bool shm_channel::offer() noexcept {
 }
 
 void shm_channel::withdraw() noexcept {
-    if (reader_.withdraw()) call_peers_control_thread();
+    if (!reader_.withdraw()) return;
+    withdrawn_at_ = clock_now();
+    call_peers_control_thread();
+}
+
+bool shm_channel::settle() noexcept {
+    // An empty ring is enough, but a writer that is killed before it has let go sends a reset for its FIN.
+    constexpr duration time_to_let_go = 20ms;
+    return reader_.settled() &&
+           (!reader_.writer_holds_lane() || clock_now() > withdrawn_at_ + time_to_let_go);
 }
 
 channel::receive_view shm_channel::look_receiving() noexcept {

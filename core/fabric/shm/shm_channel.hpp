@@ -1,6 +1,7 @@
 #pragma once
 #include <memory>
 
+#include "base/clock.hpp"
 #include "core/fabric/shm/link_group.hpp"
 #include "core/stream/lane_reader.hpp"
 #include "core/stream/lane_writer.hpp"
@@ -23,7 +24,7 @@ public:
     transfer receive(io_cursor& into, bool peek) noexcept override { return reader_.receive(into, peek); }
     bool offer() noexcept override;
     void withdraw() noexcept override;
-    bool settle() noexcept override { return reader_.settled(); }
+    bool settle() noexcept override;
     receive_view look_receiving() noexcept override;
     bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }
 
@@ -73,6 +74,7 @@ private:
     lane_reader<shm_channel> reader_;
     std::optional<ring_id> ring_;
     std::size_t reserved_ = 0;
+    instant withdrawn_at_{};
     slot_id id_;
     diag::reason obstacle_{};
     role side_;
