@@ -76,8 +76,11 @@ def test_nginx_reloads_under_load(pair):
 
 
 @pytest.mark.real_root
-def test_nginx_upgrades_its_binary_under_load(pair):
-    server, directory = servers.nginx(pair.server, daemon=True, smc=True)
+@pytest.mark.parametrize("row, preamble", [
+    ("nginx after a binary upgrade", ""),
+    ("The same with `env LD_PRELOAD;`", "env LD_PRELOAD; env SMC_RUNDIR;")], ids=["cleaned", "kept"])
+def test_nginx_upgrades_its_binary_under_load(pair, row, preamble):
+    server, directory = servers.nginx(pair.server, daemon=True, preamble=preamble, smc=True)
     load = WebLoad(pair.client, pair.server.address, directory)
     load.wait_for_responses()
     master = int((directory / "nginx.pid").read_text())
@@ -88,7 +91,7 @@ def test_nginx_upgrades_its_binary_under_load(pair):
     os.kill(master, signal.SIGQUIT)
     wait_until(lambda: master not in pair.server.pids(), "the old master to end")
     load.wait_for_responses()
-    check_manual("nginx after a binary upgrade", pair.client, [load.stop()], server)
+    check_manual(row, pair.client, [load.stop()], server)
     assert not re.search("alert|crit|error", (directory / "error.log").read_text())
 
 

@@ -38,7 +38,7 @@ def redis(host: Host, *settings: object, port: int = 6379, **options: Any) -> Se
 
 
 def nginx(host: Host, workers: int = 2, port: int = 80, site: str = "", daemon: bool = False,
-          **options: Any) -> Server:
+          preamble: str = "", **options: Any) -> Server:
     """Serves its directory, in which index.html is PAGE. The workers run as www-data, given real root."""
     directory = scratch(host)
     (directory / "index.html").write_bytes(PAGE)
@@ -47,7 +47,7 @@ def nginx(host: Host, workers: int = 2, port: int = 80, site: str = "", daemon: 
     # Root of a user namespace has no other user to become, so there nginx runs as one process.
     identity = "user www-data;" if is_real_root() else "user root root; master_process off;"
     (directory / "nginx.conf").write_text(f"""
-        {identity}
+        {identity}{preamble}
         worker_processes {workers};
         daemon {"on" if daemon else "off"};
         pid {directory}/nginx.pid;
