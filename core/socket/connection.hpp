@@ -146,6 +146,8 @@ public:
     bool masks_ending() noexcept;
     const wait_options& options() noexcept;
     void forget_options() noexcept { options_known_ = false; }
+    /// What the program has asked for, in case the kernel cannot be asked.
+    void expect_non_blocking(bool on) noexcept { options_.non_blocking = on; }
     [[nodiscard]] std::uint64_t moved_on_lane(direction which) const noexcept {
         return on_lane_[static_cast<std::size_t>(which)];
     }

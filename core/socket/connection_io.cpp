@@ -266,7 +266,7 @@ void connection::took_back(diag::take_back_cause cause, std::size_t count) noexc
 
 const wait_options& connection::options() noexcept {
     if (!options_known_ || holders_.is_shared() || pinned_for_ != diag::reason::none) {
-        options_ = socket_.read_wait_options();
+        options_ = socket_.read_wait_options(options_.non_blocking);
     }
     options_known_ = true;
     return options_;

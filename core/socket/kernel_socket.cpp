@@ -224,8 +224,9 @@ unsigned kernel_socket::events(unsigned wanted) const noexcept {
     return sys::events_of(fd_, wanted);
 }
 
-wait_options kernel_socket::read_wait_options() const noexcept {
-    return {(sys::call(SYS_fcntl, fd_, F_GETFL) & O_NONBLOCK) != 0, timeout_of(fd_, SO_RCVTIMEO),
+wait_options kernel_socket::read_wait_options(bool expect_non_blocking) const noexcept {
+    const long flags = sys::call(SYS_fcntl, fd_, F_GETFL);
+    return {flags < 0 ? expect_non_blocking : (flags & O_NONBLOCK) != 0, timeout_of(fd_, SO_RCVTIMEO),
             timeout_of(fd_, SO_SNDTIMEO),
             static_cast<std::size_t>(std::max(1, option_of(fd_, SOL_SOCKET, SO_RCVLOWAT)))};
 }

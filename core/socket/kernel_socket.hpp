@@ -47,7 +47,7 @@ public:
     [[nodiscard]] bool can_send() const noexcept;
     /// poll() without waiting.
     [[nodiscard]] unsigned events(unsigned wanted) const noexcept;
-    [[nodiscard]] wait_options read_wait_options() const noexcept;
+    [[nodiscard]] wait_options read_wait_options(bool expect_non_blocking) const noexcept;
     [[nodiscard]] bool hides_linger() const noexcept { return programs_linger_.has_value(); }
     /// Whether the program's own SO_LINGER makes a close a reset.
     [[nodiscard]] bool program_aborts() const noexcept;

@@ -67,11 +67,11 @@ long close_around_ours(unsigned first, unsigned last, CloseStretch close_stretch
     return result == 0 && first <= last ? close_stretch(first, last) : result;
 }
 
-void follow_status_flags(int fd, bool is_async) {
+void follow_status_flags(int fd, int changed, int flags) {
     if (!io::is_ours(fd)) return;
     inside([&] {
         if (const ref<socket_entry> ours = look_up<socket_entry>(fd))
-            io::status_flags_changed(*ours, is_async);
+            io::status_flags_changed(*ours, changed, flags);
     });
 }
 
@@ -140,7 +140,7 @@ USERSMC_EXPORT int fcntl(int fd, int command, ...) {
     if (is_ours_to_hide(fd)) return to_libc_int(-EBADF);
     const int result = real::fcntl(fd, command, word);
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return follow_copy(fd, result);
-    if (command == F_SETFL && result == 0) follow_status_flags(fd, (sys::word(word) & O_ASYNC) != 0);
+    if (command == F_SETFL && result == 0) follow_status_flags(fd, ~0, static_cast<int>(sys::word(word)));
     return result;
 }
 USERSMC_ALIAS(fcntl64, fcntl);
@@ -167,7 +167,8 @@ USERSMC_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
     const int result = real::ioctl(fd, request, word);
     if (number == FIONREAD) kernel_pace::stir();
     if (result == 0 && (number == FIONBIO || number == FIOASYNC)) {
-        follow_status_flags(fd, number == FIOASYNC && *static_cast<int*>(word) != 0);
+        follow_status_flags(fd, number == FIOASYNC ? O_ASYNC : O_NONBLOCK,
+                            *static_cast<int*>(word) != 0 ? ~0 : 0);
     }
     return result;
 }

@@ -28,6 +28,11 @@ void mark(int fd, void (*as)(connection&) noexcept) noexcept {
     as(*ours);
 }
 
+void follow_creation_flags(int fd, int flags) noexcept {
+    if ((flags & SOCK_NONBLOCK) != 0)
+        mark(fd, [](connection& ours) noexcept { ours.expect_non_blocking(true); });
+}
+
 /// A listener that came through exec or SCM_RIGHTS is followed from its first use. Its connections are ours
 /// alone.
 ref<socket_entry> adopt_listener(int fd) noexcept {
@@ -74,7 +79,7 @@ int make_descriptor(Kernel kernel) {
 }
 
 template <class Kernel>
-int accept_connection(int listener, sockaddr* address, socklen_t* length, Kernel kernel) {
+int accept_connection(int listener, sockaddr* address, socklen_t* length, int flags, Kernel kernel) {
     if (!called_by_program()) return make_for_library(kernel);
     if (!io::is_ours(listener) && !inside([&] { return static_cast<bool>(adopt_listener(listener)); }))
         return kernel();
@@ -86,6 +91,7 @@ int accept_connection(int listener, sockaddr* address, socklen_t* length, Kernel
         const int fd = descriptors::lowest_free(made, epoch);
         follow_accepted(listener, fd,
                         room > 0 && *length <= room ? endpoint::from(address, *length) : std::nullopt);
+        follow_creation_flags(fd, flags);
         return fd;
     });
 }
@@ -114,6 +120,7 @@ USERSMC_EXPORT int socket(int domain, int type, int protocol) noexcept {
         if (!is_tcp(domain, type, protocol)) return fd;
         forking::register_with_libc();
         descriptors::add_socket(fd);
+        follow_creation_flags(fd, type);
         return fd;
     });
 }
@@ -133,12 +140,12 @@ USERSMC_EXPORT int listen(int fd, int backlog) noexcept {
 }
 
 USERSMC_EXPORT int accept(int listener, sockaddr* address, socklen_t* length) {
-    return accept_connection(listener, address, length,
+    return accept_connection(listener, address, length, 0,
                              [&] { return real::accept(listener, address, length); });
 }
 
 USERSMC_EXPORT int accept4(int listener, sockaddr* address, socklen_t* length, int flags) {
-    return accept_connection(listener, address, length,
+    return accept_connection(listener, address, length, flags,
                              [&] { return real::accept4(listener, address, length, flags); });
 }
 

@@ -135,6 +135,8 @@ long count_unread(socket_entry& ours, int fd, int* count) noexcept {
     if (view.state != lane_state::open) kernel_pace::stir();
     if (view.state == lane_state::closed || count == nullptr)
         return from_libc(real::ioctl(fd, FIONREAD, count));
+    // The writer tells our waiters only after it has published the bytes.
+    if (view.available > 0) ours.wake();
     *count = static_cast<int>(view.available);
     return 0;
 }
@@ -174,10 +176,11 @@ long shut_down(socket_entry& ours, int fd, int how) noexcept {
     return result == -ENOTCONN && was_half_closed ? 0 : result;
 }
 
-void status_flags_changed(socket_entry& ours, bool is_async) noexcept {
-    if (is_async) escape::socket(ours, diag::reason::async_signal, "O_ASYNC");
+void status_flags_changed(socket_entry& ours, int changed, int flags) noexcept {
+    if ((changed & flags & O_ASYNC) != 0) escape::socket(ours, diag::reason::async_signal, "O_ASYNC");
     const std::lock_guard guard{ours};
     ours.forget_options();
+    if ((changed & O_NONBLOCK) != 0) ours.expect_non_blocking((flags & O_NONBLOCK) != 0);
 }
 
 }  // namespace usersmc::io

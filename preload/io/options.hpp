@@ -15,7 +15,7 @@ long count_unread(socket_entry& ours, int fd, int* count) noexcept;
 /// After getpeername has said ENOTCONN, which a reset that stands for a FIN makes it do.
 long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept;
 long shut_down(socket_entry& ours, int fd, int how) noexcept;
-/// After the program has changed O_NONBLOCK or O_ASYNC.
-void status_flags_changed(socket_entry& ours, bool is_async) noexcept;
+/// After the program has set the file status flags in `changed` as they are in `flags`.
+void status_flags_changed(socket_entry& ours, int changed, int flags) noexcept;
 
 }  // namespace usersmc::io

@@ -31,6 +31,11 @@ def test_an_option_that_cannot_be_put_back_gives_an_error_and_no_hang(network):
     assert all(kinds.inject(rig, side, "setsockopt", f"{nth}+") for side in SIDES for nth in (2, 3))
 
 
+def test_a_socket_still_blocks_when_its_flags_cannot_be_read(network):
+    rig = Rig(network)
+    assert sum(kinds.inject(rig, side, "fcntl", f"{nth}+") for side in SIDES for nth in range(2, 8)) > 4
+
+
 def test_kernel_tcp_meets_the_same_demands(network):
     rig = Rig(network, smc=False)
     runner.play_many(rig, range(60), kinds.kill)

@@ -18,6 +18,7 @@ def test_sequences_give_tcps_results(host, first, switch):
 @pytest.mark.parametrize("seed", [
     pytest.param(10894, id="a killed peer has unread bytes that it has not acknowledged"),
     pytest.param(62219, id="the writer is killed just after its reader's socket has escaped"),
+    pytest.param(62445, id="epoll finds bytes on a lane before the peer knows the set's bell"),
     pytest.param(76066, id="poll follows FIONREAD while only the sending lane is open"),
 ])
 def test_seeds_that_have_shown_a_fault(host, seed):
