@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include "base/fd_map.hpp"
 #include "base/sys.hpp"
 
 namespace usersmc {
@@ -12,9 +11,8 @@ namespace {
 constinit mutex guard_lock;
 constinit std::atomic<unsigned> guard_epoch{0};  // Changes only under `guard_lock`.
 [[gnu::tls_model("initial-exec")]] constinit thread_local int guard_depth = 0;
-constinit fd_map<hidden_fd> owners;
 
-/// Stands in `owners` for descriptors that another library owns.
+/// Stands in `hidden_fd_owners` for descriptors that another library owns.
 hidden_fd* foreign_owner() noexcept {
     alignas(hidden_fd) static constinit std::byte marker[sizeof(hidden_fd)]{};
     return reinterpret_cast<hidden_fd*>(marker);
@@ -51,7 +49,7 @@ int duplicate_high(int fd) noexcept {
 
 int hide(int fd, hidden_fd* owner) noexcept {
     const int high = duplicate_high(fd);
-    if (high < 0 || owners.put(high, owner)) return high;
+    if (high < 0 || hidden_fd_owners.put(high, owner)) return high;
     sys::close(high);
     return -1;
 }
@@ -90,7 +88,7 @@ hidden_fd& hidden_fd::operator=(hidden_fd&& other) noexcept {
     const descriptor_guard guard;
     kind_ = other.kind_;
     fd_ = other.fd_.exchange(-1);
-    owners.put(get(), this);
+    hidden_fd_owners.put(get(), this);
     return *this;
 }
 
@@ -98,7 +96,7 @@ void hidden_fd::reset() noexcept {
     if (get() < 0) return;
     const descriptor_guard guard;
     const int fd = fd_.exchange(-1);
-    owners.take(fd);
+    hidden_fd_owners.take(fd);
     sys::close(fd);
 }
 
@@ -107,36 +105,32 @@ int hidden_fd::lift(int fd) noexcept {
 }
 
 void hidden_fd::forget(int fd) noexcept {
-    owners.take(fd);
-}
-
-bool hidden_fd::is_hidden(int fd) noexcept {
-    return owners.find(fd) != nullptr;
+    hidden_fd_owners.take(fd);
 }
 
 int hidden_fd::next_hidden(int fd) noexcept {
-    return owners.next(fd);
+    return hidden_fd_owners.next(fd);
 }
 
 bool hidden_fd::move_away(int fd) noexcept {
     const descriptor_guard guard;
-    hidden_fd* owner = owners.find(fd);
+    hidden_fd* owner = hidden_fd_owners.find(fd);
     if (owner == nullptr) return true;
     if (owner == foreign_owner() || owner->kind_ != kind::movable) return false;
     owner->fd_ = hide(fd, owner);
-    owners.take(fd);
+    hidden_fd_owners.take(fd);
     sys::close(fd);
     return true;
 }
 
 void hidden_fd::close_control_descriptors() noexcept {
-    for (int fd = owners.next(0); fd >= 0; fd = owners.next(fd + 1)) {
-        hidden_fd* owner = owners.find(fd);
+    for (int fd = hidden_fd_owners.next(0); fd >= 0; fd = hidden_fd_owners.next(fd + 1)) {
+        hidden_fd* owner = hidden_fd_owners.find(fd);
         if (owner != foreign_owner()) {
             if (owner->kind_ == kind::movable) continue;
             owner->fd_ = -1;
         }
-        owners.take(fd);
+        hidden_fd_owners.take(fd);
         sys::close(fd);
     }
 }

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/fd_map.hpp"
 #include "base/mutex.hpp"
 
 namespace usersmc {
@@ -18,6 +19,10 @@ public:
     /// Odd while some thread holds the guard, and different after each time that one has.
     static unsigned epoch() noexcept;
 };
+
+class hidden_fd;
+/// For hidden_fd alone. It is here so that every call on a file can ask it inline.
+inline constinit fd_map<hidden_fd> hidden_fd_owners;
 
 /// Owns one of the library's descriptors: high, close-on-exec, and closed as far as the program can tell.
 class hidden_fd {
@@ -51,7 +56,7 @@ public:
     /// Ends a `lift`, when its owner closes the descriptor.
     static void forget(int fd) noexcept;
 
-    static bool is_hidden(int fd) noexcept;
+    static bool is_hidden(int fd) noexcept { return hidden_fd_owners.find(fd) != nullptr; }
     /// The lowest hidden number from `fd` up, or -1.
     static int next_hidden(int fd) noexcept;
     /// Frees the number of a movable descriptor. False for one of the control plane's.

@@ -36,14 +36,14 @@ public:
     /// error, so it shows by default. A later `joined` overrides it.
     void fell_back(reason why, std::string_view detail, std::uint32_t peer_code = 0) noexcept;
 
-    /// The data path: plain stores only.
-    void sent_on_lane(std::size_t count) noexcept {
+    /// The data path: plain stores only. The compiler takes a probe's notes for code, and would not inline.
+    [[gnu::always_inline]] void sent_on_lane(std::size_t count) noexcept {
         if (record_ == nullptr) return;
         status().moved.smc_tx += count;
         ++status().moved.lane_sends[size_class(count)];
         STAP_PROBE4(smc, smc_tx_sendmsg, this, status().net, count, device_.chars.data());
     }
-    void received_on_lane(std::size_t count) noexcept {
+    [[gnu::always_inline]] void received_on_lane(std::size_t count) noexcept {
         if (record_ == nullptr) return;
         status().moved.smc_rx += count;
         ++status().moved.lane_receives[size_class(count)];

@@ -5,9 +5,18 @@ using namespace usersmc;
 
 extern "C" [[noreturn]] void __chk_fail();
 
-USERSMC_EXPORT ssize_t read(int fd, void* buffer, size_t size) {
+namespace {
+
+[[gnu::noinline]] ssize_t read_in_frame(int fd, void* buffer, size_t size) {
     const iovec part{buffer, size};
     return io::read(fd, &part, 1, 0, [&] { return real::read(fd, buffer, size); });
+}
+
+}  // namespace
+
+USERSMC_EXPORT ssize_t read(int fd, void* buffer, size_t size) {
+    if (io::may_skip_frame(fd, direction::receive)) return real::read(fd, buffer, size);
+    return read_in_frame(fd, buffer, size);
 }
 USERSMC_ALIAS(__read, read);
 

@@ -4,8 +4,17 @@
 
 using namespace usersmc;
 
-USERSMC_EXPORT ssize_t write(int fd, const void* buffer, size_t size) {
+namespace {
+
+[[gnu::noinline]] ssize_t write_in_frame(int fd, const void* buffer, size_t size) {
     return io::send_bytes(fd, buffer, size, 0, [&] { return real::write(fd, buffer, size); });
+}
+
+}  // namespace
+
+USERSMC_EXPORT ssize_t write(int fd, const void* buffer, size_t size) {
+    if (io::may_skip_frame(fd, direction::send)) return real::write(fd, buffer, size);
+    return write_in_frame(fd, buffer, size);
 }
 USERSMC_ALIAS(__write, write);
 

@@ -60,6 +60,13 @@ long pass_through(int fd, direction which, Kernel kernel) {
     return result;
 }
 
+/// Whether `pass_through` would do nothing but the call. For the commonest calls on files and pipes, where a
+/// return through our frame, just after a system call, costs a mispredicted branch.
+[[gnu::always_inline]] inline bool may_skip_frame(int fd, direction which) noexcept {
+    return table.find(fd) == nullptr && !hidden_fd::is_hidden(fd) &&
+           (which == direction::receive || !kernel_pace::has_ever_paced());
+}
+
 inline bool is_ours(int fd) noexcept {
     return glimpse<socket_entry>(fd) != nullptr && called_by_program();
 }

@@ -16,6 +16,8 @@ public:
         }
     }
 
+    static bool has_ever_paced() noexcept { return stirs_.load(std::memory_order_relaxed) != 0; }
+
     /// `which` tells one set of descriptors from another.
     [[nodiscard]] bool is_due(instant now, std::uint64_t which = 0) const noexcept {
         return now >= next_ || which != which_ || stirs_.load(std::memory_order_relaxed) != stirs_seen_;

@@ -39,7 +39,7 @@ def reporting(rig: Rig) -> Figures:
     """Timed alone, since a difference between two builds would be lost in the noise of a ping-pong."""
     if rig.way != "smc":
         return {"share": 0, "probes": 0}
-    whole, counters = (min(float(rig.run([helper(f"bench/{name}")], smc=False).stdout) for _ in range(3))
+    whole, counters = (min(float(rig.run([helper(f"bench/{name}")], smc=False).stdout) for _ in range(5))
                        for name in ("reporting", "reporting_unprobed"))
     per_cent = programs.ping_pong(rig)["median"] * 1000 / 100
     return {"share": whole / per_cent, "probes": abs(whole - counters) / per_cent}
