@@ -121,10 +121,26 @@ def _unpack(choose_packages: Callable[[list[str]], list[str]], work: Path) -> Pa
         (work / "lists/partial").mkdir(parents=True)
         private = ["-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}/lists"]
         run("apt-get", *private, "update")
-        download(private)
+        try:
+            download(private)
+        except LabUnavailable:
+            private += _with_security_updates(private, work)
+            run("apt-get", *private, "update")
+            download(private)
     for package in work.glob("*.deb"):
         run("dpkg-deb", "--extract", package, work / "tree")
     return work / "tree"
+
+
+def _with_security_updates(apt_options: list[str], work: Path) -> list[str]:
+    """Options for apt. Debian 12 has the kernel only among those, which a minimal system may not list."""
+    targets = run("apt-get", *apt_options, "indextargets", "--format", "$(REPO_URI) $(CODENAME)",
+                  "Identifier: Packages", "Label: Debian", "Component: main").split()
+    if not targets:
+        raise LabUnavailable("apt has no Debian mirror to get the guests' kernel from")
+    mirror, codename = targets[0].rstrip("/"), targets[1].split("-")[0]
+    (work / "sources.list").write_text(f"deb {mirror}-security {codename}-security main\n")
+    return ["-o", f"Dir::Etc::SourceList={work}/sources.list", "-o", "Dir::Etc::SourceParts=-"]
 
 
 def _image_package(apt_options: list[str]) -> list[str]:
