@@ -2,10 +2,9 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
-#include <ctime>
-
 #include <cerrno>
 #include <cstddef>
+#include <ctime>
 #include <type_traits>
 
 /// Raw system calls. Unlike libc's they are not interposed, are no cancellation points and leave errno

@@ -173,7 +173,7 @@
         "The socket was passed between processes with SCM_RIGHTS.", \
         "Let each worker accept its own connections, from a shared listener or with SO_REUSEPORT.") \
     ROW(escaped_stdio, 0x0a020003, "", \
-        "The socket was given to stdio, or became descriptor 0, 1 or 2.", \
+        "The socket was given to stdio, became descriptor 0, 1 or 2, or replaced an open file.", \
         "Use read and write on the socket's own descriptor instead of fdopen, dprintf or dup2.") \
     ROW(escaped_io_uring, 0x0a020004, "", \
         "The socket may be used through io_uring or asynchronous I/O.", \

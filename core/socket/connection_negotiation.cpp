@@ -37,7 +37,7 @@ void connection::count_blind_watcher(int change) noexcept {
 
 bool connection::may_use_lanes() const noexcept {
     return pinned_for_ == diag::reason::none && !holders_.is_shared() && blind_watchers_ == 0 &&
-           !ending_.is_expected();
+           !ending_.is_expected() && !writer_is_late_;
 }
 
 void connection::start_seeking() noexcept {

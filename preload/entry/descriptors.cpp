@@ -4,6 +4,7 @@
 #include "preload/io/options.hpp"
 #include "preload/io/route.hpp"
 #include "preload/io/urgent.hpp"
+#include "preload/process/escape.hpp"
 #include "preload/runtime/lifting.hpp"
 #include "preload/runtime/real.hpp"
 #include "preload/runtime/vfork.hpp"
@@ -39,6 +40,10 @@ int duplicate_onto(int fd, int target, Kernel kernel) {
         if (is_taken && (sys::call(SYS_fcntl, fd, F_GETFD) < 0 || !is_within_limit(target))) return -EBADF;
         descriptors::closing(target);
         descriptors::vacate(target);
+        if (!is_taken && table.find(fd) != nullptr && sys::call(SYS_fcntl, target, F_GETFD) >= 0) {
+            escape::descriptor(fd, diag::reason::escaped_stdio,
+                               "it replaced a file that stdio may have open");
+        }
         const descriptor_guard guard;
         if (hidden_fd::is_hidden(target) && !vfork_child::is_running()) return -EBUSY;
         return from_libc(kernel());

@@ -46,6 +46,7 @@ CASES = {
     "rights": Case("ESCAPED_RIGHTS", "its own connections", "rights"),
     "stdio": Case("ESCAPED_STDIO", "instead of fdopen", "stdio"),
     "io_uring": Case("ESCAPED_IO_URING", "use epoll", "io_uring"),
+    "replace_file": Case("ESCAPED_STDIO", "instead of fdopen", "replace_file"),
     "urgent": Case("URGENT_DATA", "without MSG_OOB", "urgent"),
     "async": Case("ASYNC_SIGNAL", "Wait with epoll", "async"),
     "nested_epoll": Case("NESTED_EPOLL", "epoll set directly", "nested_epoll"),

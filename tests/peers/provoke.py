@@ -80,6 +80,7 @@ BEFORE_CONNECT: dict[str, Callable[[socket.socket], object]] = {
     "leave_namespace": leave_namespace,
 }
 AFTER_CONNECT: dict[str, Callable[[socket.socket], object]] = {
+    "replace_file": lambda connection: os.dup2(connection.fileno(), os.open(os.devnull, os.O_RDONLY)),
     "fork": fork,
     "inherit": inherit,
     "rights": send_rights,

@@ -88,8 +88,7 @@ void link_group::wake_peer(slot_id id, std::uint64_t bells) noexcept {
         sys::call(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
     }
     if ((bells & bit(control_bell)) != 0) shared().ends[peer].attention.post(id);
-    // The control bell may stand in for a waiter's, and a wait that does not sleep cannot count on that
-    // thread.
+    // The control bell may stand in for a waiter's, whose next look cannot wait for that thread.
     if (bells >= bit(control_bell)) shared().ends[peer].ready.post(id);
     for (bells &= ~bit(futex_bell); bells != 0; bells &= bells - 1) {
         bells::ring_descriptor(peer_bells_[static_cast<std::size_t>(std::countr_zero(bells))].get());
