@@ -74,6 +74,13 @@ inline unsigned events_of(int fd, unsigned wanted) noexcept {
     return static_cast<unsigned short>(entry.revents);
 }
 
+/// The count of bytes that the ioctl `request` gives, or 0.
+inline std::size_t queue_length(int fd, unsigned long request) noexcept {
+    int count = 0;
+    call(SYS_ioctl, fd, request, &count);
+    return count > 0 ? static_cast<std::size_t>(count) : 0;
+}
+
 template <class T>
 long get_option(int fd, int level, int name, T& value) noexcept {
     unsigned length = sizeof value;

@@ -44,12 +44,6 @@ bool put_back(int fd, int level, int name, const T& value) noexcept {
     return false;
 }
 
-std::size_t queue_length(int fd, unsigned long request) noexcept {
-    int count = 0;
-    sys::call(SYS_ioctl, fd, request, &count);
-    return static_cast<std::size_t>(std::max(count, 0));
-}
-
 duration timeout_of(int fd, int name) noexcept {
     timeval value{};
     sys::get_option(fd, SOL_SOCKET, name, value);
@@ -137,11 +131,11 @@ std::size_t kernel_socket::sure_capacity() noexcept {
 }
 
 std::size_t kernel_socket::unread() noexcept {
-    return queue_length(fd_, SIOCINQ);
+    return sys::queue_length(fd_, SIOCINQ);
 }
 
 std::size_t kernel_socket::unsent() noexcept {
-    return queue_length(fd_, SIOCOUTQ);
+    return sys::queue_length(fd_, SIOCOUTQ);
 }
 
 std::uint64_t kernel_socket::total_acknowledged() noexcept {

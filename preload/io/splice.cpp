@@ -27,11 +27,6 @@ struct pipe_end {
     bool blocks;
 };
 
-bool is_drained(int pipe) noexcept {
-    int count = 0;
-    return sys::call(SYS_ioctl, pipe, FIONREAD, &count) == 0 && count == 0;
-}
-
 }  // namespace
 
 verdict attempt_send_file(socket_entry& ours, int file, off_t* offset, std::size_t count) {
@@ -112,7 +107,7 @@ verdict attempt_splice_to_pipe(socket_entry& ours, int pipe, std::size_t count, 
             continue;
         }
         // A pipe that is not empty promises only one page without blocking.
-        const bool is_empty = is_drained(pipe);
+        const bool is_empty = sys::queue_length(pipe, FIONREAD) == 0;
         const piece_buffer buffer{std::min(
             {count, largest_piece, is_empty ? static_cast<std::size_t>(target.capacity) : PIPE_BUF})};
         if (buffer.items().empty()) return call.fail(ENOMEM);

@@ -2,15 +2,15 @@
 
 from typing import Any, Optional
 
+from support.log import Event
 from support.process import Process
 from support.waiting import wait_until
 
-Event = dict[str, Any]
-
 
 def logged(process: Process, why: str) -> Event:
+    """By name or by code. On a busy machine a search for the peer may time out first."""
     def found() -> Optional[Event]:
-        return next((event for event in process.events("fallback") if event["why"] == why), None)
+        return next((one for one in process.events("fallback") if why in (one["why"], one["reason"])), None)
     event: Event = wait_until(found, f"{why} in the log", 120)
     return event
 

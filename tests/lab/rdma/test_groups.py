@@ -5,17 +5,10 @@ import re
 import pytest
 
 from support.lab.rdma import AS_USER, PORT, Streams, echo_server, groups, script
-from support.reasons import check_tools
+from support.reasons import check_tools, logged
 from support.waiting import wait_until
 
 AMOUNT = 100_000
-
-
-def fallback_of(process, reason):
-    """On a busy machine a search for the peer may time out first."""
-    def found():
-        return next((event for event in process.events("fallback") if event["reason"] == reason), None)
-    return wait_until(found, f"a fallback with {reason}", 120)
 
 
 def mesh(guest, on_lanes):
@@ -53,7 +46,7 @@ def test_each_namespace_of_a_mesh_has_its_own_groups(guest):
 def test_in_exclusive_mode_the_mesh_falls_back_and_says_why(guest):
     guest.make_exclusive()
     for client in mesh(guest, on_lanes=False)[1]:
-        detail = fallback_of(client.process, "0x03030002")["detail"]
+        detail = logged(client.process, "0x03030002")["detail"]
         assert "exclusive" in detail and "rxe0" in detail
         assert [close["mode"] for close in client.finish().events("close")] == ["TCP"] * 2
     assert guest.packets() == 0
@@ -137,7 +130,7 @@ def test_what_rdma_lacks_leaves_connections_on_tcp(guest, wrapper, reason, words
     guest.sh("install -d -o nobody -m 700 /dev/shm/shared")
     echo_server(guest)
     client = guest.start([*wrapper, *script("streams.py", PORT, 1, *["127.0.0.1"] * 4)], **AS_USER)
-    event = fallback_of(client, reason)
+    event = logged(client, reason)
     assert words in event["detail"]
     client.wait_output("moved after start", 120)
     check_tools(guest, event, hint, user="nobody")
@@ -148,5 +141,5 @@ def test_what_rdma_lacks_leaves_connections_on_tcp(guest, wrapper, reason, words
 def test_with_no_device_connections_stay_on_tcp(bare_guest):
     echo_server(bare_guest)
     streams = Streams(bare_guest, ["127.0.0.1"], AMOUNT, on_lanes=False)
-    assert "no RDMA device" in fallback_of(streams.process, "0x03030002")["detail"]
+    assert "no RDMA device" in logged(streams.process, "0x03030002")["detail"]
     assert streams.finish().events("close")[0]["mode"] == "TCP"
