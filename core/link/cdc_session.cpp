@@ -48,6 +48,8 @@ stream_state cdc_session::next_to_tell() const noexcept {
     // Nobody reads the element of a peer that has left, and an abort drops what was still to go.
     const bool stopped = peer_.has_left() || mine_.aborted;
     next.produced = stopped ? told_.produced : std::min(mine_.produced, peer_.consumed + peer_size_);
+    // The last word of a lost session comes with no writes, so it vouches only for bytes ahead of it.
+    if (peer_.lost) next.produced = std::max(posted_, peer_.delivered);
     if (next.produced < mine_.produced && !stopped) {
         next.writer_blocked = true;
         next.urgent_pending = mine_.urgent_present;
@@ -66,7 +68,8 @@ bool cdc_session::owes_consumer_cursor() const noexcept {
 }
 
 bool cdc_session::has_work() const noexcept {
-    if (!is_bound() || peer_.lost) return false;
+    if (!is_bound()) return false;
+    if (peer_.lost) return mine_.aborted && !told_.aborted;
     if (must_post_ || asks_for_cursor_ || owes_consumer_cursor()) return true;
     const stream_state next = next_to_tell();
     if (differ_notably(next, told_) || (next.writer_blocked && !told_.writer_blocked)) return true;
@@ -136,8 +139,12 @@ post_result cdc_session::transmit(send_queue& queue, std::span<const write_reque
 
 std::optional<unsigned> cdc_session::on_message(const cdc::message& message) noexcept {
     if (peer_.lost || !cdc::is_newer(message.sequence, heard_)) return 0;
-    const auto arrived =
-        cdc::distance(cdc::cursor_at(peer_.produced, receive_size_), message.producer, receive_size_);
+    const cdc::cursor known = cdc::cursor_at(peer_.produced, receive_size_);
+    auto arrived = cdc::distance(known, message.producer, receive_size_);
+    if (!arrived && peer_may_repeat_ && message.producer.offset < receive_size_ &&
+        cdc::distance(message.producer, known, receive_size_)) {
+        arrived = 0;
+    }
     // The peer may write before we are bound, but cannot have read anything.
     const std::uint32_t size = std::max(peer_size_, 1U);
     const auto freed = cdc::distance(cdc::cursor_at(peer_.consumed, size), message.consumer, size);
@@ -166,7 +173,8 @@ unsigned cdc_session::on_sent(const receipt& note) noexcept {
     return sendable;
 }
 
-bool cdc_session::has_heard(std::uint16_t sequence) const noexcept {
+bool cdc_session::on_validation(std::uint16_t sequence) noexcept {
+    peer_may_repeat_ = true;
     return !cdc::is_newer(sequence, heard_);
 }
 

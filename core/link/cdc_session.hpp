@@ -56,10 +56,11 @@ public:
     /// These two return `change` bits; nothing means that the message breaks the protocol.
     std::optional<unsigned> on_message(const cdc::message& message) noexcept;
     unsigned on_sent(const receipt& note) noexcept;
-    /// Whether the message with this number has arrived, as a failover validation asks.
-    [[nodiscard]] bool has_heard(std::uint16_t sequence) const noexcept;
+    /// The peer has moved to another link. Returns whether its message with this number has arrived.
+    [[nodiscard]] bool on_validation(std::uint16_t sequence) noexcept;
     /// Its link is gone: whatever had not completed is sent again.
     void fail_over() noexcept;
+    /// From now on nothing is heard, and nothing is sent but an abort.
     void lose() noexcept { peer_.lost = true; }
 
 private:
@@ -87,6 +88,8 @@ private:
     unsigned unanswered_writes_ = 0;
     bool must_post_ = false;
     bool must_validate_ = false;
+    /// After a failover Linux sets its producer cursor back to its last completion, and may show it so.
+    bool peer_may_repeat_ = false;
     bool asks_for_cursor_ = false;
     bool asked_for_cursor_ = false;
     traffic_counts counts_;

@@ -1,6 +1,22 @@
 #include "core/link/link_group.hpp"
 
 namespace usersmc::link {
+namespace {
+
+std::string to_text(cdc::cursor place) {
+    return std::to_string(place.wrap) + "+" + std::to_string(place.offset);
+}
+
+std::string to_text(const switchboard::breaches& found) {
+    const cdc::message& last = found.last;
+    return "a bad CDC message ended the lanes of " + std::to_string(found.count) + " connection(s): number " +
+           std::to_string(last.sequence) +
+           (last.failover_validation
+                ? ", which a failover validation names, never came"
+                : " has producer " + to_text(last.producer) + " and consumer " + to_text(last.consumer));
+}
+
+}  // namespace
 
 link_group::link_group(group_host& host, memory_budget& budget, role own, wire::version protocol,
                        std::uint32_t id, std::unique_ptr<queue_pair> first)
@@ -29,9 +45,7 @@ void link_group::start(const address& peer, const group_terms& terms, instant no
 instant link_group::advance(instant now) {
     if (phase_ == phase::ending) return advance_ending(now);
     read_letters(now);
-    if (const unsigned count = board_.take_breaches()) {
-        host_.complain("a bad CDC message ended the lanes of " + std::to_string(count) + " connection(s)");
-    }
+    if (const auto breaches = board_.take_breaches(); breaches.count > 0) host_.complain(to_text(breaches));
     // A queue pair that is connecting has a time limit of its own, and knows better what went wrong.
     if (flow_ && flow_->fresh && links_[*flow_->fresh]->device->current() == queue_pair::state::connecting) {
         flow_->deadline = now + patience::reply;

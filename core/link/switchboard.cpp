@@ -99,8 +99,8 @@ void switchboard::on_cdc(const cdc::message& message) noexcept {
     std::optional<unsigned> changes = 0;
     if (message.failover_validation) {
         // The failed link's last messages may still wait in its completion queue.
-        if (!session.has_heard(message.sequence)) drain();
-        if (!session.has_heard(message.sequence)) changes.reset();
+        if (!session.on_validation(message.sequence)) drain();
+        if (!session.on_validation(message.sequence)) changes.reset();
     } else {
         changes = session.on_message(message);
     }
@@ -108,7 +108,7 @@ void switchboard::on_cdc(const cdc::message& message) noexcept {
         announce(*line, *changes);
         flush(*line);
     } else {
-        ++breaches_;
+        breaches_ = {breaches_.count + 1, message};
         lose(*line);
     }
 }

@@ -114,8 +114,12 @@ public:
     link_status check(slot where) noexcept;
     post_result send_llc(slot where, std::span<const std::byte> message) noexcept;
     std::vector<letter> take_letters();
-    /// How many conduits were lost to a bad CDC message since the last call.
-    unsigned take_breaches() noexcept;
+    struct breaches {
+        unsigned count = 0;
+        cdc::message last;
+    };
+    /// The conduits that were lost to a bad CDC message since the last call.
+    breaches take_breaches() noexcept;
 
     /// A token that no conduit has, made of `random` bits; 0 if the board is full.
     [[nodiscard]] std::uint32_t free_token(std::uint32_t random) const noexcept;
@@ -163,7 +167,7 @@ private:
     std::size_t next_served_ = 0;
     std::array<letter, 64> letters_;
     std::size_t letter_count_ = 0;
-    unsigned breaches_ = 0;
+    breaches breaches_;
     bool listening_ = false;
     /// Since the last `tend`.
     bool program_polled_ = false;

@@ -69,9 +69,9 @@ std::vector<switchboard::letter> switchboard::take_letters() {
     return taken;
 }
 
-unsigned switchboard::take_breaches() noexcept {
+switchboard::breaches switchboard::take_breaches() noexcept {
     const std::lock_guard hold{lock_};
-    return std::exchange(breaches_, 0);
+    return std::exchange(breaches_, {});
 }
 
 // Only the control thread changes the table, so it may read it without the lock.

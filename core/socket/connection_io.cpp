@@ -1,4 +1,5 @@
 #include "core/socket/connection.hpp"
+#include "core/socket/kernel_lane.hpp"
 
 namespace usersmc {
 namespace {
@@ -167,6 +168,7 @@ transfer connection::send_on_tcp(io_cursor& from) noexcept {
 }
 
 void connection::keep_reset() noexcept {
+    if (kernel_lane* lane = inband_.lane()) return lane->stream()->keep_reset();
     ending_.expect(ending::kind::reset);
     ending_.begin();
 }

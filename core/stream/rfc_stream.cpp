@@ -30,6 +30,8 @@ void rfc_stream::hear(const peer_news& news) noexcept {
     if (!reset_ && (peer_.done_writing || (peer_.closed && !peer_.aborted))) saw_end_ = true;
     const bool spurns_our_bytes = peer_.closed && peer_.consumed < mine_.produced;
     if (peer_.aborted || spurns_our_bytes || peer_.lost) lose();
+    // Linux does not watch its TCP socket, and would wait for ever.
+    if (peer_.lost && reset_) mine_.aborted = true;
 }
 
 /// The peer sends nothing more until the byte has left the ring, so it must not wait there for a read.

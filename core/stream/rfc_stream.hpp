@@ -41,6 +41,8 @@ public:
     /// Bytes that the peer has yet to read, and still can.
     [[nodiscard]] std::size_t unread() const noexcept;
     int take_error() noexcept;
+    /// A call that had already moved bytes took the reset, which is left for the next one.
+    void keep_reset() noexcept { error_ = ECONNRESET; }
 
     void shut_down(bool receiving, bool sending) noexcept;
     /// Like TCP, it aborts if bytes are unread.

@@ -45,7 +45,7 @@ struct peer_news : stream_state {
     std::uint64_t delivered = 0;
     /// The value of `produced` just after its latest urgent byte, or 0.
     std::uint64_t urgent_end = 0;
-    /// No link is left, or the peer broke the protocol: nothing more is sent or heard.
+    /// No link is left, or the peer broke the protocol: nothing more is heard.
     bool lost = false;
 };
 

@@ -57,6 +57,14 @@ def close_with_unread_bytes(end, acts):
     select.select([end], [], [])
 
 
+def reset_in_mid_send(end, acts):
+    """The send returns what it has moved, and leaves the error for the next call."""
+    if not acts:
+        assert 0 < end.send(bytes(1 << 24)) < 1 << 24
+        return outcome(end)
+    select.select([end], [], [])
+
+
 def urgent(end, acts):
     if acts:
         end.send(b"ab!", socket.MSG_OOB)
@@ -124,8 +132,8 @@ def exit(end, acts):
 
 seen = {}
 for scene, actors in [(abort, ["usersmc"]), (close_with_unread_bytes, ["usersmc", "kernel"]),
-                      (urgent, ["usersmc", "kernel"]), (escape, ["usersmc"]), (fork, ["usersmc"]),
-                      (fork_with_epoll, ["usersmc"]), (exit, ["usersmc"])]:
+                      (reset_in_mid_send, ["kernel"]), (urgent, ["usersmc", "kernel"]), (escape, ["usersmc"]),
+                      (fork, ["usersmc"]), (fork_with_epoll, ["usersmc"]), (exit, ["usersmc"])]:
     for actor in actors:
         with connection() as current:
             result = scene(current, actor == kind)

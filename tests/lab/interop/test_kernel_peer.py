@@ -41,9 +41,9 @@ def test_ends_resets_and_urgent_data_mean_the_same_at_both_ends(guests, ends):
     ours, theirs = ours_first(guests, kernel, (calling.wait(90), serving.wait(90)))
     both = {"close with unread bytes": "ECONNRESET", "urgent": ["ab", "!", "cd"]}
     assert ours.json() == {**both, "escape": "ECONNRESET", "fork": ["ECONNRESET", "still here"],
-                           "fork with epoll": ["beside", "after"]}
+                           "fork with epoll": ["beside", "after"], "reset in mid send": "ECONNRESET"}
     assert theirs.json() == {**both, "abort": "ECONNRESET", "escape": "ECONNRESET", "exit": 100_000}
-    assert [event["mode"] for event in ours.events("switch")] == ["SMCR"] * 9
+    assert [event["mode"] for event in ours.events("switch")] == ["SMCR"] * 10
     assert "kernel peer" in ours.events("reset")[0]["detail"]
 
 

@@ -87,6 +87,7 @@ TEST_CASE_METHOD(scene, "a stream that is cut short ends with ECONNRESET, after 
     CHECK(receive() == "part");
     CHECK(receive() == "ECONNRESET");
     CHECK(send("x") == "EPIPE");
+    CHECK(stream.mine().aborted == peer.lost);
 }
 
 TEST_CASE_METHOD(scene, "a whole stream ends cleanly even if the link is lost afterwards") {

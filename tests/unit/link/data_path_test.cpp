@@ -18,6 +18,14 @@ struct connected {
     seats both = ends.connect();
     link::conduit& server = both.server->line;
     link::conduit& client = both.client->line;
+
+    void tell_server(cdc::message message) {
+        message.alert_token = server.token();
+        std::array<std::byte, cdc::size> bytes{};
+        cdc::encode(message, bytes);
+        ends.server.pair(0).inject(bytes);
+        ends.settle();
+    }
 };
 
 }  // namespace
@@ -90,7 +98,7 @@ TEST_CASE_METHOD(connected, "a polling program spares the control thread its int
 
 TEST_CASE_METHOD(connected, "a CDC message with a wild cursor loses its connection, and no other") {
     const seats other = ends.connect();
-    cdc::message message{.sequence = 1, .alert_token = server.token()};
+    cdc::message message{.sequence = 1};
     SECTION("a producer outside the ring") {
         message.producer = {0, 16384};
     }
@@ -103,11 +111,35 @@ TEST_CASE_METHOD(connected, "a CDC message with a wild cursor loses its connecti
     SECTION("a failover validation for a message that never came") {
         message.failover_validation = true;
     }
-    std::array<std::byte, cdc::size> bytes{};
-    cdc::encode(message, bytes);
-    ends.server.pair(0).inject(bytes);
-    ends.settle();
+    tell_server(message);
     CHECK(server.news().lost);
     CHECK(ends.server.has_logged("a bad CDC message"));
     CHECK_FALSE(other.server->line.news().lost);
+}
+
+TEST_CASE_METHOD(connected,
+                 "a producer cursor may step back after a failover, as Linux's does, and only then") {
+    const bool failed_over = GENERATE(true, false);
+    tell_server({.sequence = 1, .producer = {0, 100}});
+    tell_server({.sequence = 2, .producer = {0, 300}});
+    if (failed_over) tell_server({.sequence = 1, .failover_validation = true});
+    tell_server({.sequence = 3, .producer = {0, 100}});
+    CHECK(server.news().lost == !failed_over);
+    CHECK(server.news().produced == 300);
+    tell_server({.sequence = 4, .producer = {0, 400}});
+    CHECK(server.news().produced == (failed_over ? 400 : 300));
+}
+
+TEST_CASE_METHOD(connected, "a connection that is lost on a working link can still tell its peer to abort") {
+    server.tell({.produced = 10});
+    ends.settle();
+    tell_server({.sequence = 1, .producer = {1, 1}});
+    server.tell({.produced = 20});
+    ends.settle();
+    CHECK(client.news().produced == 10);
+    CHECK_FALSE(client.news().aborted);
+    server.tell({.produced = 20, .aborted = true});
+    ends.settle();
+    CHECK(client.news().produced == 10);
+    CHECK(client.news().aborted);
 }
