@@ -67,10 +67,13 @@ public:
 
     /// Returns lane, would_block, use_tcp (having taken back, if the reader asked) or failed.
     virtual transfer send(io_cursor& from) noexcept = 0;
-    /// Accepts the reader's offer. The caller has seen tcp().unsent() == 0 with no thread sending on TCP.
+    /// Accepts the reader's offer. The caller has seen every byte on TCP arrive, with no thread sending
+    /// there.
     virtual bool open_sending() noexcept = 0;
     /// The writer has an offer, and waits for TCP's delayed acknowledgement before it can accept.
     virtual void ask_for_acknowledgement() noexcept {}
+    /// Whether the reader has answered that in TCP's stead, for the `unsent` bytes that the socket has.
+    virtual bool reader_has_received(std::size_t /*unsent*/) noexcept { return false; }
     /// Closes the sending lane, if open, with its unread bytes sent on TCP.
     virtual void take_back(diag::take_back_cause cause) noexcept = 0;
     /// Takes back first if the reader asked. `unread` may be too high unless `exact`.

@@ -99,7 +99,8 @@ bool connection::open_sending() noexcept {
     if (channel_ || ending_.is_expected()) follow_peer();
     if (!channel_) return false;
     if (!has_offer()) return channel_->look_sending(false).state == lane_state::open;
-    if (socket_.unsent() > 0) {
+    if (const std::size_t unsent = socket_.unsent();
+        unsent > 0 && !(channel_->reader_has_received(unsent) && socket_.is_all_but_empty())) {
         channel_->ask_for_acknowledgement();
         return false;
     }

@@ -1,6 +1,7 @@
 #include "core/socket/kernel_socket.hpp"
 
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -112,10 +113,20 @@ bool kernel_socket::flush(io_cursor bytes) noexcept {
         whole = send_what_fits(bytes);
     }
     // The reader could already see these bytes, so neither a cork nor Nagle may hold them back.
+    push();
+    return whole;
+}
+
+void kernel_socket::push() const noexcept {
     const int no_delay = option_of(fd_, IPPROTO_TCP, TCP_NODELAY);
     sys::set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 1);
     if (no_delay == 0) put_back(fd_, IPPROTO_TCP, TCP_NODELAY, 0);
-    return whole;
+}
+
+bool kernel_socket::is_all_but_empty() noexcept {
+    std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
+    return sys::get_option(fd_, SOL_SOCKET, SO_MEMINFO, memory) == 0 &&
+           memory[SK_MEMINFO_WMEM_QUEUED] <= sure_capacity() / 2;
 }
 
 std::size_t kernel_socket::sure_capacity() noexcept {

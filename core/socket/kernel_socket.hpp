@@ -43,6 +43,10 @@ public:
 
     /// As `receive`, for sending.
     long send(io_cursor& from) const noexcept;
+    /// Sends what a cork or Nagle's rule is holding back.
+    void push() const noexcept;
+    /// Whether what it has queued leaves room for sure_capacity() more.
+    bool is_all_but_empty() noexcept;
     /// False once any holder has shut the sending side down, or the connection is gone.
     [[nodiscard]] bool can_send() const noexcept;
     /// poll() without waiting.

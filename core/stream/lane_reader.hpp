@@ -35,6 +35,7 @@ public:
         opened_ = drained_ = frozen_ = withdrawn_ = false;
         words_.produced.store(0);
         words_.consumed.store(0);
+        words_.tcp_received.store(0);
         words_.phase.store(lane_phase::offer_of(id));
     }
 
@@ -197,6 +198,8 @@ private:
             if (!opened_ && words_.wants_ack.load() != 0) {
                 words_.wants_ack.store(0);
                 tcp.acknowledge_now();
+                // Linux holds a delayed acknowledgement back while the socket has unread bytes.
+                words_.tcp_received.store(tcp.total_received());
             }
             return {transfer::outcome::tcp, static_cast<std::size_t>(result)};
         }

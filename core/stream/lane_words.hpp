@@ -52,6 +52,8 @@ struct lane_words {
     alignas(64) Atomic<std::uint64_t> consumed;
     Atomic<std::uint64_t> writer_bells;  ///< Who to wake for room, as for `reader_bells`.
     Atomic<std::uint64_t> wake_at;  ///< The value of `consumed` that is worth a wake; stored before arming.
+    /// The answer to `wants_ack`: how many bytes TCP has brought the reader. Never more than is true.
+    Atomic<std::uint64_t> tcp_received;
 };
 
 /// Each end publishes its cursor this often, so that both copy at once.

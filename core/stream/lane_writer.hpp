@@ -24,14 +24,19 @@ public:
     /// The phase word, for lane_phase::is_offer and ring_of.
     [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
     void ask_for_acknowledgement() noexcept { words_.wants_ack.store(1); }
+    /// Whether the reader has vouched for the `unsent` bytes that TCP had just now. An acknowledgement
+    /// between the two counts can only make the answer no.
+    bool reader_has_received(std::size_t unsent) noexcept {
+        return unsent + host_.tcp().total_acknowledged() == words_.tcp_received.load();
+    }
 
-    /// Accepts `offer`, whose ring is `ring`. TCP must have nothing unacknowledged: then the reader finds
-    /// every earlier byte in its socket, and the empty socket can take the lane's bytes back.
+    /// Accepts `offer`, whose ring is `ring`. Every earlier byte must have reached the reader's socket, and
+    /// ours must be all but empty, so that it can take the lane's bytes back.
     bool open(std::uint64_t offer, std::span<std::byte> ring, std::size_t limit) noexcept {
         tcp_port& tcp = host_.tcp();
         capacity_ = std::min({ring.size(), limit, tcp.sure_capacity()});
         if (capacity_ == 0) return false;
-        words_.tcp_start.store(tcp.total_acknowledged());
+        words_.tcp_start.store(std::max(tcp.total_acknowledged(), words_.tcp_received.load()));
         tcp.reset_on_death(true);
         if (!words_.phase.compare_exchange_strong(offer, lane_phase::open)) {
             tcp.reset_on_death(false);

@@ -16,6 +16,7 @@ bool drain(blocking_call& call, socket_entry& ours, instant start) {
     // Behind a long queue a blocking send would soon wait anyway, and the reader has work meanwhile. Its
     // window opens in large steps, so progress shows only now and then.
     constexpr std::size_t long_queue = std::size_t{256} * 1024;
+    ours.socket().push();
     std::size_t unsent = ours.socket().unsent();
     const duration limit = !call.may_block() ? 8ms : unsent < long_queue ? 20ms : 400ms;
     for (instant now = start, moved_at = start; now - start < limit && now - moved_at < limit / 8;

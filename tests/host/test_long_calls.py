@@ -1,4 +1,4 @@
-"""Connections whose first call is their only one, or comes late, and programs that end without exit."""
+"""Connections that never pause or begin late, and programs that end without exit."""
 
 import pytest
 
@@ -24,6 +24,19 @@ sent = link.send(data) if sys.argv[2] == "send" else os.sendfile(link.fileno(), 
 link.shutdown(socket.SHUT_WR)
 assert sent == len(data) and link.recv(16) == hashlib.md5(data).digest()
 """
+FLOOD = """
+import hashlib, os, select, socket, sys
+data = memoryview(os.urandom(1 << 22))
+link = socket.create_connection((sys.argv[1], 7000))
+link.setblocking(False)
+sent = 0
+while sent < len(data):
+    select.select([], [link], [])
+    sent += link.send(data[sent:sent + 64])
+link.setblocking(True)
+link.shutdown(socket.SHUT_WR)
+assert link.recv(16) == hashlib.md5(data).digest()
+"""
 LEAVER = """
 import ctypes, os, socket, sys
 link = socket.create_connection((sys.argv[1], 7000))
@@ -44,6 +57,16 @@ def transfer(pair, call, mebibytes, delay=0, env=None):
 def test_one_long_blocking_call_switches_on_its_way(pair, call):
     transfer(pair, call, 256)
     assert pair.client.wire_bytes() < 128 << 20
+
+
+@pytest.mark.alone
+def test_a_sender_that_outruns_its_reader_from_the_start_switches(pair):
+    """Linux delays its acknowledgement for as long as the reader is behind."""
+    server = pair.server.serve([PYTHON, "-c", SINK.replace("1 << 20", "8")], 7000, smc=True)
+    [closed] = pair.client.run([PYTHON, "-c", FLOOD, pair.server.address], smc=True).events("close")
+    server.wait()
+    assert closed["smc_tx"] > closed["tcp_tx"]
+    assert pair.client.wire_bytes() < 4 << 20
 
 
 def test_a_strict_connection_that_idles_before_its_first_send_is_not_reset(pair):

@@ -18,6 +18,9 @@ public:
     transfer send(io_cursor& from) noexcept override { return writer_.send(from); }
     bool open_sending() noexcept override;
     void ask_for_acknowledgement() noexcept override { writer_.ask_for_acknowledgement(); }
+    bool reader_has_received(std::size_t unsent) noexcept override {
+        return writer_.reader_has_received(unsent);
+    }
     void take_back(diag::take_back_cause cause) noexcept override { writer_.take_back(cause); }
     send_view look_sending(bool exact) noexcept override;
 

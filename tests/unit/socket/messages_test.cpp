@@ -72,8 +72,9 @@ TEST_CASE("a group's shared memory keeps its recorded layout") {
     using words = lane_words<>;
     CHECK(std::vector{offsetof(words, produced), offsetof(words, phase), offsetof(words, reader_bells),
                       offsetof(words, tcp_start), offsetof(words, wants_ack), offsetof(words, consumed),
-                      offsetof(words, writer_bells),
-                      offsetof(words, wake_at)} == std::vector<std::size_t>{0, 8, 16, 24, 32, 64, 72, 80});
+                      offsetof(words, writer_bells), offsetof(words, wake_at),
+                      offsetof(words, tcp_received)} ==
+          std::vector<std::size_t>{0, 8, 16, 24, 32, 64, 72, 80, 88});
     CHECK(offsetof(shm::slot, ends) == 256);
     CHECK(offsetof(shm::group_end, attention) == 576);
     CHECK(offsetof(shm::group_end, known_bells) == 1152);

@@ -21,11 +21,13 @@ TEST_CASE("a lane delivers the stream through take-backs and forks at any step")
         const lane_run run = simulate_lane(seed);
         if (!run.fault.empty()) FAIL("seed " << seed << ": " << run.fault);
         total.lanes_opened += run.lanes_opened;
+        total.opened_on_readers_word += run.opened_on_readers_word;
         total.bytes_taken_back += run.bytes_taken_back;
         total.bytes_on_lane += run.bytes_on_lane;
         total.forks += run.forks;
     }
     CHECK(total.lanes_opened > 3000);
+    CHECK(total.opened_on_readers_word > 100);
     CHECK(total.bytes_on_lane > 300'000);
     CHECK(total.bytes_taken_back > 100'000);
     CHECK(total.forks > 1000);

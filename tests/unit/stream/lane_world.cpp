@@ -53,6 +53,8 @@ private:
 class stepped_socket final : public tcp_port {
 public:
     slow_socket kernel;
+    /// Lags behind what has been delivered.
+    std::uint64_t acknowledged = 0;
 
     long receive(io_cursor& into, bool peek) noexcept override { return step().receive(into, peek); }
     /// In two parts, since a kill can cut a send short.
@@ -64,8 +66,14 @@ public:
     }
     std::size_t sure_capacity() noexcept override { return ring_size; }
     std::size_t unread() noexcept override { return step().unread(); }
-    std::size_t unsent() noexcept override { return step().unsent(); }
-    std::uint64_t total_acknowledged() noexcept override { return step().total_acknowledged(); }
+    std::size_t unsent() noexcept override {
+        const std::size_t undelivered = step().unsent();
+        return undelivered + kernel.total_acknowledged() - acknowledged;
+    }
+    std::uint64_t total_acknowledged() noexcept override {
+        step();
+        return acknowledged;
+    }
     std::uint64_t total_received() noexcept override { return step().total_received(); }
     bool ended() noexcept override { return step().ended(); }
     void reset_on_death(bool on) noexcept override {
@@ -163,6 +171,7 @@ private:
                 // The mark of a death comes first, and its socket's end some time later.
                 if (is_dead_ && !std::exchange(is_closed_, true)) return writing_.socket.kernel.close();
                 writing_.socket.kernel.deliver(1 + pick(2 * ring_size));
+                if (pick(4) == 0) writing_.socket.acknowledged = writing_.socket.kernel.total_acknowledged();
         }
     }
 
@@ -190,8 +199,12 @@ private:
         if (choice == 1) return writer_.serve_withdrawal();
         if (choice > 5) return write();
         const std::uint64_t offer = writer_.offer();
-        if (writer_.is_open() || !lane_phase::is_offer(offer) || writing_.socket.unsent() > 0) return;
-        run_.lanes_opened += writer_.open(offer, ring_, ring_size) ? 1 : 0;
+        if (writer_.is_open() || !lane_phase::is_offer(offer)) return;
+        const std::size_t unsent = writing_.socket.unsent();
+        if (unsent > 0 && !writer_.reader_has_received(unsent)) return writer_.ask_for_acknowledgement();
+        if (!writer_.open(offer, ring_, ring_size)) return;
+        ++run_.lanes_opened;
+        run_.opened_on_readers_word += unsent > 0 ? 1 : 0;
     }
 
     void write() {

@@ -11,6 +11,7 @@ struct lane_run {
     /// Empty if the stream was what TCP could have delivered.
     std::string fault;
     std::size_t lanes_opened = 0;
+    std::size_t opened_on_readers_word = 0;
     std::size_t bytes_taken_back = 0;
     std::size_t bytes_on_lane = 0;
     std::size_t kills_in_take_back = 0;
