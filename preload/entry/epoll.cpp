@@ -29,10 +29,14 @@ int create_set(Kernel kernel) {
 
 long control(int set_fd, int operation, int fd, epoll_event* event) {
     const ref<epoll_set> set = look_up<epoll_set>(set_fd);
-    const ref<socket_entry> member = look_up<socket_entry>(fd);
     const bool adds = operation == EPOLL_CTL_ADD;
     const bool is_valid =
         operation == EPOLL_CTL_DEL || ((adds || operation == EPOLL_CTL_MOD) && event != nullptr);
+    if (set && is_valid) {
+        const std::lock_guard guard{*set};
+        if (const std::optional<long> result = set->control_recent(operation, fd, event)) return *result;
+    }
+    const ref<socket_entry> member = look_up<socket_entry>(fd);
     long result = 0;
     if (set && member && is_valid) {
         const std::lock_guard guard{*set};

@@ -4,6 +4,7 @@
 
 #include "base/free_list.hpp"
 #include "base/sys.hpp"
+#include "preload/table/table.hpp"
 
 namespace usersmc {
 namespace {
@@ -20,6 +21,10 @@ void count_blind(registration& known, int change) noexcept {
 bool has_no_way_back(socket_entry& member) noexcept {
     const std::lock_guard guard{member};
     return member.inband().has_no_way_back();
+}
+
+bool asks_exclusively(int operation, const epoll_event* event) noexcept {
+    return operation != EPOLL_CTL_DEL && (event->events & EPOLLEXCLUSIVE) != 0;
 }
 
 }  // namespace
@@ -49,8 +54,9 @@ long epoll_set::tell_kernel(int operation, int fd, epoll_event event) const noex
 
 long epoll_set::control(int operation, socket_entry& member, int fd, const epoll_event* event) noexcept {
     registration* known = find(member, fd);
-    const bool is_exclusive = operation != EPOLL_CTL_DEL && (event->events & EPOLLEXCLUSIVE) != 0;
+    const bool is_exclusive = asks_exclusively(operation, event);
     if (known != nullptr && known->is_managed) {
+        recent(fd) = known;
         if (!is_exclusive) return control_managed(operation, *known, event);
         // The kernel refuses both, and has the right errno.
         if (operation == EPOLL_CTL_MOD || known->is_listed) return tell_kernel(operation, fd, *event);
@@ -77,6 +83,13 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
     if (result == 0) known->set_interest(*event);
     if (result < 0 && operation == EPOLL_CTL_ADD) remove(*known);
     return result;
+}
+
+std::optional<long> epoll_set::control_recent(int operation, int fd, const epoll_event* event) noexcept {
+    registration* known = recent(fd);
+    const bool is_same = known != nullptr && known->fd == fd && table.find(fd) == known->socket.get();
+    if (!is_same || asks_exclusively(operation, event)) return std::nullopt;
+    return control_managed(operation, *known, event);
 }
 
 long epoll_set::control_managed(int operation, registration& known, const epoll_event* event) noexcept {
@@ -149,6 +162,7 @@ void epoll_set::manage(socket_entry& member) noexcept {
 
 void epoll_set::stop_managing(registration& known) noexcept {
     known.is_managed = false;
+    if (recent(known.fd) == &known) recent(known.fd) = nullptr;
     managed_.fetch_sub(1);
     known.socket->remove_watcher(known);
     take_pending();

@@ -1,4 +1,5 @@
 #pragma once
+#include <array>
 #include <csignal>
 #include <optional>
 #include <span>
@@ -29,6 +30,9 @@ public:
     holders& sharers() noexcept { return holders_; }
     /// epoll_ctl for a TCP socket. Returns 0 or a negative errno.
     long control(int operation, socket_entry& member, int fd, const epoll_event* event) noexcept;
+    /// The same, if it only changes a registration that was changed lately. Event loops do so several times
+    /// for each message, and this way spares them the socket's lock and count.
+    std::optional<long> control_recent(int operation, int fd, const epoll_event* event) noexcept;
     /// Takes over the socket's registrations here, where it can.
     void manage(socket_entry& member) noexcept;
     /// Why this set will never be able to report lanes, or none.
@@ -77,6 +81,7 @@ private:
     void destroy() noexcept override;
 
     registration* find(socket_entry& member, int fd) noexcept;
+    registration*& recent(int fd) noexcept { return recent_[static_cast<unsigned>(fd) % recent_.size()]; }
     long control_managed(int operation, registration& known, const epoll_event* event) noexcept;
     bool can_manage(socket_entry& member) noexcept;
     long tell_kernel(int operation, int fd, epoll_event event) const noexcept;
@@ -113,6 +118,8 @@ private:
     // A waiter counts itself and then looks at `pending_`; mark_pending does the reverse.
     std::atomic<int> sleepers_{0};
     std::atomic<registration*> pending_{nullptr};
+    /// A cache of managed registrations, by descriptor.
+    std::array<registration*, 512> recent_{};
 };
 
 }  // namespace usersmc

@@ -68,6 +68,24 @@ def control_errors_and_user_data(t):
     t(c.epoll_wait, poller, None, 1, 0)
 
 
+@scenario()
+def repeated_changes_reach_the_right_registration(t):
+    """Through numbers that are 512 apart, and a number that passes to another socket."""
+    s, _ = t.connection_in_use()
+    other, _ = t.connection()
+    low, high = os.dup2(s.fileno(), 200), os.dup2(s.fileno(), 712)
+    poller = watching(low, EPOLLIN)
+    poller.register(high, EPOLLIN)
+    for fd, mask in [(low, EPOLLOUT), (low, 0), (high, EPOLLIN), (low, EPOLLOUT), (high, 0), (low, EPOLLIN)]:
+        poller.modify(fd, mask)
+        t.note(sorted(poller.poll(0)))
+    poller.unregister(low)
+    os.dup2(other.fileno(), low)
+    t(poller.modify, low, EPOLLOUT)
+    poller.register(low, EPOLLIN | EPOLLOUT)
+    t.note(poller.poll(0))
+
+
 @scenario(edge=[False, True])
 def registered_before_connect(t, edge):
     listener = t.remote_listener()
