@@ -72,8 +72,8 @@ def beside_idle(rig: Rig, idle: int) -> Figures:
     server = _server(rig, port=port)
     client = _client(rig, "wait=epoll", f"others={idle}", "warm=16", port=port)
     ends = (server.pid, client.pid)
-    # Long enough for every lane to be closed for idleness.
-    time.sleep(2.5)
+    # Lanes close after up to 2 s of idleness, and the last rings are freed a second later.
+    time.sleep(3.5)
     before = sum(map(usage.wake_ups, ends))
     time.sleep(1)
     figures = {"wakes": sum(map(usage.wake_ups, ends)) - before,
