@@ -127,8 +127,9 @@ public:
     /// See channel::send_steadily. Where these move nothing, the two above know what to do.
     bool send_steadily(io_cursor& from) noexcept;
     std::size_t receive_steadily(io_cursor& into, int looks) noexcept;
-    /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take.
-    transfer room_to_send() noexcept;
+    /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take. It may
+    /// be too low once it reaches `enough`.
+    transfer room_to_send(std::size_t enough) noexcept;
     /// Sends no more bytes than room_to_send has just given, whatever has become of the lane since.
     void send_surely(io_cursor& from) noexcept;
     /// One attempt on TCP, for a call that has already moved bytes and so cannot be handed to the kernel

@@ -66,13 +66,14 @@ void connection::count_sent_on_lane(std::size_t count, const io_cursor& bytes) n
     report_.capture_sent(bytes, count);
 }
 
-transfer connection::room_to_send() noexcept {
+transfer connection::room_to_send(std::size_t enough) noexcept {
     if (const auto answer = inband_.is_active() ? inband_.room_to_send() : std::nullopt) return *answer;
     if (!open_sending()) {
         if (ending_.is_active()) return {outcome::lane, 1};
         return {outcome::use_tcp, channel_ && has_offer() ? 1U : 0U};
     }
-    const channel::send_view view = channel_->look_sending(true);
+    channel::send_view view = channel_->look_sending(false);
+    if (view.unread + enough > view.capacity) view = channel_->look_sending(true);
     if (view.state != lane_state::open) return {outcome::use_tcp};
     if (view.unread < view.capacity) return {outcome::lane, view.capacity - view.unread};
     watch_for_stall();

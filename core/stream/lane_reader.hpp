@@ -1,6 +1,7 @@
 #pragma once
 #include <cerrno>
 
+#include "base/cpu.hpp"
 #include "base/sys.hpp"
 #include "core/stream/lane_words.hpp"
 #include "core/stream/tcp_port.hpp"
@@ -67,7 +68,10 @@ public:
             if (!is_steady()) return {lane_state::changing, in_socket + (is_readable() ? in_ring(true) : 0)};
         }
         prefetch_next();
-        return {lane_state::open, in_ring(true)};
+        const std::size_t count = in_ring(true);
+        // A read is likely to follow, and its commit need not wait for the line then.
+        if (count > 0) cpu::claim_line(&words_.consumed);
+        return {lane_state::open, count};
     }
 
     /// Reads the ring, if nothing comes before it.

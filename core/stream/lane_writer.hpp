@@ -102,12 +102,22 @@ public:
 
 private:
     static constexpr std::size_t claim_ahead = 2048;
+    static constexpr std::size_t few_lines = 128;
 
     void put(io_cursor& from, std::size_t count) noexcept {
         const auto [first, second] = ring_stretches(ring_, produced_, count);
+        if (count > few_lines) claim_for_copy(first);
         from.copy_to(first);
         from.copy_to(second);
         publish(count);
+    }
+
+    /// The reader's prefetcher takes back lines that were claimed ahead, and the stores would wait for each
+    /// in turn.
+    void claim_for_copy(std::span<const std::byte> target) const noexcept {
+        cpu::claim_line(&words_.produced);
+        const std::size_t size = std::min(target.size(), claim_ahead);
+        for (std::size_t at = 0; at < size; at += 64) cpu::claim_line(&target[at]);
     }
 
     /// A store and a fence, not one locked store: the cursor's and the bytes' cache lines are then claimed

@@ -1,6 +1,7 @@
 #include "preload/io/sender.hpp"
 
 #include "preload/io/batching.hpp"
+#include "preload/io/buffers.hpp"
 #include "preload/io/lane_wait.hpp"
 #include "preload/io/transfers.hpp"
 #include "preload/io/urgent.hpp"
@@ -51,7 +52,7 @@ std::optional<verdict> sender::send(io_cursor& from) {
 
 std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size) {
     for (;;) {
-        const transfer space = ours_.room_to_send();
+        const transfer space = ours_.room_to_send(std::min(size, max_transfer));
         if (space.result == outcome::lane) {
             room = space.count;
             return std::nullopt;

@@ -17,7 +17,7 @@ public:
     std::optional<verdict> send(io_cursor& from);
     /// Waits until the lane has room, and says how much. 0 if the rest of the call, `size` in all, must go on
     /// TCP through `send`.
-    std::optional<verdict> wait_for_room(std::size_t& room, std::size_t size = 0);
+    std::optional<verdict> wait_for_room(std::size_t& room, std::size_t size);
     blocking_call& call() noexcept { return call_; }
 
 private:

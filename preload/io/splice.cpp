@@ -54,7 +54,7 @@ verdict attempt_send_file(socket_entry& ours, int file, off_t* offset, std::size
         const iovec piece{buffer.items().data(), static_cast<std::size_t>(got)};
         io_cursor cursor{&piece, piece.iov_len};
         result = out.send(cursor);
-        if (!result) result = call.moved == count ? call.done() : out.wait_for_room(room);
+        if (!result) result = call.moved == count ? call.done() : out.wait_for_room(room, count - call.moved);
     }
     const off_t end = start + static_cast<off_t>(call.moved);
     if (offset != nullptr) *offset = end;
@@ -68,7 +68,8 @@ verdict attempt_splice_from_pipe(socket_entry& ours, int pipe, std::size_t count
     if (const std::optional<verdict> result = out.begin()) return *result;
     for (;;) {
         std::size_t room = 0;
-        if (const std::optional<verdict> result = out.wait_for_room(room)) return *result;
+        if (const std::optional<verdict> result = out.wait_for_room(room, std::min(count, largest_piece)))
+            return *result;
         const pipe_end source{pipe, O_RDONLY, flags};
         if (source.capacity < 0) return call.hand_to_kernel();
         if (ours.fate().is_reset()) {
