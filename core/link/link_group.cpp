@@ -58,6 +58,7 @@ instant link_group::advance(instant now) {
     if (!flow_) start_next_flow(now);
     if (flow_ && flow_->awaits == flow::step::connection) accept_link();
     for (slot where = 0; where < slot_count; ++where) next = std::min(next, tend_link(where, now));
+    next = std::min(next, resume_when_due(now));
 
     if (phase_ == phase::forming && !flow_ && now >= phase_deadline_) phase_ = phase::ready;
     if (phase_ == phase::ended) return never;
@@ -72,6 +73,13 @@ instant link_group::advance(instant now) {
     if (flow_) return std::min(next, flow_->deadline);
     if (!owed_deletions_.empty()) return now;
     return std::min({next, add_at_, phase_ == phase::forming ? phase_deadline_ : never});
+}
+
+instant link_group::resume_when_due(instant now) {
+    if (std::exchange(has_just_held_, false)) resume_at_ = now + patience::kernel_failover;
+    if (now < resume_at_) return resume_at_;
+    board_.resume();
+    return resume_at_ = never;
 }
 
 void link_group::dissolve(refusal cause, instant now) {
@@ -118,7 +126,8 @@ void link_group::ports_changed(instant now) {
 }
 
 void link_group::remove_link(slot where, link_event how, std::string_view cause) {
-    board_.unplug(where);
+    board_.unplug(where, terms_.peer_is_kernel);
+    has_just_held_ = terms_.peer_is_kernel;
     rings_.remove_link(where);
     peer_buffers_.remove_link(where);
     const link_record gone = std::move(*links_[where]);

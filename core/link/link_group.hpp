@@ -20,6 +20,9 @@ inline constexpr duration empty_group = 600s;
 inline constexpr duration spare_rings = 10s;
 /// For the peer's word that it has left a connection that we have.
 inline constexpr duration peer_close = 60s;
+/// After a failover Linux sends again from an earlier cursor. If it hears before then that we have read on
+/// into the ring's next lap, it writes past the ring's end, which breaks the link that was left.
+inline constexpr duration kernel_failover = 300ms;
 }  // namespace patience
 
 struct link_record {
@@ -60,6 +63,7 @@ struct group_terms {
     std::uint8_t max_links = 2;
     std::uint8_t max_connections = 255;
     bool direct = true;
+    bool peer_is_kernel = false;
     /// On a v2 server: the client's GIDs.
     wire::bounded_list<wire::gid, 8> client_gids;
 };
@@ -175,6 +179,7 @@ private:
     void start_next_flow(instant now);
     void give_up_flow(instant now);
     instant advance_ending(instant now);
+    instant resume_when_due(instant now);
 
     // Each `handle` returns false for a message that has no place here.
     bool handle(slot from, const llc::test_link& message, instant now);
@@ -237,6 +242,9 @@ private:
     /// When a forming group is ready, if no flow is under way; when an ending one has ended.
     instant phase_deadline_ = never;
     instant empty_since_ = never;
+    /// When the conduits that a failover has held may post again; the next `advance` sets it.
+    instant resume_at_ = never;
+    bool has_just_held_ = false;
 };
 
 }  // namespace usersmc::link

@@ -125,7 +125,7 @@ void switchboard::on_llc(slot from, std::span<const std::byte> bytes) noexcept {
 
 void switchboard::flush(conduit& line) noexcept {
     std::optional<path>& link = paths_[line.slot_];
-    while (link && link->active && line.session_.has_work()) {
+    while (link && link->active && !line.held_ && line.session_.has_work()) {
         const post_result result = link->queue.has_room()
                                        ? line.session_.post(link->queue, line.routes_[line.slot_])
                                        : post_result::busy;

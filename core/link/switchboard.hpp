@@ -65,6 +65,8 @@ private:
     conduit_observer* observer_ = nullptr;
     unsigned armed_ = 0;
     bool released_ = false;
+    /// It has moved to another link, and posts nothing yet.
+    bool held_ = false;
 };
 
 /// A link group's data path: routes completions to conduits, moves them when a link fails, and keeps LLC
@@ -108,8 +110,10 @@ public:
     void plug(slot where, queue_pair& device) noexcept;
     /// Lets conduits use the link.
     void activate(slot where) noexcept;
-    /// Stops the link, and moves its conduits to another or loses them.
-    void unplug(slot where) noexcept;
+    /// Stops the link, and moves its conduits to another or loses them. With `hold`, those that move post
+    /// nothing until `resume`.
+    void unplug(slot where, bool hold) noexcept;
+    void resume() noexcept;
     /// Clears `heard`.
     link_status check(slot where) noexcept;
     post_result send_llc(slot where, std::span<const std::byte> message) noexcept;
@@ -157,7 +161,7 @@ private:
     void announce(conduit& line, unsigned changes) noexcept;
     void lose(conduit& line) noexcept;
     void fail(slot where, const char* cause) noexcept;
-    void evacuate(slot where) noexcept;
+    void evacuate(slot where, bool hold) noexcept;
 
     std::function<void()> kick_;
     mutex lock_;

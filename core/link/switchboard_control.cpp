@@ -3,7 +3,7 @@
 // What the control thread does to the data path.
 namespace usersmc::link {
 
-void switchboard::evacuate(slot where) noexcept {
+void switchboard::evacuate(slot where, bool hold) noexcept {
     const auto usable = [](const std::optional<path>& link) { return link && link->active; };
     const auto other = static_cast<slot>(std::find_if(paths_.begin(), paths_.end(), usable) - paths_.begin());
     for (conduit* line : conduits_) {
@@ -12,6 +12,7 @@ void switchboard::evacuate(slot where) noexcept {
             lose(*line);
         } else {
             line->slot_ = other;
+            line->held_ = hold;
             line->session_.fail_over();
         }
     }
@@ -30,8 +31,8 @@ void switchboard::activate(slot where) noexcept {
     flush_all();
 }
 
-void switchboard::unplug(slot where) noexcept {
-    const std::lock_guard hold{lock_};
+void switchboard::unplug(slot where, bool hold) noexcept {
+    const std::lock_guard guard{lock_};
     paths_[where]->active = false;
     paths_[where]->device.halt();
     drain(where);
@@ -40,7 +41,15 @@ void switchboard::unplug(slot where) noexcept {
     const auto stale = [where](const letter& each) { return each.from == where; };
     letter_count_ = static_cast<std::size_t>(
         std::remove_if(letters_.begin(), letters_.begin() + letter_count_, stale) - letters_.begin());
-    evacuate(where);
+    evacuate(where, hold);
+}
+
+void switchboard::resume() noexcept {
+    const std::lock_guard hold{lock_};
+    for (conduit* line : conduits_) {
+        if (line != nullptr) line->held_ = false;
+    }
+    flush_all();
 }
 
 switchboard::link_status switchboard::check(slot where) noexcept {

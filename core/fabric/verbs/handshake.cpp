@@ -122,8 +122,7 @@ void handshake::on_accept(const clc::message& message) {
         if (!take_seat(std::nullopt)) return;
         terms_ = echo_of(accept->extension);
         group_->describe_peer(accept->extension);
-        group_->engine().start(server, terms_of(*accept), clock_now());
-        started_ = true;
+        start_group(server, terms_of(*accept));
     } else {
         group_ = groups_.find(key_, [&](group& each) { return each.engine().find_link(server).has_value(); });
         if (!group_)
@@ -150,12 +149,17 @@ void handshake::on_confirm(const clc::message& message) {
         terms.direct = terms_.direct;
         terms.client_gids = confirm->client_gids;
         group_->describe_peer(confirm->extension);
-        group_->engine().start(link_of(*confirm), terms, clock_now());
-        started_ = true;
+        start_group(link_of(*confirm), terms);
     }
     if (!bind(*confirm)) return;
     wait_for(step::link);
     proceed();
+}
+
+void handshake::start_group(const link::address& peer, link::group_terms terms) {
+    terms.peer_is_kernel = exchange_.with_kernel() != nullptr;
+    group_->engine().start(peer, terms, clock_now());
+    started_ = true;
 }
 
 bool handshake::take_seat(std::optional<link::slot> where) {

@@ -23,6 +23,7 @@ private:
 
     std::optional<netns::usable_port> choose_v1_port(netns::port_needs needs, link::refusal& why_not);
     void join_or_found_group();
+    void start_group(const link::address& peer, link::group_terms terms);
     bool take_seat(std::optional<link::slot> where);
     bool bind(const clc::smcr_parameters& peer);
     void send_parameters();

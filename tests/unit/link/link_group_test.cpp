@@ -72,6 +72,22 @@ TEST_CASE("connections spread over both links, and each moves to a link that was
     all_carry();
 }
 
+TEST_CASE("after a failover a kernel peer has time to send again before it hears a new cursor") {
+    rig ends{wire::version::v2, 2, 2};
+    ends.terms.peer_is_kernel = GENERATE(true, false);
+    const seats both = ends.connect();
+    both.client->line.tell({.produced = 10});
+    ends.settle();
+    ends.server.group->fail_link(0, "cut", ends.network.now);
+    ends.server.kick();
+    both.server->line.tell({.produced = 1, .consumed = 10});
+    ends.wait(link::patience::kernel_failover / 2);
+    CHECK(both.client->line.news().consumed == (ends.terms.peer_is_kernel ? 0 : 10));
+    ends.wait(link::patience::kernel_failover);
+    CHECK(both.client->line.news().consumed == 10);
+    CHECK(both.client->line.news().produced == 1);
+}
+
 TEST_CASE("a port that comes up at either end makes an asymmetric group symmetric") {
     const bool at_server = GENERATE(true, false);
     rig ends{either_version(), at_server ? 1U : 2U, at_server ? 2U : 1U};

@@ -76,11 +76,11 @@ seats rig::connect() {
 
     both.client = client.group->take_seat(client.group->find_link(accept.link), why_not);
     need(both.client != nullptr);
-    if (first) client.group->start(accept.link, {}, network.now);
+    if (first) client.group->start(accept.link, terms, network.now);
     need(client.group->bind(*both.client, accept, why_not));
     const link::element confirm = announce(client, *both.client);
 
-    if (first) server.group->start(confirm.link, {}, network.now);
+    if (first) server.group->start(confirm.link, terms, network.now);
     need(server.group->bind(*both.server, confirm, why_not));
     server.kick();
     settle();

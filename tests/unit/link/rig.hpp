@@ -55,6 +55,7 @@ struct rig {
     void settle();
     void wait(duration span);
 
+    link::group_terms terms;
     fake_network network;
     peer server;
     peer client;
