@@ -20,7 +20,8 @@ public:
 
     [[nodiscard]] bool is_open() const noexcept { return !ring_.empty(); }
     [[nodiscard]] bool is_withdrawn() const noexcept { return words_.phase.load() != lane_phase::open; }
-    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
+    /// What a send of any size may fill. A small one may go a little further.
+    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_ - spare(); }
     /// The phase word, for lane_phase::is_offer and ring_of.
     [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
     void ask_for_acknowledgement() noexcept { words_.wants_ack.store(1); }
@@ -79,7 +80,7 @@ public:
 
     /// `bells` ring once half of the capacity is free.
     void arm(std::uint64_t bells) noexcept {
-        words_.wake_at.store(produced_ - std::min<std::uint64_t>(produced_, capacity_ / 2));
+        words_.wake_at.store(produced_ - std::min<std::uint64_t>(produced_, capacity() / 2));
         words_.writer_bells.fetch_or(bells);
     }
 
@@ -138,10 +139,14 @@ private:
         }
     }
 
+    /// On TCP a few bytes nearly always fit behind a send that has just completed, and programs count on
+    /// it. Sends of a power of two would fill a ring exactly, so the last bytes are kept for small ones.
+    [[nodiscard]] std::size_t spare() const noexcept { return std::min<std::size_t>(capacity_ / 16, 448); }
+
     std::size_t room_for(std::size_t wanted) noexcept {
-        const bool look = capacity_ - (produced_ - consumed_) < wanted;
-        const std::size_t used = unread(look);
-        return is_open() ? std::min(wanted, capacity_ - used) : 0;
+        const std::size_t limit = wanted <= spare() / 2 ? capacity_ : capacity();
+        const std::size_t used = unread(produced_ - consumed_ + wanted > limit);
+        return is_open() && used < limit ? std::min(wanted, limit - used) : 0;
     }
 
     bool accept_cursor(std::uint64_t consumed) noexcept {

@@ -230,3 +230,10 @@ def other_system_calls_keep_all_six_arguments(t):
         t.note(ctypes.string_at(c.syscall(SYS["mmap"], 0, 5, mmap.PROT_READ, mmap.MAP_PRIVATE, file, 1 << 16),
                                 5))
     t(c.syscall, 100_000)
+
+
+@scenario(size=[1 << 16, 1 << 17, 1 << 18])
+def a_byte_fits_behind_a_send_that_has_just_completed(t, size):
+    s, _ = t.connection()
+    s.setblocking(False)
+    t(lambda: s.send(bytes(size)) < size or s.send(b"x") == 1)
