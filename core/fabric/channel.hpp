@@ -5,6 +5,7 @@
 
 #include "core/control/bells.hpp"
 #include "core/diag/connection_report.hpp"
+#include "core/stream/send_stamp.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
 
@@ -44,6 +45,8 @@ public:
         bool ended = false;
         /// The errno that follows `available`, though the socket does not show it.
         int error = 0;
+        /// Of the oldest unread bytes on the lane, if the fabric carries stamps.
+        send_stamp stamp;
     };
     struct send_view {
         lane_state state = lane_state::closed;
@@ -67,6 +70,7 @@ public:
 
     /// Returns lane, would_block, use_tcp (having taken back, if the reader asked) or failed.
     virtual transfer send(io_cursor& from) noexcept = 0;
+    virtual void stamp_next_send(send_stamp /*stamp*/) noexcept {}
     /// Accepts the reader's offer. The caller has seen every byte on TCP arrive, with no thread sending
     /// there.
     virtual bool open_sending() noexcept = 0;

@@ -38,6 +38,7 @@ void connection::look_receiving(sight& seen, unsigned wanted, std::size_t at_lea
     seen.arrived = received_ + view.available;
     if (view.available > 0 && view.available >= (at_least != 0 ? at_least : options().low_water)) {
         seen.ready |= events::readable;
+        if ((wanted & events::readable) != 0) seen.stamp = view.stamp;
         // Bytes ahead of the lane are counted already. Asking would find news, and so ask again each time.
         seen.ask &= ~events::readable;
     }

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "core/stream/send_stamp.hpp"
+
 namespace usersmc {
 
 /// poll() events; epoll's have the same values.
@@ -30,6 +32,8 @@ struct sight {
     bool on_lane = false;
     /// The bytes that have arrived since the connection began; 0 if only the kernel knows.
     std::uint64_t arrived = 0;
+    /// Of the bytes that make it readable.
+    send_stamp stamp;
 
     [[nodiscard]] unsigned with_kernel(unsigned kernel) const noexcept {
         kernel &= trusted;

@@ -4,6 +4,7 @@
 #include "base/cpu.hpp"
 #include "base/sys.hpp"
 #include "core/stream/lane_words.hpp"
+#include "core/stream/send_stamp.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
 
@@ -37,6 +38,7 @@ public:
         words_.produced.store(0);
         words_.consumed.store(0);
         words_.tcp_received.store(0);
+        words_.run_start.store(0);
         words_.phase.store(lane_phase::offer_of(id));
     }
 
@@ -72,6 +74,15 @@ public:
         // A read is likely to follow, and its commit need not wait for the line then.
         if (count > 0) cpu::claim_line(&words_.consumed);
         return {lane_state::open, count};
+    }
+
+    /// After `look`. Bytes that are left from a run that was partly read count as very old.
+    send_stamp oldest_stamp() noexcept {
+        if (is_closed() || produced_ == consumed_) return {};
+        constexpr auto relaxed = std::memory_order_relaxed;
+        const std::uint64_t start = words_.run_start.load(relaxed);
+        if (start < consumed_) return send_stamp::at(1, 0);
+        return {(start == consumed_ ? words_.run_stamp : words_.earlier_stamp).load(relaxed)};
     }
 
     /// Reads the ring, if nothing comes before it.

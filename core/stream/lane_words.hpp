@@ -45,6 +45,11 @@ struct lane_words {
     Atomic<std::uint64_t> reader_bells;  ///< Who to wake for bytes. Whoever clears a bit rings that bell.
     Atomic<std::uint64_t> tcp_start;     ///< TCP's byte count when the lane opened; stored before `open`.
     Atomic<std::uint32_t> wants_ack;     ///< A hint: the writer waits for TCP's acknowledgement.
+    /// Hints, stored before `produced`: where the latest run of sends starts, its send_stamp, and the stamp
+    /// of the run before it.
+    Atomic<std::uint64_t> run_start;
+    Atomic<std::uint64_t> run_stamp;
+    Atomic<std::uint64_t> earlier_stamp;
 
     // The line that the reader writes for each message.
     /// Bytes read. The reader advances it only by compare-and-swap, so once the writer has set `frozen`

@@ -1,9 +1,11 @@
 #pragma once
 #include <array>
+#include <utility>
 
 #include "base/cpu.hpp"
 #include "core/diag/connection_report.hpp"
 #include "core/stream/lane_words.hpp"
+#include "core/stream/send_stamp.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
 
@@ -24,6 +26,7 @@ public:
     [[nodiscard]] std::size_t capacity() const noexcept { return capacity_ - spare(); }
     /// The phase word, for lane_phase::is_offer and ring_of.
     [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
+    void stamp_next_send(send_stamp stamp) noexcept { next_stamp_ = stamp; }
     void ask_for_acknowledgement() noexcept { words_.wants_ack.store(1); }
     /// Whether the reader has vouched for the `unsent` bytes that TCP had just now. An acknowledgement
     /// between the two counts can only make the answer no.
@@ -110,7 +113,15 @@ private:
         if (count > few_lines) claim_for_copy(first);
         from.copy_to(first);
         from.copy_to(second);
+        if (next_stamp_.word != 0) start_run();
         publish(count);
+    }
+
+    void start_run() noexcept {
+        constexpr auto relaxed = std::memory_order_relaxed;
+        words_.earlier_stamp.store(std::exchange(stamp_, std::exchange(next_stamp_, {})).word, relaxed);
+        words_.run_stamp.store(stamp_.word, relaxed);
+        words_.run_start.store(produced_, relaxed);
     }
 
     /// The reader's prefetcher takes back lines that were claimed ahead, and the stores would wait for each
@@ -177,6 +188,8 @@ private:
     std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
     std::uint64_t claimed_ = 0;
     std::size_t capacity_ = 0;
+    send_stamp stamp_;
+    send_stamp next_stamp_;
 };
 
 }  // namespace usersmc

@@ -1,4 +1,5 @@
 #pragma once
+#include "preload/io/send_order.hpp"
 #include "preload/process/descriptors.hpp"
 #include "preload/runtime/entry.hpp"
 #include "preload/table/table.hpp"
@@ -8,7 +9,9 @@ namespace usersmc {
 
 /// Before any call that closes `fd`.
 inline void before_closing(int fd) {
-    if (table.find(fd) != nullptr && called_by_program()) inside([&] { descriptors::closing(fd); });
+    if (table.find(fd) == nullptr || !called_by_program()) return;
+    inside([&] { descriptors::closing(fd); });
+    io::this_thread_sends.used_kernel();
 }
 
 /// `kernel()` is the program's call, as libc's.

@@ -5,6 +5,7 @@
 #include "preload/io/options.hpp"
 #include "preload/io/review.hpp"
 #include "preload/io/route.hpp"
+#include "preload/io/send_order.hpp"
 #include "preload/process/descriptors.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/process/fork.hpp"
@@ -174,6 +175,7 @@ USERSMC_EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
 USERSMC_ALIAS(__connect, connect);
 
 USERSMC_EXPORT int shutdown(int fd, int how) noexcept {
+    io::this_thread_sends.used_kernel();
     return on_socket(
         fd, [&](socket_entry& ours) { return io::shut_down(ours, fd, how); },
         [&] {

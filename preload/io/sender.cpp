@@ -3,6 +3,7 @@
 #include "preload/io/batching.hpp"
 #include "preload/io/buffers.hpp"
 #include "preload/io/lane_wait.hpp"
+#include "preload/io/send_order.hpp"
 #include "preload/io/transfers.hpp"
 #include "preload/io/urgent.hpp"
 #include "preload/process/escape.hpp"
@@ -21,6 +22,7 @@ std::optional<verdict> sender::begin() {
     while (ours_.mid_message && call_.may_block()) {
         if (const std::optional<verdict> result = call_.pause(20us)) return result;
     }
+    this_thread_sends.before_send(ours_);
     return std::nullopt;
 }
 
@@ -39,6 +41,7 @@ std::optional<verdict> sender::send(io_cursor& from) {
             if (may_leave_to_kernel(from.left()) && !ours_.kept_open) return call_.hand_to_kernel();
             end_turn();
             put = ours_.send_on_tcp(from);
+            this_thread_sends.used_kernel();
         }
         if (put.result == outcome::failed) return call_.fail(static_cast<int>(put.count));
         if (put.result != outcome::would_block) call_.moved += put.count;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "preload/io/batching.hpp"
+#include "preload/io/send_order.hpp"
 #include "preload/wait/patience.hpp"
 
 namespace usersmc::io {
@@ -37,6 +38,7 @@ bool send_steadily(socket_entry& ours, const buffers& from, int flags) {
     const std::lock_guard guard{ours};
     if (!is_undisturbed(ours) || !ours.has_sent || ours.mid_message) return false;
     io_cursor cursor{from.parts, from.size};
+    this_thread_sends.before_send(ours);
     if (!ours.send_steadily(cursor)) return false;
     this_thread_batches.sent();
     note_wake(ours);
@@ -45,6 +47,7 @@ bool send_steadily(socket_entry& ours, const buffers& from, int flags) {
 
 long receive_steadily(socket_entry& ours, const buffers& into, int flags) {
     this_thread_batches.before_receive(&ours);
+    this_thread_sends.end_run();
     if (!is_ordinary(ours, into, flags)) return 0;
     pthread_testcancel();
     const std::lock_guard guard{ours};

@@ -9,6 +9,7 @@
 
 namespace usersmc {
 
+class arrival_order;
 class patience;
 
 /// One of the program's epoll sets. Its lock comes before any connection's.
@@ -97,7 +98,10 @@ private:
     void ring_for_sleepers() noexcept;
     std::size_t absorb(std::span<epoll_event> harvested, instant now) noexcept;
     std::size_t harvest(std::span<epoll_event> room, instant now) noexcept;
-    scan_result scan(std::span<epoll_event> room, bool cool_all, bool is_first, patience& waiter) noexcept;
+    scan_result scan(std::span<epoll_event> events, std::size_t count, bool cool_all, bool is_first,
+                     patience& waiter, arrival_order& order) noexcept;
+    std::size_t add_earlier_events(std::span<epoll_event> events, std::size_t count, bool may_harvest,
+                                   patience& waiter, arrival_order& order) noexcept;
     long doze(std::unique_lock<epoll_set>& guard, std::span<epoll_event> events, instant deadline,
               const sigset_t* mask);
     bool cool(registration& known) noexcept;

@@ -1,5 +1,6 @@
 #include "core/handshake/control_thread.hpp"
 #include "preload/table/table.hpp"
+#include "preload/wait/arrival_order.hpp"
 #include "preload/wait/epoll_set.hpp"
 #include "preload/wait/patience.hpp"
 #include "preload/wait/sleep.hpp"
@@ -82,21 +83,29 @@ bool epoll_set::cool(registration& known) noexcept {
     return known.due_events(round_) == 0;
 }
 
-epoll_set::scan_result epoll_set::scan(std::span<epoll_event> room, bool cool_all, bool is_first,
-                                       patience& waiter) noexcept {
+/// Adds to the `count` events that are there, each registration once in a round.
+epoll_set::scan_result epoll_set::scan(std::span<epoll_event> events, std::size_t count, bool cool_all,
+                                       bool is_first, patience& waiter, arrival_order& order) noexcept {
     take_pending();
+    const std::span<epoll_event> room = events.subspan(count);
     scan_result result;
     registration* unneeded = nullptr;
     auto at = hot_.begin();
     while (at != hot_.end() && result.count < room.size()) {
         registration& each = *at;
+        if (each.reported_in_round == round_) {
+            ++at;
+            continue;
+        }
         const std::lock_guard guard{*each.socket};
         const unsigned due = each.due_events(round_);
         if (each.is_on_lane) waiter.consider(*each.socket);
         result.on_lane = result.on_lane || each.is_on_lane;
         if (due != 0) {
+            order.note(count + result.count, each.stamp);
             room[result.count++] = {due, each.interest.data};
             each.reported();
+            each.reported_in_round = round_;
         } else if (is_first) {
             ++each.idle_rounds;
         }
@@ -113,6 +122,15 @@ epoll_set::scan_result epoll_set::scan(std::span<epoll_event> room, bool cool_al
     if (at != hot_.begin()) hot_.splice(hot_.begin(), hot_, at, hot_.end());
     if (unneeded != nullptr) hand_back_if_plain(*unneeded);
     return result;
+}
+
+/// What a peer sent elsewhere before the bytes that were found may have come after we had looked there.
+std::size_t epoll_set::add_earlier_events(std::span<epoll_event> events, std::size_t count, bool may_harvest,
+                                          patience& waiter, arrival_order& order) noexcept {
+    if (may_harvest && (order.follows() & send_stamp::after_kernel) != 0)
+        count += harvest(events.subspan(count), clock_now());
+    control_thread::poll_fabrics(false);
+    return count + scan(events, count, sleepers_.load() > 0, false, waiter, order).count;
 }
 
 long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, instant deadline,
@@ -135,9 +153,14 @@ long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, insta
             if (share > 0) count = harvest(events.first(share), now);
             has_asked = share > 0;
         }
+        arrival_order order;
         const scan_result found =
-            scan(events.subspan(count), wants_sleep || sleepers_.load() > 0, is_first, waiter);
+            scan(events, count, wants_sleep || sleepers_.load() > 0, is_first, waiter, order);
         count += found.count;
+        // A second harvest would repeat the level-triggered events of the first.
+        if (order.follows() != 0 && count < events.size())
+            count = add_earlier_events(events, count, count == found.count, waiter, order);
+        order.arrange(events.first(count));
         lanes_go_first_ = count == events.size() && !lanes_go_first_;
         is_fresh = false;
         if (count > 0 || (is_late && has_asked)) {

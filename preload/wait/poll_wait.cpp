@@ -106,7 +106,7 @@ public:
     long run(instant deadline, const sigset_t* mask) {
         for (long result = 0;; result = 0) {
             look();
-            if (ready_ > 0 && !has_kernel_part() && !patience_.has_begun()) return combine();
+            if (ready_ > 0 && !has_kernel_part() && follows_ == 0 && !patience_.has_begun()) return combine();
             const instant now = clock_now();
             const bool is_late = now >= deadline;
             const bool spins = ready_ == 0 && !is_late && patience_.keep_looking(now, on_lane_);
@@ -117,6 +117,7 @@ public:
             } else if (spins) {
                 spin();
             }
+            if (result >= 0 && follows_ != 0) result = look_for_earlier_events(now);
             const long count = result < 0 ? result : combine();
             if (count == 0 && !is_late) continue;
             if (patience_.has_begun()) patience_.finish(spins ? now : clock_now(), ready_ > 0);
@@ -135,6 +136,7 @@ private:
         if (polls_fabrics_) control_thread::poll_fabrics(false);
         ready_ = needs_kernel_ = 0;
         on_lane_ = false;
+        follows_ = 0;
         for (polled& each : ours_) {
             const std::lock_guard guard{*each.socket};
             const auto kernel_events = static_cast<unsigned short>(kernel_[each.index].revents);
@@ -143,6 +145,7 @@ private:
             each.fd = each.seen.hides_socket ? -1 : each.socket->socket().fd();
             ready_ += each.events(0) != 0 ? 1 : 0;
             needs_kernel_ += each.seen.needs_kernel ? 1 : 0;
+            if (callers().size() > 1) follows_ |= each.seen.stamp.follows();
             on_lane_ = on_lane_ || each.seen.on_lane;
             if (each.seen.on_lane) patience_.consider(*each.socket);
             polls_fabrics_ = polls_fabrics_ || each.socket->needs_polling();
@@ -175,6 +178,13 @@ private:
         const long result =
             sys::call(SYS_ppoll, kernel_.data(), callers().size(), &none, mask, sys::signal_set_size);
         return digest(result == -EINTR && ready_ > 0 ? 0 : result, now);
+    }
+
+    /// What a peer sent elsewhere before the bytes that were found may have come after we had looked there.
+    long look_for_earlier_events(instant now) noexcept {
+        if (has_kernel_part() && (follows_ & send_stamp::after_kernel) != 0) return ask_kernel(now, nullptr);
+        if (ready_ < ours_.size()) look();
+        return 0;
     }
 
     long doze(instant deadline, const sigset_t* mask) {
@@ -215,6 +225,7 @@ private:
     std::uint64_t identity_;
     std::size_t at_least_;
     patience patience_;
+    std::uint64_t follows_ = 0;
     unsigned ready_ = 0;
     unsigned needs_kernel_ = 0;
     bool on_lane_ = false;

@@ -35,6 +35,7 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     }
     const unsigned all = seen.with_kernel(uses_kernel && kernel_round_ == round ? kernel_events_ : 0);
     is_on_lane = seen.on_lane;
+    stamp = seen.stamp;
     is_writable_ = (all & events::writable) != 0;
     if ((interest.events & EPOLLET) != 0)
         edge_is_owed_ = (has_edge(seen, all) || edge_is_owed_) && (all & wanted) != 0;

@@ -55,6 +55,9 @@ public:
     /// The socket would like it managed.
     bool is_wanted = false;
     std::uint8_t idle_rounds = 0;
+    /// As of the last `due_events`.
+    send_stamp stamp;
+    std::uint64_t reported_in_round = 0;
     // True from the push onto the set's pending stack until the set has taken it off.
     std::atomic<bool> is_pending{false};
     registration* next_pending = nullptr;

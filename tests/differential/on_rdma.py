@@ -11,10 +11,12 @@ BATCH = 12
 _KILLED_WRITER = ["closing.written_bytes_outlive_their_writer-kill-*", "closing.an_abort_is_*-send-kill",
                   "closing.an_abort_is_*-so_error-kill", "closing.the_second_send_*-kill",
                   "closing.a_sleeping_reader_is_woken-*-kill"]
+#: So is the order of events, since only shared memory carries the time of a send.
+_EXCEPTIONS = [*_KILLED_WRITER, "epoll.events_come_in_the_order_*"]
 
 
 def scenarios() -> list[str]:
-    return [name for name in all_scenarios() if not any(fnmatch(name, each) for each in _KILLED_WRITER)]
+    return [name for name in all_scenarios() if not any(fnmatch(name, each) for each in _EXCEPTIONS)]
 
 
 def differences(guest: Guest, names: list[str]) -> Iterator[tuple[str, str]]:

@@ -70,7 +70,7 @@ bool shm_channel::settle() noexcept {
 
 channel::receive_view shm_channel::look_receiving() noexcept {
     const auto [state, available] = reader_.look();
-    return {state, available};
+    return {.state = state, .available = available, .stamp = reader_.oldest_stamp()};
 }
 
 [[gnu::flatten]] bool shm_channel::send_steadily(io_cursor& from) noexcept {

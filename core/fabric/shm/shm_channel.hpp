@@ -16,6 +16,7 @@ public:
     ~shm_channel() override;
 
     transfer send(io_cursor& from) noexcept override { return writer_.send(from); }
+    void stamp_next_send(send_stamp stamp) noexcept override { writer_.stamp_next_send(stamp); }
     bool open_sending() noexcept override;
     void ask_for_acknowledgement() noexcept override { writer_.ask_for_acknowledgement(); }
     bool reader_has_received(std::size_t unsent) noexcept override {

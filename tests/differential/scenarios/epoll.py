@@ -86,6 +86,27 @@ def repeated_changes_reach_the_right_registration(t):
     t.note(poller.poll(0))
 
 
+@scenario(order=["abc", "cab", "cba", "bab", "ta", "at", "btc", "tcb"])
+def events_come_in_the_order_of_their_bytes(t, order):
+    """One thread sends on lanes, and on `t`, which has left its lane."""
+    listener, ends = t.listener(), {}
+    for name in "abct":
+        sender = actions.connect(listener.getsockname())
+        ends[name] = sender, actions.accept(listener)
+        t.prove_lane(*ends[name])
+    c.fdopen(os.dup(ends["t"][0].fileno()), b"w")
+    poller = select.epoll()
+    for _, receiver in ends.values():
+        poller.register(receiver, EPOLLIN)
+    by_fd = {receiver.fileno(): name for name, (_, receiver) in ends.items()}
+    t.note(poller.poll(0))
+    for name in order:
+        ends[name][0].send(b"x")
+    for name in order:
+        await_bytes(ends[name][1], order.count(name))
+    t.note([by_fd[fd] for fd, _ in poller.poll(PATIENCE)])
+
+
 @scenario(edge=[False, True])
 def registered_before_connect(t, edge):
     listener = t.remote_listener()

@@ -1,0 +1,33 @@
+#pragma once
+#include "base/cpu.hpp"
+#include "core/socket/connection.hpp"
+
+namespace usersmc::io {
+
+/// Gives a thread's sends their stamps. A run of sends on one lane shares the first one's.
+class send_order {
+public:
+    /// With `ours` locked.
+    void before_send(connection& ours) noexcept {
+        if (ours.lanes() == nullptr || (&ours == last_ && is_in_run_)) return;
+        if (&ours != last_ && last_ != nullptr) after_ |= send_stamp::after_lane;
+        ours.lanes()->stamp_next_send(send_stamp::at(cpu::ticks(), std::exchange(after_, 0)));
+        last_ = &ours;
+        is_in_run_ = true;
+    }
+    void end_run() noexcept { is_in_run_ = false; }
+    /// Bytes or an end have gone out on a TCP socket.
+    void used_kernel() noexcept {
+        after_ |= send_stamp::after_kernel;
+        end_run();
+    }
+
+private:
+    const connection* last_ = nullptr;
+    std::uint64_t after_ = 0;
+    bool is_in_run_ = false;
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local send_order this_thread_sends;
+
+}  // namespace usersmc::io
