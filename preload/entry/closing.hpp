@@ -11,7 +11,7 @@ namespace usersmc {
 inline void before_closing(int fd) {
     if (table.find(fd) == nullptr || !called_by_program()) return;
     inside([&] { descriptors::closing(fd); });
-    io::this_thread_sends.used_kernel();
+    io::this_thread_sends.used_kernel(fd);
 }
 
 /// `kernel()` is the program's call, as libc's.

@@ -175,7 +175,7 @@ USERSMC_EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
 USERSMC_ALIAS(__connect, connect);
 
 USERSMC_EXPORT int shutdown(int fd, int how) noexcept {
-    io::this_thread_sends.used_kernel();
+    io::this_thread_sends.used_kernel(fd);
     return on_socket(
         fd, [&](socket_entry& ours) { return io::shut_down(ours, fd, how); },
         [&] {

@@ -15,7 +15,7 @@ bool kernel_visit::finish(long result) {
     const io_cursor bytes{asked_.parts, count};
     if (asked_.which == direction::send || (result > 0 && !is_consumed)) kernel_pace::stir();
     if (asked_.which == direction::send) {
-        this_thread_sends.used_kernel();
+        this_thread_sends.used_kernel(ours->socket().fd());
         ours->report().capture_sent(bytes, count);
     } else if ((asked_.flags & MSG_TRUNC) == 0) {
         ours->report().capture_received(bytes, count);

@@ -15,16 +15,22 @@ public:
         last_ = &ours;
         is_in_run_ = true;
     }
-    void end_run() noexcept { is_in_run_ = false; }
-    /// Bytes or an end have gone out on a TCP socket.
-    void used_kernel() noexcept {
+    /// Bytes or an end have gone out on the TCP socket `fd`.
+    void used_kernel(int fd) noexcept {
         after_ |= send_stamp::after_kernel;
-        end_run();
+        kernel_fd_ = fd;
+        is_in_run_ = false;
+    }
+    /// An answer shows that the peer has seen what went through the kernel.
+    void received(int fd) noexcept {
+        if (fd == kernel_fd_) after_ &= ~send_stamp::after_kernel;
+        is_in_run_ = false;
     }
 
 private:
     const connection* last_ = nullptr;
     std::uint64_t after_ = 0;
+    int kernel_fd_ = -1;
     bool is_in_run_ = false;
 };
 

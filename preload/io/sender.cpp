@@ -41,7 +41,7 @@ std::optional<verdict> sender::send(io_cursor& from) {
             if (may_leave_to_kernel(from.left()) && !ours_.kept_open) return call_.hand_to_kernel();
             end_turn();
             put = ours_.send_on_tcp(from);
-            this_thread_sends.used_kernel();
+            this_thread_sends.used_kernel(ours_.socket().fd());
         }
         if (put.result == outcome::failed) return call_.fail(static_cast<int>(put.count));
         if (put.result != outcome::would_block) call_.moved += put.count;

@@ -47,7 +47,6 @@ bool send_steadily(socket_entry& ours, const buffers& from, int flags) {
 
 long receive_steadily(socket_entry& ours, const buffers& into, int flags) {
     this_thread_batches.before_receive(&ours);
-    this_thread_sends.end_run();
     if (!is_ordinary(ours, into, flags)) return 0;
     pthread_testcancel();
     const std::lock_guard guard{ours};

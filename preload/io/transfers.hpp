@@ -3,6 +3,7 @@
 #include <span>
 
 #include "preload/io/route.hpp"
+#include "preload/io/send_order.hpp"
 #include "preload/io/steady.hpp"
 #include "preload/io/urgent.hpp"
 
@@ -29,13 +30,15 @@ long receive(int fd, const iovec* parts, std::size_t count, int flags, Kernel ke
     const buffers into{parts, count};
     if (into.is_invalid) return kernel();
     const auto attempt = [&](socket_entry& ours) {
-        const long got = receive_steadily(ours, into, flags);
+        const long steady = receive_steadily(ours, into, flags);
         const verdict result =
-            got > 0 ? verdict{verdict::step::done, got} : attempt_receive(ours, into, flags);
+            steady > 0 ? verdict{verdict::step::done, steady} : attempt_receive(ours, into, flags);
         if (result.next == verdict::step::done && result.value >= 0) on_lane();
         return result;
     };
-    return route(fd, {direction::receive, into.size, flags | MSG_NOSIGNAL, parts}, attempt, kernel);
+    const long got = route(fd, {direction::receive, into.size, flags | MSG_NOSIGNAL, parts}, attempt, kernel);
+    if (got > 0) this_thread_sends.received(fd);
+    return got;
 }
 
 /// read and readv, which unlike recv return at once when asked for nothing.

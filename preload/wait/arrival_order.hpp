@@ -12,48 +12,38 @@ namespace usersmc {
 /// Puts one epoll result into the order in which its bytes were sent, as the kernel's ready list would be.
 class arrival_order {
 public:
-    /// The event at `index` is for bytes on a lane. Indexes only grow.
-    void note(std::size_t index, send_stamp stamp) noexcept {
-        if (stamp.word == 0) return;
+    /// For each event in turn. With no stamp, `rank` is its place among all that the kernel has reported.
+    void note(send_stamp stamp, std::uint64_t rank) noexcept {
         follows_ |= stamp.follows();
-        if (count_ < stamped_.size()) stamped_[count_++] = {stamp.word, index};
+        if ((stamp.word & send_stamp::after_kernel) != 0) kernels_turn_ = std::min(kernels_turn_, stamp.word);
+        if (count_ < entries_.size()) entries_[count_++] = {stamp.word, rank};
     }
     /// As send_stamp::follows, for all that were noted.
     [[nodiscard]] std::uint64_t follows() const noexcept { return follows_; }
 
-    /// Events with no stamp keep their order, and go just ahead of the first that follows the kernel.
+    /// The kernel's events go just ahead of the first bytes that were sent after it was used.
     void arrange(std::span<epoll_event> events) noexcept {
-        if (count_ == 0 || events.size() == 1) return;
-        const std::span<entry> stamped = std::span{stamped_}.first(count_);
-        std::size_t others = 0;
-        auto next = stamped.begin();
-        for (std::size_t index = 0; index < events.size(); ++index) {
-            if (next != stamped.end() && next->index == index) {
-                (next++)->event = events[index];
-            } else {
-                events[others++] = events[index];
-            }
+        if (count_ < 2) return;
+        const std::span<entry> noted = std::span{entries_}.first(count_);
+        for (std::size_t index = 0; index < count_; ++index) {
+            if (noted[index].stamp == 0) noted[index].stamp = kernels_turn_ - 1;
+            noted[index].event = events[index];
         }
-        std::ranges::sort(stamped, {}, &entry::stamp);
-        const auto late = std::ranges::find_if(
-            stamped, [](const entry& each) { return (each.stamp & send_stamp::after_kernel) != 0; });
-        const auto others_end = events.begin() + (late - stamped.begin()) + static_cast<long>(others);
-        if (late != stamped.begin())
-            std::copy_backward(events.begin(), events.begin() + static_cast<long>(others), others_end);
-        std::ranges::transform(stamped.begin(), late, events.begin(), &entry::event);
-        std::ranges::transform(late, stamped.end(), others_end, &entry::event);
+        std::ranges::sort(noted, {}, [](const entry& each) { return std::pair{each.stamp, each.rank}; });
+        std::ranges::transform(noted, events.begin(), &entry::event);
     }
 
 private:
     struct entry {
         std::uint64_t stamp;
-        std::size_t index;
+        std::uint64_t rank;
         epoll_event event;
     };
-    /// Not initialised, since every wait makes one. Beyond this many, events count as having no stamp.
-    std::array<entry, 64> stamped_;
+    /// Not initialised, since every look of a wait makes one. Further events stay where they are.
+    std::array<entry, 64> entries_;
     std::size_t count_ = 0;
     std::uint64_t follows_ = 0;
+    std::uint64_t kernels_turn_ = UINT64_MAX;
 };
 
 }  // namespace usersmc

@@ -96,10 +96,10 @@ private:
     void heat(registration& known) noexcept;
     void take_pending() noexcept;
     void ring_for_sleepers() noexcept;
-    std::size_t absorb(std::span<epoll_event> harvested, instant now) noexcept;
-    std::size_t harvest(std::span<epoll_event> room, instant now) noexcept;
-    scan_result scan(std::span<epoll_event> events, std::size_t count, bool cool_all, bool is_first,
-                     patience& waiter, arrival_order& order) noexcept;
+    std::size_t absorb(std::span<epoll_event> harvested, instant now, arrival_order& order) noexcept;
+    std::size_t harvest(std::span<epoll_event> room, instant now, arrival_order& order) noexcept;
+    scan_result scan(std::span<epoll_event> room, bool cool_all, bool is_first, patience& waiter,
+                     arrival_order& order) noexcept;
     std::size_t add_earlier_events(std::span<epoll_event> events, std::size_t count, bool may_harvest,
                                    patience& waiter, arrival_order& order) noexcept;
     long doze(std::unique_lock<epoll_set>& guard, std::span<epoll_event> events, instant deadline,
@@ -114,6 +114,7 @@ private:
     intrusive_list<registration, hot_tag> hot_;
     kernel_pace pace_;
     std::uint64_t round_ = 1;
+    std::uint64_t kernel_events_seen_ = 0;
     bool lanes_go_first_ = false;
     // Written under the lock. futex_bell stands for none; there is one while anything is managed.
     std::atomic<bell_id> bell_{futex_bell};

@@ -41,21 +41,25 @@ void epoll_set::take_pending() noexcept {
 }
 
 /// Takes our own events out of what the kernel has returned, and returns how many of the program's are left.
-std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now) noexcept {
+std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now, arrival_order& order) noexcept {
     std::size_t kept = 0;
     bool had_news = false;
     bool has_rung = false;
     for (const epoll_event event : harvested) {
         const auto fd = static_cast<int>(event.data.u64);
+        const std::uint64_t rank = ++kernel_events_seen_;
         if (event.data.u64 != tagged(fd)) {
             harvested[kept++] = event;
+            order.note({}, rank);
         } else if (fd == bell_number) {
             has_rung = true;
             continue;
         } else if (const ref<socket_entry> member = look_up<socket_entry>(fd)) {
-            registration* known = find(*member, fd);
-            if (known != nullptr) known->kernel_reported(event.events, round_);
-            if (known != nullptr) heat(*known);
+            if (registration* known = find(*member, fd)) {
+                known->kernel_reported(event.events, round_);
+                known->kernel_rank = rank;
+                heat(*known);
+            }
         }
         had_news = true;
     }
@@ -64,13 +68,14 @@ std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now) noe
     return kept;
 }
 
-std::size_t epoll_set::harvest(std::span<epoll_event> room, instant now) noexcept {
+std::size_t epoll_set::harvest(std::span<epoll_event> room, instant now, arrival_order& order) noexcept {
     // Our own events can fill a small array, with the program's behind them. The kernel takes turns, so one
     // call for each of ours is enough.
     for (int ours_left = managed_.load() + 1;; --ours_left) {
         pace_.asking();
         const long count = sys::call(SYS_epoll_pwait, fd_, room.data(), room.size(), 0, nullptr, 0);
-        const std::size_t kept = absorb(room.first(static_cast<std::size_t>(std::max(count, 0L))), now);
+        const std::size_t kept =
+            absorb(room.first(static_cast<std::size_t>(std::max(count, 0L))), now, order);
         if (count < std::ssize(room)) return kept;
         pace_.asked(now, true);
         if (kept > 0 || ours_left == 0) return kept;
@@ -83,11 +88,10 @@ bool epoll_set::cool(registration& known) noexcept {
     return known.due_events(round_) == 0;
 }
 
-/// Adds to the `count` events that are there, each registration once in a round.
-epoll_set::scan_result epoll_set::scan(std::span<epoll_event> events, std::size_t count, bool cool_all,
-                                       bool is_first, patience& waiter, arrival_order& order) noexcept {
+/// Reports each registration once in a round.
+epoll_set::scan_result epoll_set::scan(std::span<epoll_event> room, bool cool_all, bool is_first,
+                                       patience& waiter, arrival_order& order) noexcept {
     take_pending();
-    const std::span<epoll_event> room = events.subspan(count);
     scan_result result;
     registration* unneeded = nullptr;
     auto at = hot_.begin();
@@ -102,7 +106,7 @@ epoll_set::scan_result epoll_set::scan(std::span<epoll_event> events, std::size_
         if (each.is_on_lane) waiter.consider(*each.socket);
         result.on_lane = result.on_lane || each.is_on_lane;
         if (due != 0) {
-            order.note(count + result.count, each.stamp);
+            order.note(each.stamp, each.kernel_rank);
             room[result.count++] = {due, each.interest.data};
             each.reported();
             each.reported_in_round = round_;
@@ -128,9 +132,9 @@ epoll_set::scan_result epoll_set::scan(std::span<epoll_event> events, std::size_
 std::size_t epoll_set::add_earlier_events(std::span<epoll_event> events, std::size_t count, bool may_harvest,
                                           patience& waiter, arrival_order& order) noexcept {
     if (may_harvest && (order.follows() & send_stamp::after_kernel) != 0)
-        count += harvest(events.subspan(count), clock_now());
+        count += harvest(events.subspan(count), clock_now(), order);
     control_thread::poll_fabrics(false);
-    return count + scan(events, count, sleepers_.load() > 0, false, waiter, order).count;
+    return count + scan(events.subspan(count), sleepers_.load() > 0, false, waiter, order).count;
 }
 
 long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, instant deadline,
@@ -144,23 +148,23 @@ long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, insta
         const instant now = clock_now();
         const bool is_late = now >= deadline;
         ++round_;
-        std::size_t count = is_fresh ? absorb(events.first(harvested), now) : 0;
+        arrival_order order;
+        std::size_t count = is_fresh ? absorb(events.first(harvested), now, order) : 0;
         take_pending();
         // With nothing hot, the sleep itself asks the kernel.
         bool has_asked = is_fresh && harvested < events.size();
         if (!is_fresh && (hot_.empty() || wants_sleep ? is_late : pace_.is_due(now))) {
             const std::size_t share = lanes_go_first_ && !hot_.empty() ? events.size() / 2 : events.size();
-            if (share > 0) count = harvest(events.first(share), now);
+            if (share > 0) count = harvest(events.first(share), now, order);
             has_asked = share > 0;
         }
-        arrival_order order;
         const scan_result found =
-            scan(events, count, wants_sleep || sleepers_.load() > 0, is_first, waiter, order);
+            scan(events.subspan(count), wants_sleep || sleepers_.load() > 0, is_first, waiter, order);
         count += found.count;
         // A second harvest would repeat the level-triggered events of the first.
         if (order.follows() != 0 && count < events.size())
             count = add_earlier_events(events, count, count == found.count, waiter, order);
-        order.arrange(events.first(count));
+        order.arrange(events);
         lanes_go_first_ = count == events.size() && !lanes_go_first_;
         is_fresh = false;
         if (count > 0 || (is_late && has_asked)) {

@@ -57,6 +57,8 @@ public:
     std::uint8_t idle_rounds = 0;
     /// As of the last `due_events`.
     send_stamp stamp;
+    /// The place of the kernel's last event for it, among all of the set's.
+    std::uint64_t kernel_rank = 0;
     std::uint64_t reported_in_round = 0;
     // True from the push onto the set's pending stack until the set has taken it off.
     std::atomic<bool> is_pending{false};

@@ -86,19 +86,24 @@ def repeated_changes_reach_the_right_registration(t):
     t.note(poller.poll(0))
 
 
-@scenario(order=["abc", "cab", "cba", "bab", "ta", "at", "btc", "tcb"])
+@scenario(order=["abc", "cab", "cba", "bab", "ta", "at", "btc", "tcb", "ut", "tu"])
 def events_come_in_the_order_of_their_bytes(t, order):
-    """One thread sends on lanes, and on `t`, which has left its lane."""
+    """One thread sends on lanes; on `t`, which has left its lane; and on `u`, a Unix socket."""
     listener, ends = t.listener(), {}
     for name in "abct":
         sender = actions.connect(listener.getsockname())
         ends[name] = sender, actions.accept(listener)
+    for name in "tabc" * 2:
         t.prove_lane(*ends[name])
-    c.fdopen(os.dup(ends["t"][0].fileno()), b"w")
+    ends["u"] = socket.socketpair()
     poller = select.epoll()
     for _, receiver in ends.values():
         poller.register(receiver, EPOLLIN)
+    c.fdopen(os.dup(ends["t"][0].fileno()), b"w")
     by_fd = {receiver.fileno(): name for name, (_, receiver) in ends.items()}
+    ends["t"][0].send(b"?")
+    with t.meanwhile(actions.echo, ends["t"][1], 1):
+        t(receive, ends["t"][0], 1)
     t.note(poller.poll(0))
     for name in order:
         ends[name][0].send(b"x")
