@@ -1,6 +1,7 @@
 #include <climits>
 
 #include "preload/entry/closing.hpp"
+#include "preload/entry/making.hpp"
 #include "preload/io/options.hpp"
 #include "preload/io/route.hpp"
 #include "preload/io/urgent.hpp"
@@ -22,6 +23,16 @@ int follow_copy(int fd, int copy) {
         inside([&] { descriptors::duplicated(fd, copy); });
     }
     return copy;
+}
+
+template <class Kernel>
+int duplicate(int fd, Kernel kernel) {
+    // The guard keeps our own passing descriptors off the lowest free number.
+    const auto guarded = [&] {
+        const descriptor_guard guard;
+        return from_libc(kernel());
+    };
+    return follow_copy(fd, make_descriptor([&] { return to_libc_int(inside(guarded)); }));
 }
 
 bool is_within_limit(int fd) noexcept {
@@ -120,11 +131,7 @@ USERSMC_EXPORT void closefrom(int first) noexcept {
 USERSMC_EXPORT int dup(int fd) noexcept {
     if (!called_by_program()) return real::dup(fd);
     if (hidden_fd::is_hidden(fd)) return to_libc_int(-EBADF);
-    // The guard keeps our own passing descriptors off the lowest free number.
-    return follow_copy(fd, to_libc_int(inside([&] {
-                           const descriptor_guard guard;
-                           return from_libc(real::dup(fd));
-                       })));
+    return duplicate(fd, [&] { return real::dup(fd); });
 }
 
 USERSMC_EXPORT int dup2(int fd, int target) noexcept {
@@ -143,8 +150,10 @@ USERSMC_EXPORT int fcntl(int fd, int command, ...) {
     void* const word = next_word(arguments);
     va_end(arguments);
     if (is_ours_to_hide(fd)) return to_libc_int(-EBADF);
-    const int result = real::fcntl(fd, command, word);
-    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return follow_copy(fd, result);
+    const auto kernel = [&] { return real::fcntl(fd, command, word); };
+    if ((command == F_DUPFD || command == F_DUPFD_CLOEXEC) && called_by_program())
+        return duplicate(fd, kernel);
+    const int result = kernel();
     if (command == F_SETFL && result == 0) follow_status_flags(fd, ~0, static_cast<int>(sys::word(word)));
     return result;
 }

@@ -1,5 +1,6 @@
 #include <climits>
 
+#include "preload/entry/making.hpp"
 #include "preload/entry/waiting.hpp"
 #include "preload/io/review.hpp"
 #include "preload/io/route.hpp"
@@ -17,7 +18,7 @@ template <class Kernel>
 int create_set(Kernel kernel) {
     if (!called_by_program()) return make_for_library(kernel);
     const unsigned epoch = descriptor_guard::epoch();
-    const int made = kernel();
+    const int made = make_descriptor(kernel);
     if (made < 0) return made;
     return inside([&] {
         const int fd = descriptors::lowest_free(made, epoch);

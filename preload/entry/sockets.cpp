@@ -2,6 +2,7 @@
 
 #include "core/handshake/announcement.hpp"
 #include "core/handshake/discovery.hpp"
+#include "preload/entry/making.hpp"
 #include "preload/io/options.hpp"
 #include "preload/io/review.hpp"
 #include "preload/io/route.hpp"
@@ -68,15 +69,6 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
     // A connection inherits its listener's options, but not its holders.
     if (inherited == diag::reason::socket_option) escape::socket(*ours, inherited, {});
     review::accepted(*ours, {listening.net, *local, *peer});
-}
-
-template <class Kernel>
-int make_descriptor(Kernel kernel) {
-    const int errno_before = errno;
-    const int made = kernel();
-    if (made >= 0 || errno != EMFILE || !inside(descriptors::make_room)) return made;
-    errno = errno_before;
-    return kernel();
 }
 
 template <class Kernel>

@@ -157,6 +157,20 @@ def a_huge_limit_on_open_files(t):
     t.finish(high, peer)
 
 
+@scenario(call=["dup", "fcntl", "epoll_create"])
+def a_program_that_has_run_out_of_descriptors_cannot_accept(t, call):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+    s, peer = t.connection()
+    listener = t.listener()
+    t.puppet.call(actions.connect, listener.getsockname())
+    arguments = {"dup": (0,), "fcntl": (0, fcntl.F_DUPFD, 0), "epoll_create": (1,)}[call]
+    with contextlib.suppress(OSError):
+        while True:
+            c[call](*arguments)
+    t(listener.accept)
+    t.finish(s, peer)
+
+
 @scenario(lowered=["before", "after"])
 def every_allowed_descriptor_is_the_programs(t, lowered):
     def lower():
