@@ -4,6 +4,7 @@
 
 #include "base/cpu.hpp"
 #include "core/diag/connection_report.hpp"
+#include "core/stream/lane_capacity.hpp"
 #include "core/stream/lane_words.hpp"
 #include "core/stream/send_stamp.hpp"
 #include "core/stream/tcp_port.hpp"
@@ -22,8 +23,7 @@ public:
 
     [[nodiscard]] bool is_open() const noexcept { return !ring_.empty(); }
     [[nodiscard]] bool is_withdrawn() const noexcept { return words_.phase.load() != lane_phase::open; }
-    /// What a send of any size may fill. A small one may go a little further.
-    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_ - spare(); }
+    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_.for_any_send(); }
     /// The phase word, for lane_phase::is_offer and ring_of.
     [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
     void stamp_next_send(send_stamp stamp) noexcept { next_stamp_ = stamp; }
@@ -38,8 +38,8 @@ public:
     /// ours must be all but empty, so that it can take the lane's bytes back.
     bool open(std::uint64_t offer, std::span<std::byte> ring, std::size_t limit) noexcept {
         tcp_port& tcp = host_.tcp();
-        capacity_ = std::min({ring.size(), limit, tcp.sure_capacity()});
-        if (capacity_ == 0) return false;
+        capacity_ = lane_capacity{std::min({ring.size(), limit, tcp.sure_capacity()})};
+        if (capacity() == 0) return false;
         words_.tcp_start.store(std::max(tcp.total_acknowledged(), words_.tcp_received.load()));
         tcp.reset_on_death(true);
         if (!words_.phase.compare_exchange_strong(offer, lane_phase::open)) {
@@ -150,14 +150,9 @@ private:
         }
     }
 
-    /// On TCP a few bytes nearly always fit behind a send that has just completed, and programs count on
-    /// it. Sends of a power of two would fill a ring exactly, so the last bytes are kept for small ones.
-    [[nodiscard]] std::size_t spare() const noexcept { return std::min<std::size_t>(capacity_ / 16, 448); }
-
     std::size_t room_for(std::size_t wanted) noexcept {
-        const std::size_t limit = wanted <= spare() / 2 ? capacity_ : capacity();
-        const std::size_t used = unread(produced_ - consumed_ + wanted > limit);
-        return is_open() && used < limit ? std::min(wanted, limit - used) : 0;
+        const std::size_t used = unread(capacity_.fit(wanted, produced_ - consumed_) < wanted);
+        return is_open() ? capacity_.fit(wanted, used) : 0;
     }
 
     bool accept_cursor(std::uint64_t consumed) noexcept {
@@ -187,7 +182,7 @@ private:
     std::uint64_t produced_ = 0;
     std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
     std::uint64_t claimed_ = 0;
-    std::size_t capacity_ = 0;
+    lane_capacity capacity_;
     send_stamp stamp_;
     send_stamp next_stamp_;
 };

@@ -23,8 +23,8 @@ std::size_t relay_writer::unread(const peer_news& peer) const noexcept {
 
 bool relay_writer::open(const peer_news& peer, tcp_port& tcp) noexcept {
     if (!has_offer(peer)) return false;
-    capacity_ = std::min(limit_, tcp.sure_capacity());
-    if (capacity_ == 0) return false;
+    capacity_ = lane_capacity{std::min(limit_, tcp.sure_capacity())};
+    if (capacity() == 0) return false;
     tcp.reset_on_death(true);
     tcp_position_ = tcp.total_acknowledged();
     offer_ = peer.lane.offer;
@@ -34,7 +34,7 @@ bool relay_writer::open(const peer_news& peer, tcp_port& tcp) noexcept {
 }
 
 std::size_t relay_writer::write(const peer_news& peer, io_cursor& from) noexcept {
-    const std::size_t count = std::min(from.left(), capacity_ - unread(peer));
+    const std::size_t count = capacity_.fit(from.left(), unread(peer));
     mine_.writer_blocked = count < from.left();
     if (count == 0) return 0;
     const auto [first, second] = ring_stretches(ring_, mine_.produced, count);

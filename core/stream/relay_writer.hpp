@@ -1,6 +1,7 @@
 #pragma once
 #include <span>
 
+#include "core/stream/lane_capacity.hpp"
 #include "core/stream/stream_state.hpp"
 #include "core/stream/tcp_port.hpp"
 
@@ -19,7 +20,7 @@ public:
     /// The lane is open, and the reader no longer wants it or cannot be reached.
     [[nodiscard]] bool must_take_back(const peer_news& peer) const noexcept;
     [[nodiscard]] std::size_t unread(const peer_news& peer) const noexcept;
-    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
+    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_.for_any_send(); }
 
     /// Every earlier byte on `tcp` has been acknowledged. The reader hears of the lane with its first byte.
     bool open(const peer_news& peer, tcp_port& tcp) noexcept;
@@ -35,7 +36,7 @@ private:
     stream_state& mine_;
     std::span<std::byte> ring_;
     std::size_t limit_;
-    std::size_t capacity_ = 0;
+    lane_capacity capacity_;
     bool open_ = false;
     std::uint8_t offer_ = 0;
     std::uint64_t tcp_position_ = 0;
