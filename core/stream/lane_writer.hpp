@@ -110,7 +110,11 @@ private:
 
     void put(io_cursor& from, std::size_t count) noexcept {
         const auto [first, second] = ring_stretches(ring_, produced_, count);
-        if (count > few_lines) claim_for_copy(first);
+        if (count > few_lines) {
+            claim_for_copy(first);
+        } else if (next_stamp_.word == 0) {
+            claim_for_run();
+        }
         from.copy_to(first);
         from.copy_to(second);
         if (next_stamp_.word != 0) start_run();
@@ -130,6 +134,13 @@ private:
         cpu::claim_line(&words_.produced);
         const std::size_t size = std::min(target.size(), claim_ahead);
         for (std::size_t at = 0; at < size; at += 64) cpu::claim_line(&target[at]);
+    }
+
+    /// The same for a run of small sends, which fill one line after another.
+    void claim_for_run() const noexcept {
+        for (std::size_t ahead = 64; ahead <= claim_ahead / 2; ahead += 64) {
+            cpu::claim_line(&ring_[(produced_ + ahead) & (ring_.size() - 1)]);
+        }
     }
 
     /// A store and a fence, not one locked store: the cursor's and the bytes' cache lines are then claimed
