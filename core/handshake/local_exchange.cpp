@@ -61,6 +61,14 @@ void local_exchange::check_wanted() {
     if (is_wanted()) return;
     guard.unlock();
     if (step_ == step::preparing && !is_client_) peer_->send(message::absent{about_, 1});
+    withdraw();
+}
+
+/// A client whose Proposal got no answer would wait out its limit, deaf to the invitation of our next search.
+void local_exchange::withdraw() {
+    if (!is_client_) {
+        for (const proof::verifier& check : verifiers_) check.peer().send(message::absent{check.claim(), 1});
+    }
     finish();
 }
 
@@ -194,7 +202,7 @@ void local_exchange::on_deadline() {
     std::unique_lock guard{*ours_};
     if (is_wanted()) discovery::nobody_came(*ours_);
     guard.unlock();
-    finish();
+    withdraw();
 }
 
 void local_exchange::send(const clc::message& message) {

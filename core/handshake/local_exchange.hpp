@@ -61,6 +61,7 @@ private:
                         const message::clc_envelope& envelope);
     void on_decline(const clc::decline& declined);
     void search_again();
+    void withdraw();
     void on_deadline();
     void give_up(diag::reason why, std::string_view detail, std::uint32_t peer_code = 0);
     void finish();

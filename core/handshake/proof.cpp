@@ -73,16 +73,16 @@ verifier::verifier(reactor& loop, session& peer, connection& ours, const message
                    std::function<void(session&, const session::proved_peer&)> on_proved)
     : peer_{peer},
       ours_{ours},
-      about_{about},
+      claim_{about},
+      attempt_{static_cast<std::uint32_t>(random_word())},
       reach_{ours.ends().net, ours.ends().local.address, ours.ends().peer.address},
       on_proved_{std::move(on_proved)},
       nonce_{random_word()},
       timer_{loop, [this] { step(); }} {
-    about_.attempt = static_cast<std::uint32_t>(random_word());
     if (const clc::meeting* place = ours.inband().meeting()) {
         // Addresses prove nothing here, so this proof must not serve another connection.
         reach_.peer = {place->name};
-        nonce_ = meeting::answer(*place, about_.attempt, peer, false, !ours.socket().is_client());
+        nonce_ = meeting::answer(*place, attempt_, peer, false, !ours.socket().is_client());
     }
     timer_.expire_at(instant{});
 }
@@ -106,7 +106,9 @@ void verifier::step() {
     } else {
         ++peer_.proving[reach_];
         has_challenged_ = true;
-        peer_.send(message::challenge{about_, ours_.socket().is_client() ? 0U : 1U});
+        message::subject about = claim_;
+        about.attempt = attempt_;
+        peer_.send(message::challenge{about, ours_.socket().is_client() ? 0U : 1U});
     }
     timer_.expire_at(now + resend_interval);
 }
@@ -122,7 +124,7 @@ void verifier::on_port(const message::nonce_port& offer) {
 
 void verifier::send_nonce(const message::nonce_port& offer) const noexcept {
     if (!socket_.fd) return;
-    const message::nonce_datagram datagram{nonce_, offer.net, about_.attempt, peer_.listener_token(),
+    const message::nonce_datagram datagram{nonce_, offer.net, attempt_, peer_.listener_token(),
                                            peer_.we_dialled() ? 1U : 0U};
     const socket_address target = endpoint{reach_.peer, offer.port}.to_socket_address();
     sys::call(SYS_sendto, socket_.fd.get(), &datagram, sizeof datagram, MSG_DONTWAIT, &target.any,

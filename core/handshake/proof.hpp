@@ -30,7 +30,8 @@ public:
     verifier& operator=(const verifier&) = delete;
 
     [[nodiscard]] session& peer() const noexcept { return peer_; }
-    [[nodiscard]] std::uint32_t attempt() const noexcept { return about_.attempt; }
+    [[nodiscard]] std::uint32_t attempt() const noexcept { return attempt_; }
+    [[nodiscard]] const message::subject& claim() const noexcept { return claim_; }
     /// What to record if the proof never comes; none while the peer has not even claimed the connection.
     [[nodiscard]] diag::reason doubt() const noexcept { return doubt_; }
     void on_port(const message::nonce_port& offer);
@@ -43,7 +44,8 @@ private:
 
     session& peer_;
     connection& ours_;
-    message::subject about_;
+    const message::subject claim_;
+    const std::uint32_t attempt_;
     session::reach reach_;
     std::function<void(session&, const session::proved_peer&)> on_proved_;
     std::uint64_t nonce_;

@@ -193,6 +193,20 @@ def test_a_peer_that_never_confirms_is_declined(scene):
     scene.check_reason("PEER_TIMED_OUT", "the peer is running")
 
 
+@pytest.mark.parametrize("closes", [True, False], ids=["connection ends", "search expires"])
+def test_a_proposal_is_answered_when_the_search_ends_before_its_proof(scene, closes):
+    peer = scene.liar()
+
+    def is_challenged():
+        peer.echo(b"?")
+        peer.propose()
+        return peer.next_of(protocol.CHALLENGE, protocol.ABSENT)[0] == protocol.CHALLENGE
+    wait_until(is_challenged, "the server's challenge")
+    if closes:
+        peer.tcp.close()
+    assert peer.next_of(protocol.ABSENT)[1].startswith(peer.subject)
+
+
 def test_another_version_is_told_so_and_stays_on_tcp(scene):
     peer = scene.liar()
     peer.get_accept()

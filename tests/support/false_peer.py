@@ -75,6 +75,14 @@ class FalsePeer:
     def propose(self) -> None:
         self.send_clc(PROPOSAL, 0x29, bytes(30) + struct.pack("!HQ", 40, self.net) + bytes(40))
 
+    def next_of(self, *kinds: int) -> tuple[int, bytes]:
+        """Passes over every other message."""
+        while True:
+            message = self.unix.recv(2048)
+            kind = struct.unpack_from("H", message, 2)[0]
+            if kind in kinds:
+                return kind, message[4:]
+
     def next_clc(self) -> Optional[bytes]:
         """Serves proofs and notes until a CLC message comes. None if the server hangs up."""
         while True:
