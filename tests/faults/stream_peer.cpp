@@ -2,6 +2,7 @@
 //     TRIAL WAIT FORKS WRITE_MICROSECONDS SIGNAL SIGNAL_MICROSECONDS IMPATIENT WARM
 // usage: stream_peer side=0|1 address=A ledger=PATH     (side 0 listens)
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -166,7 +167,10 @@ void obey(const order& given, int listener, const sockaddr_in& address, account&
     if (given.impatient != 0) be_impatient(fd);
     mine.started = given.trial;
     if (mine.read_error == 0) stream{fd, given, mine}.run();
-    mine.on_tcp = static_cast<std::int64_t>(kernel_byte_count(fd));
+    // What still waits in the queue counts too: the peer may receive it after we have finished.
+    int unsent = 0;
+    usersmc::sys::call(SYS_ioctl, fd, SIOCOUTQNSD, &unsent);
+    mine.on_tcp = unsent + static_cast<std::int64_t>(kernel_byte_count(fd));
     checked(close(fd), "close");
 }
 
