@@ -17,8 +17,8 @@
         "The peer's ADD LINK message did not come in time.", \
         "Check the peer's load and its RDMA link.") \
     ROW(configuration_error, 0x03000000, "CNFERR", \
-        "The local network set-up is unusable, for example no interface has the connection's address.", \
-        "Give the address to an interface of the socket's namespace.") \
+        "The kernel is too old, or a kernel peer found no interface with the connection's address.", \
+        "Use Linux 5.14 or later. At a kernel peer, give the address to an interface of the namespace.") \
     ROW(peer_no_smc, 0x03010000, "PEERNOSMC", \
         "The peer did not announce SMC.", \
         "Start the peer with smc_run too. If it runs as another user or in another container, give both ends " \
@@ -86,7 +86,7 @@
         "Every link of the link group is down.", \
         "Bring an RDMA port back up, and connect again; smcr device shows their states.") \
     ROW(no_server_link, 0x030b0000, "NOSRVLINK", \
-        "The Accept names a link that the client does not have.", \
+        "The Accept or Confirm names a link that its receiver does not have.", \
         "Connect again; if it persists, check the links at both ends with smcr linkgroup link-show.") \
     ROW(version_mismatch, 0x030c0000, "VERSMISMAT", \
         "The two ends have no SMC version in common.", \

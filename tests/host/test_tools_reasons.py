@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from support import talk
-from support.paths import PYTHON, ROOT
+from support.paths import PYTHON, ROOT, tool
 from support.reasons import check_stats, check_tools
 from support.waiting import wait_until
 
@@ -131,6 +131,17 @@ def test_seccomp(pair):
     """smcss cannot tell: the library lets go of a sandboxed process's connections."""
     talk.serve(pair.server)
     check_stats(pair.client, logged(pair, connect(pair, "seccomp"), "SECCOMP"))
+    check_accelerated(pair)
+
+
+def test_a_kernel_without_namespace_cookies(pair):
+    """smcss and stats cannot tell: they know a namespace by its cookie."""
+    talk.serve(pair.server)
+    peers = ROOT / "tests/peers"
+    client = pair.client.start([PYTHON, "-IS", peers / "old_kernel.py", tool("smc_run"),
+                                PYTHON, "-IS", peers / "provoke.py", pair.server.address, "--rounds", ROUNDS])
+    event = logged(pair, client, "CONFIGURATION_ERROR")
+    assert "Linux 5.14" in pair.client.tool("smc_chk", "--explain", event["reason"]).stdout
     check_accelerated(pair)
 
 

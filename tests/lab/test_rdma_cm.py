@@ -104,7 +104,7 @@ def test_iwarp_carries_traffic_between_namespaces_until_its_device_goes(guest):
 
 
 def test_each_failure_has_its_reason_and_leaves_the_connection_on_tcp(guest):
-    """The server's RDMA address is wrong in three ways: unroutable, another host's, and a silent host's."""
+    """The server's RDMA address is unroutable, another host's, a forbidden host's, and a silent host's."""
     client, server, stranger = on_iwarp(guest, "client", "server", "stranger")
     server.sh("""ip link add rdma0 type dummy; ip link set rdma0 up; sysctl -qw net.ipv4.conf.all.arp_ignore=1
                  rdma link add siw_wrong type siw netdev rdma0; chmod 666 /dev/infiniband/*""")
@@ -132,6 +132,12 @@ def test_each_failure_has_its_reason_and_leaves_the_connection_on_tcp(guest):
     line = failure("leads to the peer")
     assert (line["why"], line["step"]) == ("CM_REJECTED", "connect")
     assert line["detail"] == "Connection refused"
+
+    forbidden = f"to {stranger.address} ipproto tcp prohibit"
+    client.ip(f"rule add {forbidden}")
+    line = failure("See the status in the log")
+    assert (line["why"], line["step"], line["status"]) == ("CM_CONNECT_ERROR", "connect", "-13")
+    client.ip(f"rule delete {forbidden}")
 
     # It still answers ARP, but nothing else.
     stranger.ip("rule add ipproto tcp blackhole")

@@ -6,9 +6,19 @@ import pytest
 
 from lab.interop.scenes import (EID, REDIS, closes, command, echo, finish, kernel_setup, program,
                                 start_echo, together, usersmc_setup)
-from support.paths import tool
+from support.paths import PYTHON, tool
 from support.reasons import check_tools, logged
 from support.waiting import wait_until
+
+TWO_CALLS = """if True:
+    import socket, sys
+    calls = []
+    for _ in range(2):
+        calls.append(socket.create_connection((sys.argv[1], 6379)))
+        calls[-1].sendall(b"ping\\r\\n")
+        calls[-1].recv(7)
+    sys.stdin.read()
+"""
 
 
 class Scene:
@@ -104,6 +114,7 @@ def test_of_a_server_that_breaks_the_rules(scene):
             ("MAX_CONNECTIONS_ERROR", "between 16 and 255", 140, 1, {}),
             ("MAX_LINKS_ERROR", "to 1 or 2", 141, 0, {}),
             ("RELEASE_MISMATCH", "Update", 105, 0x22, {}),
+            ("MODE_UNSUPPORTED", "SMC_FABRIC=auto", 7, 0x29, {}),
             ("NO_UEID", "smcr ueid add", 64, ord("X"), {}),
             ("OUT_OF_SYNC", "Connect again", 7, 0x10, {"SMC_VERSION": "1"})]:
         scene.server.run(["nft", "-f", "-"], stdin=f"""flush ruleset
@@ -111,6 +122,19 @@ def test_of_a_server_that_breaks_the_rules(scene):
                 tcp sport 6379 @ih,0,32 0xe2d4c3d9 @ih,32,8 2 @ih,{offset * 8},8 set {value}; }}; }}""")
         scene.check(why, hint, **env)
     scene.server.sh("nft flush ruleset")
+    scene.check_accelerated()
+
+
+def test_of_a_client_that_names_another_link(scene):
+    """A packet filter alters the queue pair number of each Confirm but a group's first."""
+    scene.client.afterwards("nft flush ruleset")
+    scene.client.run(["nft", "-f", "-"], stdin="""table ip path { chain alter {
+        type filter hook output priority 0
+        tcp dport 6379 @ih,0,32 0xe2d4c3d9 @ih,32,8 3 @ih,56,8 0x20 @ih,304,8 set 0x7f; }; }""")
+    callers = scene.client.start([PYTHON, "-c", TWO_CALLS, scene.address], smc=True)
+    check_tools(scene.server, logged(scene.redis, "NO_SERVER_LINK"), "Connect again")
+    callers.stop()
+    scene.client.sh("nft flush ruleset")
     scene.check_accelerated()
 
 
