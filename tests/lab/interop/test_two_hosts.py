@@ -46,7 +46,10 @@ def test_over_ipv6_one_link_is_cut_and_then_the_last_is_lost(hosts):
     calling.wait_event("link_removed")
     wait_for_traffic(hosts.client, "rxe0")
     hosts.drop_rdma(0)
-    wait_until(lambda: len(calling.events("fallback")) == 4, "the connections to leave the link group", 60)
+    goal = hosts.client.wire_bytes() + 20_000_000
+    wait_until(lambda: hosts.client.wire_bytes() > goal, "the streams to go on over TCP")
+    # Soft-RoCE retries for ever, so the verdict may have to wait 64 s for TEST LINK.
+    wait_until(lambda: len(calling.events("fallback")) == 4, "the connections to leave the link group", 90)
     check_tools(hosts.client, logged(calling, "NO_ACTIVE_LINK"), "Bring an RDMA port back up")
     for process in finish(calling, serving):
         assert [event["mode"] for event in process.events("switch")] == ["SMCR"] * 4
