@@ -16,7 +16,9 @@ from .errors import LabError
 HERE = Path(__file__).resolve().parent
 # Others load on demand, which under emulation is too slow for the middle of a handshake.
 BOOT_MODULES = "9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm tcp_diag".split()
-KERNEL_OPTIONS = "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check"
+# With fixed addresses (norandmaps) QEMU translates a library once, instead of once for each process.
+KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check "
+                  "norandmaps")
 
 
 class Machine:
