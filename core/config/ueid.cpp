@@ -7,10 +7,9 @@
 namespace usersmc::config {
 
 bool ueid_list::is_valid(std::string_view id) noexcept {
-    constexpr auto absent = std::string_view::npos;
     return !id.empty() && id.size() <= longest && id.front() != '.' && id.front() != '-' &&
-           id.find("..") == absent &&
-           id.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-") == absent;
+           id.find("..") == std::string_view::npos &&
+           id.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-") == std::string_view::npos;
 }
 
 ueid_list ueid_list::parse(std::string_view text) noexcept {

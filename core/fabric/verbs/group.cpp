@@ -8,8 +8,6 @@
 namespace usersmc::verbs {
 namespace {
 
-using phase = link::link_group::phase;
-
 constinit diag::rate_limiter complaints;
 
 }  // namespace

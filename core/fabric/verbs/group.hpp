@@ -9,6 +9,8 @@
 
 namespace usersmc::verbs {
 
+using phase = link::link_group::phase;
+
 class group;
 
 /// What later connections are matched to a group by.

@@ -17,8 +17,6 @@ std::unique_ptr<fabric> make_verbs_fabric(reactor& loop) {
 
 namespace verbs {
 
-using phase = link::link_group::phase;
-
 groups::groups(reactor& loop)
     : loop_{loop},
       bell_{hidden_fd::open([] { return sys::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); })},

@@ -9,7 +9,6 @@
 namespace usersmc::verbs {
 namespace {
 
-using phase = link::link_group::phase;
 using diag::reason;
 
 link::address link_of(const clc::smcr_parameters& peer) noexcept {
