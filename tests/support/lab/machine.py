@@ -57,7 +57,8 @@ class Machine:
                 stdout=log,
                 stderr=log,
                 pass_fds=[end.fileno() for end in (agent_end, monitor_end, *cables)],
-                start_new_session=True,
+                # Not a session: that would be its own scheduling group, and take turns with idle-class work.
+                process_group=0,
             )
         with monitor:
             monitor.settimeout(60)
