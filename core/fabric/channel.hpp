@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <span>
 
+#include "base/clock.hpp"
 #include "core/control/bells.hpp"
 #include "core/diag/connection_report.hpp"
+#include "core/fabric/peer_hint.hpp"
 #include "core/stream/send_stamp.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
@@ -133,10 +135,10 @@ public:
     virtual void disarm(direction /*which*/, bell_id /*bell*/) noexcept {}
     /// A word in memory that the peer bumps and wakes for `futex_bell`, or null if there is none.
     virtual std::atomic<std::uint32_t>* futex_word() noexcept { return nullptr; }
-    /// Whether this channel has woken a sleeping peer since the last call.
-    virtual bool take_woke_peer() noexcept { return false; }
-    /// Tells the peer where we wait, and returns whether it last waited on the same CPU.
-    virtual bool shares_cpu(int /*cpu*/) noexcept { return false; }
+    /// How long this channel has spent waking a sleeping peer since the last call; zero if it has not.
+    virtual duration take_waking_time() noexcept { return {}; }
+    /// Tells the peer where and how we wait.
+    virtual peer_hint trade_hints(int /*cpu*/, bool /*leads_trial*/) noexcept { return {}; }
 };
 
 }  // namespace usersmc

@@ -1,26 +1,38 @@
 #pragma once
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 
 #include "base/clock.hpp"
+#include "core/fabric/peer_hint.hpp"
 
 namespace usersmc {
 
 /// How one thread waits for a lane: it spins only while spinning has been paying off. No I/O and no clock.
+///
+/// Where a wake-up takes longer than a short wait, two sleeping ends never see one and would stay asleep.
+/// They get out by a trial: a few long spins, which one end leads and the other joins. A steady trickle looks
+/// the same and gains nothing, so trials are paid for from a slowly earned credit.
 class wait_policy {
 public:
     struct plan {
         bool yield = false;  ///< Once, before sleeping.
+        bool is_trial = false;
         duration spin{};
     };
 
-    void woke_peer() noexcept { woke_peer_ = true; }
+    /// The dearer a wake-up, the more a trial can save, and the sooner the next is afforded.
+    void woke_peer(duration cost) noexcept {
+        woke_peer_ = true;
+        earn(cost / 16);
+    }
+    [[nodiscard]] bool leads_trial() const noexcept { return tries_ > 0; }
 
-    [[nodiscard]] plan choose(instant now, bool peer_shares_cpu) const noexcept {
+    [[nodiscard]] plan choose(instant now, peer_hint peer) const noexcept {
+        const bool joins = peer.leads_trial && is_brisk_ && credit_ > -credit_limit;
+        if ((leads_trial() || joins) && !peer.shares_cpu) return {.is_trial = true, .spin = trial_spin};
         // A peer that had to be woken after a pause is a trickle, and will sleep again.
         if (heat_ < 2 || (woke_peer_ && now - last_end_ > short_wait)) return {};
-        if (peer_shares_cpu) return {.yield = now >= yield_again_};
+        if (peer.shares_cpu) return {.yield = now >= yield_again_};
         return {.spin = woke_peer_ ? spin_after_waking : short_wait};
     }
 
@@ -29,34 +41,41 @@ public:
         if (end - start > prompt_answer) yield_again_ = end + (end - start) * 100;
     }
 
-    void finished(instant start, instant end, bool by_lane) noexcept {
-        if (++waits_ % waits_per_ration == 0) excuses_ = excuses_per_ration;
-        // A slow answer from a peer that had to be woken is excused, or both ends could stay asleep for good.
-        // A steady trickle looks the same and would spin all the time, so excuses are rationed.
-        const bool prompt = std::exchange(woke_peer_, false) && start - last_end_ <= short_wait;
-        bool is_short = by_lane && end - start < short_wait;
-        if (by_lane && !is_short && prompt && end - start < prompt_answer && excuses_ > 0) {
-            --excuses_;
-            is_short = true;
+    void finished(const plan& followed, instant start, instant end, bool by_lane) noexcept {
+        const duration waited = end - start;
+        heat_ = by_lane && waited < short_wait ? std::min(heat_ + 1, max_heat) : heat_ / 2;
+        is_brisk_ = by_lane && waited < prompt_answer && start - last_end_ < prompt_answer;
+        earn(credit_per_wait);
+        if (followed.is_trial) credit_ -= std::min(waited, followed.spin);
+        if (leads_trial()) {
+            tries_ = by_lane && waited < trial_spin ? tries_ - 1 : 0;
+        } else if (followed.spin == duration{} && is_brisk_ && credit_ > duration{}) {
+            tries_ = tries_per_trial;
         }
-        heat_ = is_short ? std::min(heat_ + 1, max_heat) : heat_ / 2;
+        woke_peer_ = false;
         last_end_ = end;
     }
 
 private:
+    void earn(duration amount) noexcept { credit_ = std::min(credit_ + amount, credit_limit); }
+
     static constexpr duration short_wait = 50us;
     static constexpr duration spin_after_waking = 200us;
     static constexpr duration prompt_answer = 500us;
     static constexpr int max_heat = 8;
-    static constexpr int excuses_per_ration = 6;
-    static constexpr unsigned waits_per_ration = 512;
+    static constexpr duration trial_spin = 1ms;
+    static constexpr int tries_per_trial = 6;
+    static constexpr duration credit_per_wait = 500ns;
+    /// Both ways: an end that has spent its credit on leading can still join its peer's trial.
+    static constexpr duration credit_limit = 2ms;
 
     instant last_end_{};
     instant yield_again_{};
+    duration credit_{};
     int heat_ = 0;
-    int excuses_ = excuses_per_ration;
-    unsigned waits_ = 0;
+    int tries_ = 0;
     bool woke_peer_ = false;
+    bool is_brisk_ = false;  ///< The last wait and the pause before it were both brief.
 };
 
 }  // namespace usersmc

@@ -24,9 +24,10 @@ bool is_undisturbed(const socket_entry& ours) noexcept {
 /// The first moments of a spin, for a thread that has just asked its peer something.
 std::size_t await_answer(socket_entry& ours, io_cursor& into) noexcept {
     const instant now = clock_now();
-    if (this_thread_waits.choose(now, ours.lanes()->shares_cpu(sched_getcpu())).spin == duration{}) return 0;
+    const wait_policy::plan plan = this_thread_waits.choose(now, hint_from_peer(ours, sched_getcpu()));
+    if (plan.spin == duration{}) return 0;
     const std::size_t count = ours.receive_steadily(into, looks_for_answer);
-    if (count > 0) this_thread_waits.finished(now, now, true);
+    if (count > 0) this_thread_waits.finished(plan, now, now, true);
     return count;
 }
 

@@ -12,7 +12,15 @@ namespace usersmc {
 
 /// Tells the policy if a call on `ours`, which is locked, had to wake the peer.
 inline void note_wake(connection& ours) noexcept {
-    if (ours.lanes() != nullptr && ours.lanes()->take_woke_peer()) this_thread_waits.woke_peer();
+    if (ours.lanes() == nullptr) return;
+    if (const duration cost = ours.lanes()->take_waking_time(); cost > duration{})
+        this_thread_waits.woke_peer(cost);
+}
+
+/// Also tells the peer of `ours`, which is locked, how this thread waits.
+inline peer_hint hint_from_peer(connection& ours, int cpu) noexcept {
+    if (ours.lanes() == nullptr) return {};
+    return ours.lanes()->trade_hints(cpu, this_thread_waits.leads_trial());
 }
 
 /// One wait's use of the thread's policy.
@@ -22,8 +30,9 @@ public:
     void consider(connection& ours) noexcept {
         if (has_begun_) return;
         if (cpu_ < 0) cpu_ = sched_getcpu();
+        const peer_hint peer = hint_from_peer(ours, cpu_);
         // Spinning pays if any peer can run meanwhile.
-        peer_elsewhere_ = ours.lanes() == nullptr || !ours.lanes()->shares_cpu(cpu_) || peer_elsewhere_;
+        if (!peer.shares_cpu) peers_ = {.leads_trial = peers_.leads_trial || peer.leads_trial};
     }
 
     /// After a look that found nothing: whether to look again rather than sleep.
@@ -32,29 +41,28 @@ public:
         if (!has_begun_) {
             has_begun_ = true;
             start_ = now;
-            const wait_policy::plan plan = this_thread_waits.choose(now, !peer_elsewhere_);
-            spin_until_ = now + plan.spin;
-            if (plan.yield) {
+            plan_ = this_thread_waits.choose(now, peers_);
+            if (plan_.yield) {
                 sys::call(SYS_sched_yield);
                 this_thread_waits.yielded(now, clock_now());
                 return true;
             }
         }
-        return now < spin_until_;
+        return now - start_ < plan_.spin;
     }
 
     [[nodiscard]] bool has_begun() const noexcept { return has_begun_; }
     /// Spinning could not have helped a wait that something other than a lane has ended.
     void finish(instant now, bool by_lane) const noexcept {
-        if (has_begun_) this_thread_waits.finished(start_, now, by_lane);
+        if (has_begun_) this_thread_waits.finished(plan_, start_, now, by_lane);
     }
 
 private:
     instant start_{};
-    instant spin_until_{};
+    wait_policy::plan plan_;
+    peer_hint peers_{.shares_cpu = true};
     int cpu_ = -1;
     bool has_begun_ = false;
-    bool peer_elsewhere_ = false;
 };
 
 }  // namespace usersmc

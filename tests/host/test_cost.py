@@ -55,13 +55,16 @@ def test_an_active_connection_holds_at_most_320_kib_of_shared_memory(pair):
 
 @pytest.mark.alone
 @pytest.mark.parametrize("wait", ["block", "epoll"])
-def test_a_million_round_trips_make_next_to_no_system_calls(pair, wait):
+@pytest.mark.parametrize("wakes", ["native", "slow"])
+def test_a_million_round_trips_make_next_to_no_system_calls(pair, wait, wakes):
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
         pytest.skip("needs two CPUs")
 
     def calls_beyond_the_allowance():
-        trace = ["strace", "--follow-forks", "--summary-only", "--summary-columns=calls,name",
+        # Some virtual machines take 100 µs to wake a thread, which must not keep both ends asleep.
+        delay = ["--inject=futex,write:delay_exit=100"] if wakes == "slow" else []
+        trace = ["strace", "--follow-forks", "--summary-only", "--summary-columns=calls,name", *delay,
                  tool("smc_run")]
         server = pair.server.serve([*trace, *SERVER, f"wait={wait}"], 7000, cpus=str(cpus[0]))
         client = pair.client.run([*trace, *client_command(pair, f"wait={wait}", "count=1000000")],

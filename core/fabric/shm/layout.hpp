@@ -73,6 +73,7 @@ struct connection_end {
 struct slot {
     for_each_role<lane_words<>> lane_to;
     alignas(64) for_each_role<connection_end> ends;
+    for_each_role<std::atomic<std::int32_t>> leads_trial;  ///< A hint: as of this end's last wait.
 };
 
 struct group_memory {

@@ -119,6 +119,7 @@ std::optional<slot_id> link_group::allocate_slot() {
         end.aborts.store(0);
         end.left.store(0);
     }
+    for (auto& hint : slot_at(id).leads_trial) hint.store(0);
     return id;
 }
 

@@ -127,15 +127,22 @@ void shm_channel::disarm(direction which, bell_id bell) noexcept {
     if ((armed.load() & bit) != 0) armed.fetch_and(~bit);
 }
 
-bool shm_channel::shares_cpu(int cpu) noexcept {
-    if (own_end().cpu.load(std::memory_order_relaxed) != cpu)
-        own_end().cpu.store(cpu, std::memory_order_relaxed);
-    return peer_end().cpu.load(std::memory_order_relaxed) == cpu;
+peer_hint shm_channel::trade_hints(int cpu, bool leads_trial) noexcept {
+    // Both ends read this line at every wait, so only a change is stored.
+    const auto publish = [](std::atomic<std::int32_t>& hint, std::int32_t value) {
+        if (hint.load(std::memory_order_relaxed) != value) hint.store(value, std::memory_order_relaxed);
+    };
+    publish(own_end().cpu, cpu);
+    publish(slot_.leads_trial[side_], leads_trial ? 1 : 0);
+    return {.shares_cpu = peer_end().cpu.load(std::memory_order_relaxed) == cpu,
+            .leads_trial = slot_.leads_trial[other(side_)].load(std::memory_order_relaxed) != 0};
 }
 
 void shm_channel::wake_peer(std::uint64_t bells) noexcept {
-    woke_peer_ = true;
+    const instant start = clock_now();
     group_->wake_peer(id_, bells);
+    // A coarse clock may not have moved.
+    waking_time_ += std::max<duration>(clock_now() - start, 1ns);
 }
 
 void shm_channel::call_peers_control_thread() noexcept {

@@ -51,8 +51,8 @@ public:
     void arm(direction which, bell_id bell) noexcept override;
     void disarm(direction which, bell_id bell) noexcept override;
     std::atomic<std::uint32_t>* futex_word() noexcept override { return &own_end().futex; }
-    bool take_woke_peer() noexcept override { return std::exchange(woke_peer_, false); }
-    bool shares_cpu(int cpu) noexcept override;
+    duration take_waking_time() noexcept override { return std::exchange(waking_time_, {}); }
+    peer_hint trade_hints(int cpu, bool leads_trial) noexcept override;
     diag::reason obstacle() noexcept override { return obstacle_; }
 
 private:
@@ -79,12 +79,12 @@ private:
     std::optional<ring_id> ring_;
     std::size_t reserved_ = 0;
     instant withdrawn_at_{};
+    duration waking_time_{};
     slot_id id_;
     diag::reason obstacle_{};
     role side_;
     peer_state peer_ = peer_state::present;
     bool would_have_reset_ = false;
-    bool woke_peer_ = false;
     bool detached_ = false;
 };
 

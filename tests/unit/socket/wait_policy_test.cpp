@@ -1,32 +1,92 @@
 #include "core/socket/wait_policy.hpp"
 
 #include <catch2/catch.hpp>
+#include <random>
 
 using namespace usersmc;
 
 namespace {
 
+constexpr peer_hint same_cpu{.shares_cpu = true};
+
 struct waiter {
     wait_policy policy;
     instant now = instant{} + 1h;
+    duration spun{};
 
-    void waits(duration time, int count = 1, bool by_lane = true) {
-        for (int i = 0; i < count; ++i) {
-            policy.finished(now, now + time, by_lane);
-            now += time;
-        }
+    /// Waits for what comes at `arrival`, and returns whether it had to be woken for it.
+    bool waits_until(instant arrival, peer_hint peer, duration wake_latency = {}, bool by_lane = true) {
+        const wait_policy::plan plan = policy.choose(now, peer);
+        const bool sleeps = arrival > now + plan.spin;
+        const instant end = sleeps ? arrival + wake_latency : arrival;
+        spun += std::min(arrival - now, plan.spin);
+        policy.finished(plan, now, end, by_lane);
+        now = end;
+        return sleeps;
     }
-    [[nodiscard]] duration spin() const { return policy.choose(now, false).spin; }
+    void waits(duration time, int count = 1, bool by_lane = true) {
+        for (int i = 0; i < count; ++i) waits_until(now + time, {}, {}, by_lane);
+    }
+    [[nodiscard]] duration spin() const { return policy.choose(now, {}).spin; }
 };
+
+/// Request and reply between two threads on different CPUs. Each wake-up takes half to all of the given time.
+class ping_pong {
+public:
+    ping_pong(duration wake_call, duration wake_latency)
+        : wake_call_{wake_call}, wake_latency_{wake_latency} {}
+
+    /// Returns the number of wake-ups. The client pauses before each request.
+    int run(int round_trips, duration pause = {}) {
+        int wakes = 0;
+        for (int i = 0; i < round_trips; ++i) {
+            client_.now += pause;
+            wakes += send(client_, server_);
+            wakes += send(server_, client_);
+        }
+        return wakes;
+    }
+    [[nodiscard]] duration wake_call() const { return wake_call_; }
+    [[nodiscard]] duration most_spun() const { return std::max(client_.spun, server_.spun); }
+
+private:
+    struct end : waiter {
+        bool said_it_leads = false;
+    };
+
+    int send(end& from, end& to) {
+        from.now += 1us;
+        if (from.now <= to.now) return 0;
+        to.said_it_leads = to.policy.leads_trial();
+        if (!to.waits_until(from.now, {.leads_trial = from.said_it_leads}, about(wake_latency_))) return 0;
+        const duration cost = about(wake_call_);
+        from.policy.woke_peer(cost);
+        from.now += cost;
+        return 1;
+    }
+    duration about(duration most) { return most * std::uniform_int_distribution{50, 100}(random_) / 100; }
+
+    end client_, server_;
+    duration wake_call_, wake_latency_;
+    std::minstd_rand random_{1};
+};
+
+ping_pong on_each_machine() {
+    const int call = GENERATE(1, 30, 80, 250);
+    const int latency = GENERATE(5, 40, 100, 250);
+    UNSCOPED_INFO("a wake-up costs its caller " << call << " us and arrives after " << latency << " us");
+    return {call * 1us, latency * 1us};
+}
 
 }  // namespace
 
 TEST_CASE("a thread spins only after short waits, and stops after long ones") {
     waiter thread;
     CHECK(thread.spin() == 0us);
-    thread.waits(10us, 2);
-    CHECK(thread.spin() == 50us);
     thread.waits(10us, 100);
+    CHECK(thread.spin() == 50us);
+    thread.policy.woke_peer(2us);
+    CHECK(thread.spin() == 200us);
     thread.waits(1ms, 3);
     CHECK(thread.spin() == 0us);
 }
@@ -34,44 +94,48 @@ TEST_CASE("a thread spins only after short waits, and stops after long ones") {
 TEST_CASE("waits that the kernel ends do not make a thread spin") {
     waiter thread;
     thread.waits(10us, 10, false);
+    CHECK(thread.spun == 0us);
     CHECK(thread.spin() == 0us);
 }
 
-TEST_CASE("two sleeping ends that answer promptly get back to spinning, but a trickle does not") {
+TEST_CASE("a thread that wakes its peer after a pause sleeps at once") {
     waiter thread;
-    const duration pause = GENERATE(as<duration>{}, 5us, 1ms);
-    for (int i = 0; i < 4; ++i) {
-        thread.now += pause;
-        thread.policy.woke_peer();
-        thread.waits(120us);
-    }
-    thread.now += pause;
-    thread.policy.woke_peer();
-    CHECK(thread.spin() == (pause == 5us ? 200us : 0us));
+    thread.waits(10us, 100);
+    thread.now += 1ms;
+    thread.policy.woke_peer(2us);
+    CHECK(thread.spin() == 0us);
 }
 
 TEST_CASE("on the peer's CPU a thread yields instead, unless a yield has proved slow") {
     waiter thread;
     thread.waits(10us, 2);
-    CHECK(thread.policy.choose(thread.now, true).yield);
-    CHECK(thread.policy.choose(thread.now, true).spin == 0us);
+    REQUIRE(thread.policy.leads_trial());
+    CHECK(thread.policy.choose(thread.now, same_cpu).yield);
+    CHECK(thread.policy.choose(thread.now, same_cpu).spin == 0us);
     thread.policy.yielded(thread.now, thread.now + 3ms);
-    CHECK_FALSE(thread.policy.choose(thread.now + 300ms, true).yield);
-    CHECK(thread.policy.choose(thread.now + 303ms, true).yield);
+    CHECK_FALSE(thread.policy.choose(thread.now + 300ms, same_cpu).yield);
+    CHECK(thread.policy.choose(thread.now + 303ms, same_cpu).yield);
 }
 
-TEST_CASE(
-    "a server that wakes its client every 100 us seldom spins, but still finds out when the pace rises") {
+TEST_CASE("two sleeping ends get back to spinning, at the start and after each stall") {
+    ping_pong pair = on_each_machine();
+    for (int stall = 0; stall < 20; ++stall) {
+        REQUIRE(pair.run(3, 5ms) + pair.run(10'000) < 30);
+    }
+}
+
+TEST_CASE("a trickle seldom spins, but both ends find out when the pace rises") {
+    ping_pong pair = on_each_machine();
+    const duration pause = GENERATE(as<duration>{}, 100us, 400us, 1ms);
+    pair.run(50'000, pause);
+    CHECK(pair.most_spun() < 50'000 * (2us + pair.wake_call() / 16));
+    pair.run(10'000);
+    CHECK(pair.run(10'000) == 0);
+}
+
+TEST_CASE("a peer that always claims to lead a trial cannot keep a thread spinning") {
     waiter thread;
-    const auto spins_among = [&](int waits) {
-        int spins = 0;
-        for (int i = 0; i < waits; ++i) {
-            thread.policy.woke_peer();
-            spins += thread.spin() > 0us ? 1 : 0;
-            thread.waits(100us);
-        }
-        return spins;
-    };
-    CHECK(spins_among(10'000) < 200);
-    CHECK(spins_among(600) > 0);
+    for (int i = 0; i < 10'000; ++i) thread.waits_until(thread.now + 300us, {.leads_trial = true});
+    CHECK(thread.spun > 0us);
+    CHECK(thread.spun < 10'000 * 1us);
 }
