@@ -23,13 +23,15 @@ public:
     /// The dearer a wake-up, the more a trial can save, and the sooner the next is afforded.
     void woke_peer(duration cost) noexcept {
         woke_peer_ = true;
-        earn(cost / 16);
+        // A waker that loses its CPU sees a cost of milliseconds, so the estimate rises only by doubling.
+        wake_cost_ = std::min({cost, wake_cost_ * 2 + 10us, max_wake_cost});
+        earn(wake_cost_ / 16);
     }
     [[nodiscard]] bool leads_trial() const noexcept { return tries_ > 0; }
 
     [[nodiscard]] plan choose(instant now, peer_hint peer) const noexcept {
-        const bool joins = peer.leads_trial && is_brisk_ && credit_ > -credit_limit;
-        if ((leads_trial() || joins) && !peer.shares_cpu) return {.is_trial = true, .spin = trial_spin};
+        const bool joins = peer.leads_trial && is_brisk_ && credit_ > -credit_limit();
+        if ((leads_trial() || joins) && !peer.shares_cpu) return {.is_trial = true, .spin = trial_spin()};
         // A peer that had to be woken after a pause is a trickle, and will sleep again.
         if (heat_ < 2 || (woke_peer_ && now - last_end_ > short_wait)) return {};
         if (peer.shares_cpu) return {.yield = now >= yield_again_};
@@ -44,11 +46,11 @@ public:
     void finished(const plan& followed, instant start, instant end, bool by_lane) noexcept {
         const duration waited = end - start;
         heat_ = by_lane && waited < short_wait ? std::min(heat_ + 1, max_heat) : heat_ / 2;
-        is_brisk_ = by_lane && waited < prompt_answer && start - last_end_ < prompt_answer;
+        is_brisk_ = by_lane && waited < brisk_wait() && start - last_end_ < brisk_wait();
         earn(credit_per_wait);
         if (followed.is_trial) credit_ -= std::min(waited, followed.spin);
         if (leads_trial()) {
-            tries_ = by_lane && waited < trial_spin ? tries_ - 1 : 0;
+            tries_ = by_lane && waited < trial_spin() ? tries_ - 1 : 0;
         } else if (followed.spin == duration{} && is_brisk_ && credit_ > duration{}) {
             tries_ = tries_per_trial;
         }
@@ -57,21 +59,26 @@ public:
     }
 
 private:
-    void earn(duration amount) noexcept { credit_ = std::min(credit_ + amount, credit_limit); }
+    void earn(duration amount) noexcept { credit_ = std::min(credit_ + amount, credit_limit()); }
+
+    /// A round trip between sleepers holds two wake-ups, each paid for by both ends.
+    [[nodiscard]] duration brisk_wait() const noexcept { return prompt_answer + wake_cost_ * 4; }
+    [[nodiscard]] duration trial_spin() const noexcept { return brisk_wait() * 2; }
+    /// Both ways: an end that has spent its credit on leading can still join its peer's trial.
+    [[nodiscard]] duration credit_limit() const noexcept { return trial_spin() * 2; }
 
     static constexpr duration short_wait = 50us;
     static constexpr duration spin_after_waking = 200us;
     static constexpr duration prompt_answer = 500us;
     static constexpr int max_heat = 8;
-    static constexpr duration trial_spin = 1ms;
+    static constexpr duration max_wake_cost = 1ms;
     static constexpr int tries_per_trial = 6;
     static constexpr duration credit_per_wait = 500ns;
-    /// Both ways: an end that has spent its credit on leading can still join its peer's trial.
-    static constexpr duration credit_limit = 2ms;
 
     instant last_end_{};
     instant yield_again_{};
     duration credit_{};
+    duration wake_cost_{};
     int heat_ = 0;
     int tries_ = 0;
     bool woke_peer_ = false;

@@ -77,6 +77,7 @@ TEST_CASE("a group's shared memory keeps its recorded layout") {
                       offsetof(words, tcp_received)} ==
           std::vector<std::size_t>{0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88});
     CHECK(offsetof(shm::slot, ends) == 256);
+    CHECK(offsetof(shm::slot, leads_trial) == 304);
     CHECK(offsetof(shm::group_end, attention) == 576);
     CHECK(offsetof(shm::group_end, known_bells) == 1152);
     CHECK(offsetof(shm::group_memory, slots) == 2432);

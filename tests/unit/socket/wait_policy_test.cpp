@@ -72,8 +72,8 @@ private:
 };
 
 ping_pong on_each_machine() {
-    const int call = GENERATE(1, 30, 80, 250);
-    const int latency = GENERATE(5, 40, 100, 250);
+    const int call = GENERATE(1, 30, 80, 250, 800);
+    const int latency = GENERATE(5, 40, 100, 250) + GENERATE_COPY(0, call);
     UNSCOPED_INFO("a wake-up costs its caller " << call << " us and arrives after " << latency << " us");
     return {call * 1us, latency * 1us};
 }
