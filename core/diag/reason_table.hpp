@@ -162,6 +162,10 @@
     ROW(fabric_mismatch, 0x0a010004, "", \
         "SMC_FABRIC leaves the two ends no fabric in common.", \
         "Set SMC_FABRIC=auto at both ends.") \
+    ROW(connection_unproven, 0x0a010005, "", \
+        "The two ends could not show that they hold the same TCP connection.", \
+        "Do not translate its addresses or ports, and leave net.ipv4.tcp_timestamps and " \
+        "net.core.tstamp_allow_data at 1; or run smc_option on as root.") \
     \
     ROW(forked, 0x0a020000, "", \
         "Several processes share the socket after a fork.", \
