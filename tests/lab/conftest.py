@@ -22,7 +22,7 @@ def pytest_runtest_makereport(item):
     """A failure shows the guests' consoles, and what their last programs printed and logged."""
     report = (yield).get_result()
     if report.failed and report.when == "call":
-        for guest in filter(None, map(item.funcargs.get, ("first_guest", "second_guest"))):
+        for guest in filter(None, map(item.funcargs.get, ("first_guest", "second_guest", "old_kernel"))):
             report.sections.append((f"guest{guest.number} console", guest.agent.machine.console()))
             programs = [process for process in guest.processes if process.log or process.stderr]
             report.sections += [(f"guest{guest.number}", process.describe()) for process in programs[-6:]]
@@ -50,6 +50,24 @@ def second_guest(cables):
     guest = Guest(2, cables[1])
     yield guest
     guest.stop()
+
+
+@pytest.fixture(scope="module")
+def old_kernel(cables):
+    """Few tests need it, so it gives its memory back after each file."""
+    try:
+        guest = Guest(3, [], cache.OLD_SERIES)
+    except LabUnavailable as cause:
+        pytest.skip(str(cause))
+    yield guest
+    guest.stop()
+
+
+@pytest.fixture
+def old_guest(old_kernel):
+    """A guest on Linux 6.1, with no RDMA device."""
+    yield old_kernel
+    old_kernel.reset()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What the lab downloads and builds once: the guest's kernel, its modules and the soft-iWARP driver."""
+"""What the lab downloads and builds once: the guests' kernels, their modules and the soft-iWARP driver."""
 
 import contextlib
 import fcntl
@@ -18,8 +18,12 @@ from .errors import LabUnavailable
 # Raise this whenever an entry's contents change, so that old caches are not used.
 LAYOUT = 1
 SERIES = "6.12"
+#: Debian 12's own kernel, for tests of what differs between kernels.
+OLD_SERIES = "6.1"
+ALL_SERIES = (OLD_SERIES, SERIES)
 MODULE_TREES = """
-    crypto lib fs/9p fs/configfs fs/netfs fs/overlayfs
+    crypto lib fs/9p fs/configfs fs/fscache fs/netfs fs/overlayfs
+    drivers/char/virtio_console.ko drivers/virtio
     drivers/infiniband/core drivers/infiniband/sw/rxe drivers/net/bonding drivers/net/ipvlan
     drivers/net/dummy.ko drivers/net/macvlan.ko drivers/net/net_failover.ko drivers/net/tun.ko
     drivers/net/veth.ko drivers/net/virtio_net.ko
@@ -75,13 +79,14 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def kernel() -> Kernel:
+def kernel(series: str = SERIES) -> Kernel:
     if platform.machine() != "x86_64":
         raise LabUnavailable("the guests run the host's programs, so the host must be x86-64")
     missing = [package for tool, package in TOOLS.items() if not shutil.which(tool, path=SEARCH_PATH)]
     if missing:
         raise LabUnavailable(f"missing packages: {' '.join(missing)} (scripts/setup installs them)")
-    return Kernel(_entry("kernel", _make_kernel))
+    name = "kernel" if series == SERIES else f"kernel-{series}"
+    return Kernel(_entry(name, lambda work, out: _make_kernel(series, work, out)))
 
 
 def siw_module() -> Path:
@@ -108,7 +113,7 @@ def _entry(name: str, make: Callable[[Path, Path], None]) -> Path:
     return entry
 
 
-def _unpack(choose_packages: Callable[[list[str]], list[str]], work: Path) -> Path:
+def _unpack(choose_packages: Callable[[list[str]], list[str]], series: str, work: Path) -> Path:
     """Downloads and unpacks packages, without installing them and without root."""
 
     def download(options: list[str]) -> None:
@@ -124,7 +129,7 @@ def _unpack(choose_packages: Callable[[list[str]], list[str]], work: Path) -> Pa
         try:
             download(private)
         except LabUnavailable:
-            private += _with_security_updates(private, work)
+            private += _with_security_updates(private, series, work)
             run("apt-get", *private, "update")
             download(private)
     for package in work.glob("*.deb"):
@@ -132,40 +137,41 @@ def _unpack(choose_packages: Callable[[list[str]], list[str]], work: Path) -> Pa
     return work / "tree"
 
 
-def _with_security_updates(apt_options: list[str], work: Path) -> list[str]:
+def _with_security_updates(apt_options: list[str], series: str, work: Path) -> list[str]:
     """Options for apt. Debian 12 has the kernel only among those, which a minimal system may not list."""
     targets = run("apt-get", *apt_options, "indextargets", "--format", "$(REPO_URI) $(CODENAME)",
                   "Identifier: Packages", "Label: Debian", "Component: main").split()
     if not targets:
         raise LabUnavailable("apt has no Debian mirror to get the guests' kernel from")
-    mirror, codename = targets[0].rstrip("/"), targets[1].split("-")[0]
+    mirror = targets[0].rstrip("/")
+    codename = "bookworm" if series == OLD_SERIES else targets[1].split("-")[0]
     (work / "sources.list").write_text(f"deb {mirror}-security {codename}-security main\n")
     return ["-o", f"Dir::Etc::SourceList={work}/sources.list", "-o", "Dir::Etc::SourceParts=-"]
 
 
-def _image_package(apt_options: list[str]) -> list[str]:
-    for meta_package in f"linux-image-{SERIES}-amd64", "linux-image-amd64":
+def _image_package(series: str, apt_options: list[str]) -> list[str]:
+    for meta_package in f"linux-image-{series}-amd64", "linux-image-amd64":
         with contextlib.suppress(LabUnavailable):
             depends = run("apt-cache", *apt_options, "depends", meta_package)
-            if found := re.search(rf"Depends: (linux-image-{re.escape(SERIES)}\.\S+)", depends):
+            if found := re.search(rf"Depends: (linux-image-{re.escape(series)}\.\S+)", depends):
                 return [found[1]]
-    raise LabUnavailable(f"apt offers no Linux {SERIES}: use Debian 12 with its security updates, or 13")
+    raise LabUnavailable(f"apt offers no Linux {series}: use Debian 12 with its security updates, or 13")
 
 
-def _make_kernel(work: Path, out: Path) -> None:
+def _make_kernel(series: str, work: Path, out: Path) -> None:
     """Everything is decompressed here, since that is slow under emulation."""
-    tree = _unpack(_image_package, work)
+    tree = _unpack(lambda options: _image_package(series, options), series, work)
     packed = next(tree.glob("boot/vmlinuz-*")).read_bytes()
     (out / "vmlinux").write_bytes(_decompress_image(packed))
 
     source = next(tree.glob("**/lib/modules/*/kernel")).parent
     target = out / "lib/modules" / source.name
-    wanted = tuple(f"kernel/{name}{end}" for name in MODULE_TREES for end in ("/", ".xz"))
-    for module in source.glob("kernel/**/*.ko.xz"):
-        name = module.relative_to(source)
-        if str(name).startswith(wanted):
+    for module in source.glob("kernel/**/*.ko*"):
+        name = Path(str(module.relative_to(source)).removesuffix(".xz"))
+        if any(name.is_relative_to(f"kernel/{wanted}") for wanted in MODULE_TREES):
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (target / name).with_suffix("").write_bytes(lzma.decompress(module.read_bytes()))
+            code = module.read_bytes()
+            (target / name).write_bytes(lzma.decompress(code) if module.suffix == ".xz" else code)
     for index in source.glob("modules.*"):
         shutil.copy(index, target)
     run("depmod", "--basedir", out, source.name)
@@ -185,7 +191,7 @@ def _decompress_image(packed: bytes) -> bytes:
 def _make_siw(release: str, work: Path, out: Path) -> None:
     version = release.removesuffix("-amd64")
     packages = [f"headers-{release}", f"headers-{version}-common", f"kbuild-{version}", f"source-{SERIES}"]
-    tree = _unpack(lambda _: [f"linux-{name}" for name in packages], work)
+    tree = _unpack(lambda _: [f"linux-{name}" for name in packages], SERIES, work)
     driver = f"linux-source-{SERIES}/drivers/infiniband/sw/siw"
     archive = tree / f"usr/src/linux-source-{SERIES}.tar.xz"
     run("tar", "--extract", "--use-compress-program=xz -T0", "--occurrence", "-f", archive, driver, cwd=work)

@@ -110,16 +110,17 @@ class Namespace:
 class Guest(Namespace):
     """A running guest. `directory` is writable by all, has the same path on the host, and lasts one test."""
 
-    def __init__(self, number: int, cables: Sequence[socket]):
+    def __init__(self, number: int, cables: Sequence[socket], series: str = cache.SERIES):
         super().__init__(self)
         self.number = number
+        self.series = series
         self._cables = cables
         self._shared = tempfile.TemporaryDirectory(prefix="usersmc-lab-")
         Path(self._shared.name).chmod(0o755)
         self._boot()
 
     def _boot(self) -> None:
-        self.agent = Agent(self.number, self._cables, Path(self._shared.name))
+        self.agent = Agent(self.number, self._cables, Path(self._shared.name), self.series)
         self._undo: list[str] = []
         self._begin_test()
         reachable = [path for path in (ROOT, BUILD, self.directory) if path.exists()]

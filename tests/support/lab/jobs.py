@@ -11,6 +11,7 @@ from pathlib import Path
 from socket import socket
 from typing import Any
 
+from . import cache
 from .errors import LabError
 from .machine import Machine
 
@@ -68,7 +69,8 @@ class Agent:
 
     LOST = 125
 
-    def __init__(self, number: int = 1, cables: Sequence[socket] = (), shared: Path | None = None) -> None:
+    def __init__(self, number: int = 1, cables: Sequence[socket] = (), shared: Path | None = None,
+                 series: str = cache.SERIES) -> None:
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count()
         self._sending = threading.Lock()
@@ -76,7 +78,7 @@ class Agent:
         accelerators = _accelerators()
         # Now and then the emulator runs a stale copy of code that the booting kernel patches, which kills it.
         for accel in [*accelerators, accelerators[-1]]:
-            self.machine = Machine(number, accel, cables, shared)
+            self.machine = Machine(number, accel, cables, shared, series)
             self.machine.agent.settimeout(300 if accel == accelerators[-1] else 20)
             self._lines = self.machine.agent.makefile("rb")
             with contextlib.suppress(OSError):

@@ -15,7 +15,9 @@ from .errors import LabError
 
 HERE = Path(__file__).resolve().parent
 # Others load on demand, which under emulation is too slow for the middle of a handshake.
-BOOT_MODULES = "9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm tcp_diag".split()
+BOOT_MODULES = """
+    virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm tcp_diag
+""".split()
 # With fixed addresses (norandmaps) QEMU translates a library once, instead of once for each process.
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check "
                   "norandmaps")
@@ -24,8 +26,9 @@ KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.n
 class Machine:
     """`cables` are stream sockets that carry the frames of eth0, eth1 and so on."""
 
-    def __init__(self, number: int, accel: str, cables: Sequence[socket.socket], shared: Path | None) -> None:
-        kernel = cache.kernel()
+    def __init__(self, number: int, accel: str, cables: Sequence[socket.socket], shared: Path | None,
+                 series: str) -> None:
+        kernel = cache.kernel(series)
         self._scratch = tempfile.TemporaryDirectory(prefix="usersmc-lab-")
         scratch = Path(self._scratch.name)
         self._log = scratch / "console"
