@@ -9,6 +9,7 @@ from fnmatch import fnmatch
 from differential import on_rdma
 from faults import runner
 from faults.rig import SIDES, Rig
+from matrix import command as matrix_command
 from sequences.compare import difference
 from support.lab import recipes
 from support.lab.guest import Guest
@@ -69,6 +70,10 @@ def soak(given: argparse.Namespace) -> None:
         runner.soak(Rig(network), given.minutes * 60, lambda line: print(line, flush=True))
 
 
+def matrix(given: argparse.Namespace) -> None:
+    (matrix_command.run_in_guest if given.guest else matrix_command.run_here)(given)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/stress", description=__doc__)
     kinds = parser.add_subparsers(required=True, metavar="KIND")
@@ -76,6 +81,7 @@ def main() -> None:
     for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
                           (rdma, "the differential scenarios on RDMA lanes, in a guest"),
                           (calls, "each of the library's system calls fails in turn"),
+                          (matrix, "real servers against slow, bursty, stopped and churning clients"),
                           (soak, "connections come and go; memory must stay flat")):
         commands[work.__name__] = kinds.add_parser(work.__name__, help=summary)
         commands[work.__name__].set_defaults(work=work)
@@ -86,8 +92,10 @@ def main() -> None:
                                        help="SMC_SWITCH")
     commands["rdma"].add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
     commands["soak"].add_argument("--minutes", type=float, default=20, help="default: 20")
+    matrix_command.add_arguments(commands["matrix"])
     given = parser.parse_args()
-    if given.work is not rdma and not (become_root() if given.work is sequences else is_real_root()):
+    in_guest = given.work is rdma or (given.work is matrix and given.guest)
+    if not in_guest and not (become_root() if given.work is sequences else is_real_root()):
         sys.exit("stress: needs root")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

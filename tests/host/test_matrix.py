@@ -1,0 +1,79 @@
+"""A quick share of the matrix of real servers and awkward clients. scripts/stress does any amount."""
+
+import os
+import signal
+from collections import Counter
+
+import pytest
+
+from matrix import clients, objects
+from matrix.rig import Finding, Rig
+from matrix.runner import Plan, Runner
+from matrix.servers import SERVERS
+from matrix.verdict import Tally, table
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.real_root
+
+
+@pytest.fixture(scope="module")
+def files():
+    with objects.written() as directory:
+        yield directory
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("server", SERVERS)
+def test_no_crash_stall_or_wrong_byte(files, record_property, server):
+    tally = Runner(server, Plan(range(1), seconds=1), files, print).run()
+    print(table([tally]))
+    assert not tally.findings, "\n".join(tally.findings)
+    assert not tally.shortfalls()
+    record_property("report", f"matrix: {server}: {tally}")
+
+
+def test_kernel_tcp_meets_the_same_demands_but_has_no_share(files):
+    tally = Runner("epoll", Plan(range(1), seconds=0.3, smc=False), files, print).run()
+    assert not tally.findings, "\n".join(tally.findings)
+    assert tally.shortfalls() == ["epoll: only 0% of the bytes were on lanes"]
+
+
+def test_a_run_in_which_clients_did_nothing_is_no_pass():
+    idle = Tally("nginx", rounds=7, done=Counter(bytes=1000), wire_bytes=[0])
+    assert idle.share == 1 and len(idle.shortfalls()) == 5
+
+
+@pytest.fixture
+def nginx(network, files):
+    """On kernel TCP, for the tests of the matrix's own eyes."""
+    rig = Rig(network, SERVERS["nginx"], files, smc=False, stall_seconds=15)
+    rig.server.start(rig.site)
+    clients.fill(clients.Round(rig, "", 0, 1))
+    return rig
+
+
+def test_one_wrong_byte_is_found(nginx):
+    served = nginx.site.root / "var/www/html"
+    served.unlink()
+    served.mkdir()
+    for original in nginx.objects.iterdir():
+        content = original.read_bytes()
+        (served / original.name).write_bytes(content[:-1] + b"!" if original.name == "262145" else content)
+    with pytest.raises(Finding, match="wrong byte.* byte 262144 of object 262145"):
+        clients.fill(clients.Round(nginx, "", 0, 1))
+
+
+def test_a_stall_is_found(nginx):
+    nginx.stall_seconds = 1
+    os.killpg(nginx.site.processes[0].pid, signal.SIGSTOP)
+    with pytest.raises(Finding, match="stall: no progress for 1 s"):
+        clients.fill(clients.Round(nginx, "", 0, 1))
+
+
+def test_the_crash_of_a_worker_that_is_replaced_is_found(nginx):
+    worker = next(pid for pid in nginx.site.host.pids() if pid != nginx.site.processes[0].pid)
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: any(str(worker) in log for log in nginx.logs()), "the master to notice")
+    with pytest.raises(Finding, match="crash: .*exited on signal 9"):
+        nginx.check_alive()

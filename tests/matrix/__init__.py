@@ -1,0 +1,1 @@
+"""Real servers against awkward clients. docs/testing.md describes it."""

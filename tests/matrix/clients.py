@@ -1,0 +1,184 @@
+"""The kinds of client. Each plays one round against a running server, and raises what it finds."""
+
+import contextlib
+import json
+import random
+import signal
+import struct
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Callable, Sequence
+
+from matrix.objects import LARGE, SMALL
+from matrix.rig import Finding, Rig
+from matrix.servers import Server
+from support.paths import helper
+from support.process import Process, ProcessError
+from support.waiting import wait_until
+
+LEDGER = ("bytes", "small", "large", "abandoned")
+CURL_TIMED_OUT = 28
+
+
+class Round:
+    """`done` counts the ledger's fields, and `stops` and `kills`."""
+
+    def __init__(self, rig: Rig, seed: str, seconds: float, most_connections: int):
+        self.rig = rig
+        self.random = random.Random(seed)
+        self.seconds = seconds
+        self.connections = min(self.random.choice((2, 3, 6, 12, 24)), most_connections)
+        self.done: Counter[str] = Counter()
+        self.url = f"http://{rig.site.host.address}:{rig.server.port}"
+        self._end = time.monotonic() + seconds
+        self._ledgers: dict[Process, Path] = {}
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._end - time.monotonic())
+
+    def new_file(self) -> Path:
+        return self.rig.network.directory / f"{len(self.rig.network.processes)}.data"
+
+    def start(self, argv: Sequence[object]) -> Process:
+        return self.rig.client.start(argv, smc=self.rig.smc)
+
+    def start_checker(self, habit: str, connections: int) -> Process:
+        rig, server, ledger = self.rig, self.rig.server, self.new_file()
+        ledger.write_bytes(bytes(8 * len(LEDGER)))
+        settings = {
+            "address": rig.site.host.address, "port": server.port, "protocol": server.protocol,
+            "objects": rig.objects, "ledger": ledger, "habit": habit, "connections": connections,
+            "seed": self.random.getrandbits(32), "stall": rig.stall_seconds, "largest": server.largest,
+            "largest_upload": server.largest_upload}
+        if server.keep_alive is not None:
+            settings["keep_alive"] = server.keep_alive * 1000
+        process = self.start([helper("faults/matrix_client"), *(f"{k}={v}" for k, v in settings.items())])
+        self._ledgers[process] = ledger
+        return process
+
+    def _ledger(self, checker: Process) -> dict[str, int]:
+        return dict(zip(LEDGER, struct.unpack(f"{len(LEDGER)}q", self._ledgers[checker].read_bytes())))
+
+    def await_traffic(self, checker: Process) -> None:
+        """One that gets nowhere ends itself, so this waits for less than the time limit."""
+        wait_until(lambda: self._ledger(checker)["bytes"] or checker.returncode is not None,
+                   "a client's first byte", 4 * self.rig.stall_seconds)
+
+    def await_end(self, client: Process, expected: int = 0) -> None:
+        limit = self.seconds + 6 * self.rig.stall_seconds
+        with contextlib.suppress(ProcessError):
+            client.wait(limit, check=False)
+        if client in self._ledgers:
+            self.done.update(self._ledger(client))
+        status = client.returncode
+        if status is None:
+            raise Finding(f"stall: a client still runs after {limit:.0f} s: {client}")
+        if status == expected:
+            return
+        said = f"{client.stderr.strip()}\n{client.log[-2000:]}".strip()
+        if status < 0:
+            raise Finding(f"crash: a client was ended by {signal.Signals(-status).name}: {said}")
+        if client in self._ledgers:
+            raise Finding(said)
+        raise Finding(f"{'stall' if status == CURL_TIMED_OUT else 'broken stream'}: {said}")
+
+    def finish(self, *checkers: Process) -> None:
+        """Lets them run for the rest of the round."""
+        time.sleep(self.seconds_left)
+        for checker in checkers:
+            checker.close_input()
+        for checker in checkers:
+            self.await_end(checker)
+
+
+def fill(play: Round) -> None:
+    """Asks for each object once, having stored it if the server takes uploads."""
+    play.await_end(play.start_checker("filling", 1))
+
+
+def fast(play: Round) -> None:
+    play.finish(play.start_checker("fast", play.connections))
+
+
+def slow(play: Round) -> None:
+    play.finish(play.start_checker("slow", play.connections))
+
+
+def bursty(play: Round) -> None:
+    play.finish(play.start_checker("bursty", play.connections))
+
+
+def stopped(play: Round) -> None:
+    sleeper, bystander = play.start_checker("fast", play.connections), play.start_checker("bursty", 2)
+    play.await_traffic(sleeper)
+    while play.seconds_left or not play.done["stops"]:
+        time.sleep(play.random.uniform(0.01, 0.3))
+        sleeper.send_signal(signal.SIGSTOP)
+        time.sleep(min(play.random.choice((0.005, 0.03, 0.08, 0.08, 0.3, 0.7, 1.3, 6)), play.seconds * 0.6))
+        sleeper.send_signal(signal.SIGCONT)
+        play.done["stops"] += 1
+    play.finish(sleeper, bystander)
+
+
+def churning(play: Round) -> None:
+    survivor = play.start_checker("churning", play.connections)
+    while play.seconds_left or not play.done["kills"]:
+        victim = play.start_checker(play.random.choice(("fast", "slow", "churning")), 3)
+        play.await_traffic(victim)
+        time.sleep(play.random.choice((0, 0.01, 0.05, 0.2, 0.4)))
+        victim.send_signal(signal.SIGKILL)
+        play.await_end(victim, -signal.SIGKILL)
+        victim.close_input()
+        play.done["kills"] += 1
+    play.finish(survivor)
+
+
+def curl(play: Round) -> None:
+    """Three at a time fetch the largest object, each at its own rate."""
+    size = play.rig.server.largest
+    original = (play.rig.objects / str(size)).read_bytes()
+    while play.seconds_left or not play.done["large"]:
+        downloads = {}
+        for _ in range(3):
+            copy, rate = play.new_file(), int(size / play.random.uniform(0.4, min(4, 0.5 + play.seconds)))
+            downloads[copy] = play.start([
+                "curl", "--silent", "--show-error", "--fail", "--limit-rate", rate, "--speed-limit", 1,
+                "--speed-time", play.rig.stall_seconds, "--output", copy, f"{play.url}/{size}"])
+        for copy, process in downloads.items():
+            process.close_input()
+            play.await_end(process)
+            if copy.read_bytes() != original:
+                raise Finding(f"wrong byte: in the download of {process}")
+            copy.unlink()
+            play.done.update(bytes=size, large=1)
+
+
+def wrk(play: Round) -> None:
+    """wrk does not notice a connection that stalls for good, so a checker runs beside it."""
+    sizes = [*play.random.sample(SMALL, 4), *LARGE[:play.random.choice((0, 1, 3))]]
+    load = play.start([
+        "wrk", "--threads", 2, "--connections", 32 + 4 * play.connections, "--duration",
+        max(1, round(play.seconds)), "--timeout", play.rig.stall_seconds, "--script",
+        Path(__file__).with_name("check.lua"), play.url, "--", play.rig.objects, *sizes])
+    bystander = play.start_checker("bursty", 2)
+    load.close_input()
+    play.await_end(load)
+    summary = json.loads(load.stdout.splitlines()[-1])
+    play.done.update(bytes=summary["bytes"], small=summary["replies"])
+    if summary["wrong"]:
+        raise Finding(f"wrong byte: wrk counts {summary}")
+    if summary["late"]:
+        raise Finding(f"stall: wrk counts {summary}")
+    if summary["broken"] and play.rig.server.keep_alive != 0:
+        raise Finding(f"broken stream: wrk counts {summary}")
+    play.finish(bystander)
+
+
+KINDS: dict[str, Callable[[Round], None]] = {
+    kind.__name__: kind for kind in (wrk, curl, fast, slow, bursty, stopped, churning)}
+
+
+def kinds_for(server: Server) -> list[str]:
+    return [name for name in KINDS if server.protocol == "http" or name not in ("wrk", "curl")]

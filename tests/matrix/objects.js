@@ -1,0 +1,16 @@
+// Serves the files of a directory. A PUT must carry the file that it names.
+const fs = require('fs');
+const http = require('http');
+const path = require('path');
+const { pipeline } = require('stream');
+
+http.createServer((request, response) => {
+  const size = path.basename(request.url);
+  const file = path.join(process.argv[2], size);
+  const parts = [];
+  request.on('data', (part) => parts.push(part)).on('end', () => {
+    const intact = request.method !== 'PUT' || Buffer.concat(parts).equals(fs.readFileSync(file));
+    response.writeHead(intact ? 200 : 400, { 'Content-Length': size });
+    pipeline(fs.createReadStream(file), response, () => {});
+  });
+}).listen(80);

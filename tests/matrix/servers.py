@@ -1,0 +1,158 @@
+"""The servers, with the configuration that Debian installs. Only paths, addresses and access differ."""
+
+import re
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Callable, Optional, Sequence
+
+from matrix.objects import LARGE
+from support.network import Host
+from support.paths import helper
+from support.process import Process
+from support.servers import scratch
+
+HERE = Path(__file__).resolve().parent
+MEGABYTE = 1_000_000
+
+
+@dataclass
+class Site:
+    """Where a server runs. `root` stands for / in the paths of its configuration."""
+
+    host: Host
+    objects: Path
+    smc: bool
+    backend: Optional["Site"] = None
+    processes: list[Process] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.root = scratch(self.host)
+
+    def directory(self, path: str, owner: Optional[str] = None) -> Path:
+        made = self.root / path
+        made.mkdir(parents=True, exist_ok=True)
+        if owner:
+            shutil.chown(made, owner)
+        return made
+
+    def relocated(self, text: str, package: str) -> str:
+        return re.sub(rf"(?<![\w/])(?=/etc/{package}|/var/|/run/|/dev/log)", str(self.root), text)
+
+    def configuration(self, package: str) -> Path:
+        """A relocated copy of /etc/`package`."""
+        def copy(source: str, target: str) -> None:
+            Path(target).write_text(self.relocated(Path(source).read_text("latin-1"), package), "latin-1")
+        copied = self.root / "etc" / package
+        shutil.copytree(f"/etc/{package}", copied, copy_function=copy,
+                        ignore=shutil.ignore_patterns("*-available"))
+        copied.chmod(0o755)
+        self.directory(f"var/log/{package}")
+        self.directory(f"run/{package}")
+        return copied
+
+    def publish_objects(self) -> None:
+        (self.directory("var/www") / "html").symlink_to(self.objects)
+
+    def serve(self, argv: Sequence[object], port: int, **options: Any) -> Process:
+        self.processes.append(self.host.serve(argv, port, smc=self.smc, **options))
+        return self.processes[-1]
+
+
+def nginx(site: Site) -> None:
+    configuration = site.configuration("nginx")
+    site.publish_objects()
+    (configuration / "conf.d/paths.conf").write_text("".join(
+        f"{kind}_temp_path {site.directory('var/lib/nginx')}/{kind};\n"
+        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")))
+    site.serve(["nginx", "-e", "stderr", "-c", configuration / "nginx.conf", "-g", "daemon off;"], 80)
+
+
+def apache(site: Site) -> None:
+    configuration = site.configuration("apache2")
+    site.publish_objects()
+    site.directory("var/run/apache2")
+    site.directory("var/lock/apache2", "www-data")
+    script = f". {configuration}/envvars && exec apache2 -d {configuration} -D FOREGROUND"
+    site.serve(["sh", "-c", script], 80)
+
+
+def haproxy(site: Site) -> None:
+    assert site.backend
+    nginx(site.backend)
+    configuration = site.configuration("haproxy") / "haproxy.cfg"
+    site.directory("var/lib/haproxy")
+    with configuration.open("a") as file:
+        file.write(f"\nlisten web\n\tbind :80\n\tserver nginx {site.backend.host.address}:80\n")
+    site.serve(["haproxy", "-Ws", "-f", configuration, "-p", site.root / "run/haproxy.pid"], 80)
+
+
+def redis(site: Site) -> None:
+    configuration = site.configuration("redis") / "redis.conf"
+    data = site.directory("var/lib/redis", "redis")
+    for path in "run/redis", "var/log/redis":
+        site.directory(path, "redis")
+    site.serve(["redis-server", configuration, "--daemonize", "no", "--bind", site.host.address,
+                "--protected-mode", "no", "--dir", data], 6379, user="redis")
+
+
+def postgres(site: Site) -> None:
+    """Debian's clusters have initdb's settings, less TLS where there is no certificate."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    data = site.directory("var/lib/postgresql", "postgres")
+    site.host.run([programs / "initdb", "--no-sync", "--auth=trust", data], user="postgres", timeout=600)
+    (data / "pg_hba.conf").write_text("local all all trust\nhost all all all trust\n")
+    server = site.serve([programs / "postgres", "-D", data, "-h", site.host.address, "-k", data], 5432,
+                        user="postgres")
+    server.wait_output("ready to accept connections", 120)
+    site.host.run([programs / "psql", "--host", data, "--set", "ON_ERROR_STOP=1"], user="postgres", stdin=f"""
+        create unlogged table objects (size integer primary key, body text);
+        alter table objects alter body set storage external;
+        insert into objects select name::integer, pg_read_file('{site.objects}/' || name)
+            from pg_ls_dir('{site.objects}') as name;""", timeout=600)
+
+
+def memcached(site: Site) -> None:
+    lines = site.relocated(Path("/etc/memcached.conf").read_text(), "memcached").splitlines()
+    site.directory("var/run/memcached", "memcache")
+    options = [word for line in lines if re.match("-[^dl]", line) for word in line.split()]
+    site.serve(["memcached", *options, "-l", site.host.address], 11211)
+
+
+def node(site: Site) -> None:
+    site.serve(["node", HERE / "objects.js", site.objects], 80)
+
+
+def java(site: Site) -> None:
+    site.serve(["java", HERE / "ObjectServer.java", site.objects], 80)
+
+
+def epoll(site: Site) -> None:
+    site.serve([helper("faults/matrix_epoll_server"), "port=80", f"objects={site.objects}"], 80)
+
+
+@dataclass(frozen=True)
+class Server:
+    start: Callable[[Site], None]
+    protocol: str = "http"
+    port: int = 80
+    largest: int = max(LARGE)
+    largest_upload: int = 0
+    has_backend: bool = False
+    # Its processes come and go, so only its log tells of a crash.
+    retires_workers: bool = False
+    # Seconds after a request from which it may close the connection, if that can come within a round.
+    keep_alive: Optional[int] = None
+
+
+SERVERS = {server.start.__name__: server for server in (
+    Server(nginx),
+    # Whenever a child has no idle thread, or retires, it closes the connections that are between requests.
+    Server(apache, retires_workers=True, keep_alive=0),
+    Server(haproxy, has_backend=True),
+    Server(redis, "redis", 6379, largest_upload=max(LARGE)),
+    Server(postgres, "postgres", 5432, largest_upload=MEGABYTE, retires_workers=True),
+    Server(memcached, "memcached", 11211, largest=MEGABYTE, largest_upload=MEGABYTE),
+    Server(node, largest_upload=MEGABYTE, keep_alive=4),
+    Server(java, largest_upload=MEGABYTE, keep_alive=25),
+    Server(epoll, largest_upload=MEGABYTE))}
