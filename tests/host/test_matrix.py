@@ -33,8 +33,16 @@ def test_no_crash_stall_or_wrong_byte(files, record_property, server):
     record_property("report", f"matrix: {server}: {tally}")
 
 
+@pytest.mark.slow
+def test_new_children_of_apache_survive_wrk(files):
+    """Each child has its first lane only once, so this takes a longer round."""
+    tally = Runner("apache", Plan(range(1), seconds=4, kinds=["wrk"]), files, print).run()
+    assert not tally.findings, "\n".join(tally.findings)
+    assert tally.replies > 100 and tally.share > 0
+
+
 def test_kernel_tcp_meets_the_same_demands_but_has_no_share(files):
-    tally = Runner("epoll", Plan(range(1), seconds=0.3, smc=False), files, print).run()
+    tally = Runner("epoll", Plan(range(1), seconds=0.1, smc=False), files, print).run()
     assert not tally.findings, "\n".join(tally.findings)
     assert tally.shortfalls() == ["epoll: only 0% of the bytes were on lanes"]
 

@@ -164,6 +164,9 @@ def wrk(play: Round) -> None:
         Path(__file__).with_name("check.lua"), play.url, "--", play.rig.objects, *sizes])
     bystander = play.start_checker("bursty", 2)
     load.close_input()
+    while play.rig.server.reload and play.seconds_left > 0.3:
+        time.sleep(play.random.uniform(0.15, 0.3))
+        play.rig.site.processes[0].send_signal(play.rig.server.reload)
     play.await_end(load)
     summary = json.loads(load.stdout.splitlines()[-1])
     play.done.update(bytes=summary["bytes"], small=summary["replies"])

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Optional, Sequence
@@ -143,12 +144,14 @@ class Server:
     retires_workers: bool = False
     # Seconds after a request from which it may close the connection, if that can come within a round.
     keep_alive: Optional[int] = None
+    # Has it replace its workers gracefully, as logrotate does. Each new one meets its first lane under load.
+    reload: Optional[signal.Signals] = None
 
 
 SERVERS = {server.start.__name__: server for server in (
     Server(nginx),
     # Whenever a child has no idle thread, or retires, it closes the connections that are between requests.
-    Server(apache, retires_workers=True, keep_alive=0),
+    Server(apache, retires_workers=True, keep_alive=0, reload=signal.SIGUSR1),
     Server(haproxy, has_backend=True),
     Server(redis, "redis", 6379, largest_upload=max(LARGE)),
     Server(postgres, "postgres", 5432, largest_upload=MEGABYTE, retires_workers=True),
