@@ -146,6 +146,12 @@
     ROW(namespace_unreachable, 0x0a000008, "", \
         "The socket belongs to a network namespace that the library cannot enter.", \
         "Start the program inside the namespace whose sockets it uses.") \
+    ROW(go_program, 0x0a000009, "", \
+        "The program is written in Go, which makes its system calls without libc.", \
+        "None for this program; a proxy under smc_run can carry its traffic.") \
+    ROW(sanitizer, 0x0a00000a, "", \
+        "The program is built with a sanitizer, which has to see every transfer.", \
+        "Use a build without -fsanitize.") \
     \
     ROW(peer_unproven, 0x0a010000, "", \
         "A process claimed the other end of the connection but could not prove it.", \
@@ -194,6 +200,13 @@
     ROW(socket_option, 0x0a020008, "", \
         "The program used a socket option or call that a lane cannot honour.", \
         "Turn off the feature that the log's detail names, such as kernel TLS.") \
+    ROW(escaped_libc, 0x0a020009, "", \
+        "The program can call libc by a way that could not be led through the library.", \
+        "Load plug-ins with dlopen instead of dlmopen, and name other libraries that replace libc's " \
+        "functions ahead of usersmc in LD_PRELOAD.") \
+    ROW(unseen_wait, 0x0a02000a, "", \
+        "The program waits for the socket by system calls of its own, which a lane cannot wake.", \
+        "Build the program to wait through libc; for Rust's rustix, with --cfg=rustix_use_libc.") \
     \
     ROW(cm_unavailable, 0x0a030100, "", \
         "The link needs RDMA CM, which cannot be loaded, opened or listened on.", \

@@ -9,6 +9,19 @@ namespace {
 
 /// Then sessions and timers get their turn.
 constexpr int requests_per_turn = 256;
+/// A program mostly shows how it uses a connection at once. Later it can be kept waiting for two patrols.
+constexpr duration first_patrol = 2ms;
+constexpr duration steady_patrol = 100ms;
+/// A hundred times what a patrol spends on one.
+constexpr duration patrol_per_connection = 20us;
+
+void look_out(lookout::depth how) noexcept {
+    if (const lookout* installed = process_lookout.load()) installed->look(how);
+}
+
+void rest_lookout() noexcept {
+    if (const lookout* installed = process_lookout.load()) installed->rest();
+}
 
 void drop_from_control_plane(connection& ours) noexcept {
     std::unique_ptr<channel> retired;
@@ -25,6 +38,7 @@ control_plane::control_plane(const std::atomic<bool>& stop)
       rendezvous_{loop_, fabrics_},
       fabrics_{loop_, rendezvous_},
       timer_{loop_, [this] { on_timer(); }},
+      patrol_{loop_, [this] { on_patrol(); }},
       bell_{loop_, bells::descriptor(control_bell), [this] { on_bell(); }} {}
 
 control_plane::~control_plane() {
@@ -48,7 +62,10 @@ control_plane::~control_plane() {
 void control_plane::run() {
     struct life_owner {
         shm::life_sign& sign;
-        ~life_owner() { sign.give_up(); }
+        ~life_owner() {
+            sign.give_up();
+            rest_lookout();
+        }
     } const owner{fabrics_.shared_memory().life()};
     owner.sign.own();
     loop_.defer([this] { on_bell(); });
@@ -85,6 +102,11 @@ void control_plane::serve(connection& ours) {
         ours.stage() == connection::phase::seeking || ours.lanes() != nullptr || ours.inband().is_active();
     guard.unlock();
     retired.reset();
+    if (is_involved && !connections_.contains(&ours)) {
+        start_patrol(lookout::depth::thorough);
+    } else if (due != never && patrol_.deadline() == never) {
+        start_patrol(lookout::depth::routine);
+    }
     schedule(ours, is_involved, due);
     inband_.follow(ours);
     rendezvous_.follow(ours);
@@ -98,10 +120,41 @@ void control_plane::schedule(connection& ours, bool is_involved, instant due) {
         connections_.erase(&ours);
         return;
     }
-    connections_[&ours] = {ref{ours}, due};
+    served_connection& served = connections_[&ours];
+    served.owner = ref{ours};
+    served.due = due;
     if (due == never) return;
     agenda_.emplace(due, &ours);
     if (due < timer_.deadline()) timer_.expire_at(due);
+}
+
+void control_plane::start_patrol(lookout::depth how) {
+    look_out(how);
+    patrol_interval_ = std::max<duration>(first_patrol, patrol_per_connection * std::ssize(connections_));
+    if (const instant due = clock_now() + patrol_interval_; due < patrol_.deadline()) patrol_.expire_at(due);
+}
+
+void control_plane::on_patrol() {
+    // Only an open lane puts a connection on the agenda for long.
+    if (agenda_.empty()) return rest_lookout();
+    look_out(has_neglected_lane() ? lookout::depth::thorough : lookout::depth::routine);
+    patrol_interval_ = std::max<duration>(std::min(patrol_interval_ * 2, steady_patrol),
+                                          patrol_per_connection * std::ssize(connections_));
+    patrol_.expire_at(clock_now() + patrol_interval_);
+}
+
+/// Whether bytes lie in a lane that has not been read since the last patrol, as if nobody knew of them.
+bool control_plane::has_neglected_lane() {
+    bool found = false;
+    for (auto& [ours, served] : connections_) {
+        if (served.due == never) continue;
+        const std::lock_guard guard{*ours};
+        const bool is_unread =
+            std::exchange(served.received, ours->total_received()) == ours->total_received();
+        found =
+            found || (is_unread && ours->lanes() != nullptr && ours->lanes()->look_receiving().available > 0);
+    }
+    return found;
 }
 
 }  // namespace usersmc

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/handshake/inband_exchange.hpp"
+#include "core/handshake/lookout.hpp"
 #include "core/handshake/rendezvous.hpp"
 
 namespace usersmc {
@@ -27,12 +28,17 @@ private:
     struct served_connection {
         ref<connection> owner;
         instant due = never;
+        /// What the program had read when the last patrol passed.
+        std::uint64_t received = 0;
     };
 
     void on_bell();
     void on_timer();
     void serve(connection& ours);
     void schedule(connection& ours, bool is_involved, instant due);
+    void start_patrol(lookout::depth how);
+    void on_patrol();
+    bool has_neglected_lane();
 
     const std::atomic<bool>& stop_;
     reactor loop_;
@@ -43,6 +49,9 @@ private:
     std::map<connection*, served_connection> connections_;
     std::set<std::pair<instant, connection*>> agenda_;
     timer timer_;
+    /// Has the lookout look, at growing intervals, for as long as any lane is open.
+    timer patrol_;
+    duration patrol_interval_{};
     fd_watch bell_;
 };
 

@@ -91,6 +91,13 @@ void follow_status_flags(int fd, int changed, int flags) {
     });
 }
 
+/// Some requests of ioctl return a new descriptor, which is never a socket, and others a plain number.
+void follow_possible_descriptor(int number) {
+    int type = 0;
+    if (io::is_ours(number) && sys::get_option(number, SOL_SOCKET, SO_TYPE, type) == -ENOTSOCK)
+        issued(number);
+}
+
 /// The third argument of fcntl and ioctl, if there is one, is a word.
 void* next_word(va_list arguments) noexcept {
     return va_arg(arguments, void*);
@@ -180,6 +187,7 @@ USERSMC_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
     }
     const int result = real::ioctl(fd, request, word);
     if (number == FIONREAD) kernel_pace::stir();
+    if (result > 0) follow_possible_descriptor(result);
     if (result == 0 && (number == FIONBIO || number == FIOASYNC)) {
         follow_status_flags(fd, number == FIOASYNC ? O_ASYNC : O_NONBLOCK,
                             *static_cast<int*>(word) != 0 ? ~0 : 0);
@@ -198,9 +206,11 @@ USERSMC_EXPORT int pidfd_getfd(int process, int fd, unsigned flags) noexcept {
 
 // Boost.Asio makes these for the control plane.
 USERSMC_EXPORT int eventfd(unsigned count, int flags) noexcept {
-    return make_for_library([&] { return real::eventfd(count, flags); });
+    before_issuing();
+    return issued(make_for_library([&] { return real::eventfd(count, flags); }));
 }
 
 USERSMC_EXPORT int timerfd_create(clockid_t clock, int flags) noexcept {
-    return make_for_library([&] { return real::timerfd_create(clock, flags); });
+    before_issuing();
+    return issued(make_for_library([&] { return real::timerfd_create(clock, flags); }));
 }

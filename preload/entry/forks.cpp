@@ -3,6 +3,7 @@
 #include "preload/process/cloning.hpp"
 #include "preload/process/fork.hpp"
 #include "preload/process/lifetime.hpp"
+#include "preload/runtime/jump.hpp"
 #include "preload/runtime/real.hpp"
 
 using namespace usersmc;
@@ -12,21 +13,13 @@ USERSMC_EXPORT pid_t _Fork() noexcept {
 }
 
 /// Returns libc's vfork.
-extern "C" [[gnu::used]] void* usersmc_before_vfork() noexcept {
+USERSMC_BEFORE_JUMP void* usersmc_before_vfork() noexcept {
     if (escape::ban() != diag::reason::seccomp) vfork_child::expect();
     return reinterpret_cast<void*>(real::vfork.address());
 }
 
 // The child returns first and overwrites any frame of ours, so libc's vfork has to be jumped to.
-asm(".pushsection .text\n.globl vfork\n.type vfork, %function\nvfork:\n.cfi_startproc\n"
-#if defined(__x86_64__)
-    "endbr64\nsub $8, %rsp\n.cfi_adjust_cfa_offset 8\ncall usersmc_before_vfork\n"
-    "add $8, %rsp\n.cfi_adjust_cfa_offset -8\njmp *%rax\n"
-#else
-    "hint #34\nstp x29, x30, [sp, #-16]!\nbl usersmc_before_vfork\nldp x29, x30, [sp], #16\nmov x16, x0\nbr "
-    "x16\n"
-#endif
-    ".cfi_endproc\n.size vfork, . - vfork\n.popsection");
+USERSMC_JUMP(vfork);
 USERSMC_ALIAS(__vfork, vfork);
 
 USERSMC_EXPORT int clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept {

@@ -3,6 +3,7 @@
 #include <array>
 #include <climits>
 
+#include "preload/entry/making.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/runtime/entry.hpp"
 #include "preload/runtime/real.hpp"
@@ -72,6 +73,17 @@ void before_spawn(const posix_spawn_file_actions_t* owner) {
     escape::inheritable(is_closed, &actions);
 }
 
+/// `spawn` is missing only for a caller that was bound to us before newer_calls could prevent it.
+template <class Real>
+int spawn_with_pidfd(Real& spawn, int* pidfd, const char* program, const posix_spawn_file_actions_t* actions,
+                     const posix_spawnattr_t* attributes, char* const* list, char* const* environment) {
+    if (spawn.address() == nullptr) return ENOSYS;
+    before_spawn(actions);
+    const int error = spawn(pidfd, program, actions, attributes, list, environment);
+    if (error == 0 && pidfd != nullptr) issued(*pidfd);
+    return error;
+}
+
 }  // namespace
 
 USERSMC_EXPORT int system(const char* command) {
@@ -81,7 +93,7 @@ USERSMC_EXPORT int system(const char* command) {
 
 USERSMC_EXPORT FILE* popen(const char* command, const char* mode) {
     before_spawn(nullptr);
-    return real::popen(command, mode);
+    return issued(real::popen(command, mode));
 }
 
 USERSMC_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
@@ -96,6 +108,18 @@ USERSMC_EXPORT int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_
                                 char* const environment[]) {
     before_spawn(actions);
     return real::posix_spawnp(pid, file, actions, attributes, list, environment);
+}
+
+USERSMC_EXPORT int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,
+                               const posix_spawnattr_t* attributes, char* const list[],
+                               char* const environment[]) {
+    return spawn_with_pidfd(real::pidfd_spawn, pidfd, path, actions, attributes, list, environment);
+}
+
+USERSMC_EXPORT int pidfd_spawnp(int* pidfd, const char* file, const posix_spawn_file_actions_t* actions,
+                                const posix_spawnattr_t* attributes, char* const list[],
+                                char* const environment[]) {
+    return spawn_with_pidfd(real::pidfd_spawnp, pidfd, file, actions, attributes, list, environment);
 }
 
 USERSMC_EXPORT int posix_spawn_file_actions_init(posix_spawn_file_actions_t* actions) noexcept {

@@ -5,12 +5,14 @@
 #include <bit>
 
 #include "preload/entry/closing.hpp"
+#include "preload/entry/making.hpp"
 #include "preload/entry/messages.hpp"
 #include "preload/io/splice.hpp"
 #include "preload/process/cloning.hpp"
 #include "preload/process/confinement.hpp"
 #include "preload/process/fork.hpp"
 #include "preload/process/lifetime.hpp"
+#include "preload/routes/async_io.hpp"
 #include "preload/runtime/real.hpp"
 
 using namespace usersmc;
@@ -95,8 +97,6 @@ std::optional<long> use_descriptor(const raw_call& call) {
             return getsockopt(a, b, c, d, e);
         case SYS_setsockopt:
             return setsockopt(a, b, c, d, e);
-        case SYS_dup:
-            return dup(a);
         case SYS_fcntl:
             return fcntl(a, b, c.value);
         case SYS_ioctl:
@@ -170,7 +170,7 @@ std::optional<long> change_descriptors(const raw_call& call) {
 }
 
 long copy_from_process(const raw_call& call) {
-    const long copy = call();
+    const long copy = issued(static_cast<int>(call()));
     // Another process's descriptor is beyond us; our own is recognised by its cookie.
     std::array<std::uint64_t, 2> cookies{0, 1};
     if (copy < 0 || table.find(call.b) == nullptr) return copy;
@@ -178,6 +178,60 @@ long copy_from_process(const raw_call& call) {
     sys::get_option(call.b, SOL_SOCKET, SO_COOKIE, cookies[1]);
     if (cookies[0] == cookies[1]) inside([&] { descriptors::duplicated(call.b, static_cast<int>(copy)); });
     return copy;
+}
+
+long set_up_async_io(const raw_call& call, std::string_view what) {
+    const long result = call();
+    if (result > 0) issued(static_cast<int>(result));
+    if (result >= 0) async_io::found(what);
+    return result;
+}
+
+std::optional<long> issue_descriptors(const raw_call& call) {
+    const auto pair_at = [&](const int* pair) {
+        const long result = call();
+        if (result == 0) std::for_each_n(pair, 2, [](int fd) { issued(fd); });
+        return result;
+    };
+    switch (call.number) {
+#ifdef SYS_open
+        case SYS_pipe:
+#endif
+        case SYS_pipe2:
+            return pair_at(call.a);
+        case SYS_socketpair:
+            return pair_at(call.d);
+#ifdef SYS_open
+        case SYS_open:
+        case SYS_creat:
+        case SYS_eventfd:
+        case SYS_signalfd:
+        case SYS_inotify_init:
+#endif
+        case SYS_openat:
+        case SYS_openat2:
+        case SYS_open_by_handle_at:
+        case SYS_memfd_create:
+        case SYS_memfd_secret:
+        case SYS_mq_open:
+        case SYS_eventfd2:
+        case SYS_signalfd4:
+        case SYS_timerfd_create:
+        case SYS_inotify_init1:
+        case SYS_fanotify_init:
+        case SYS_userfaultfd:
+        case SYS_perf_event_open:
+        case SYS_pidfd_open:
+        case SYS_fsopen:
+        case SYS_fsmount:
+        case SYS_fspick:
+        case SYS_open_tree:
+            return issued(static_cast<int>(call()));
+        case SYS_dup:
+            return dup(call.a);
+        default:
+            return std::nullopt;
+    }
 }
 
 std::optional<long> change_process(const raw_call& call) {
@@ -204,8 +258,13 @@ std::optional<long> change_process(const raw_call& call) {
             return copy_from_process(call);
         case SYS_io_uring_setup:
             if (&uv_version != nullptr) return to_libc(-ENOSYS);
-            inside(
-                [] { escape::everything(diag::reason::escaped_io_uring, "the program set up an io_uring"); });
+            return set_up_async_io(call, async_io::has_ring);
+        case SYS_io_setup:
+            return set_up_async_io(call, async_io::has_context);
+        case SYS_io_uring_enter:
+        case SYS_io_uring_register:
+            // A ring that was inherited or passed. Libraries probe for the calls with no descriptor.
+            if (static_cast<int>(a) > STDERR_FILENO) async_io::found(async_io::has_ring);
             return call();
         case SYS_seccomp:
             // Libraries probe for it with no filter, or with flags that strict mode refuses.
@@ -238,9 +297,38 @@ std::optional<long> change_process(const raw_call& call) {
     }
 }
 
+long take_route(const raw_call& call) {
+    for (const auto route :
+         {move_bytes, use_descriptor, change_descriptors, issue_descriptors, change_process}) {
+        if (const std::optional<long> result = route(call)) return *result;
+    }
+    return call();
+}
+
+/// Whether its route may lead through a cancellation point, ours or libc's.
+bool may_meet_cancellation(const raw_call& call) noexcept {
+    switch (call.number) {
+#ifdef SYS_poll
+        case SYS_poll:
+        case SYS_select:
+#endif
+        case SYS_ppoll:
+        case SYS_pselect6:
+        case SYS_accept:
+        case SYS_accept4:
+        case SYS_sendmmsg:
+        case SYS_sendfile:
+        case SYS_splice:
+            return true;
+        default:
+            return table.find(call.a) != nullptr;
+    }
+}
+
 }  // namespace
 
-USERSMC_EXPORT long syscall(long number, ...) noexcept {
+// Under another name, since libc declares it noexcept and an asynchronous cancellation unwinds through it.
+USERSMC_EXPORT long usersmc_syscall(long number, ...) {
     va_list arguments;
     va_start(arguments, number);
     raw_call call{number};
@@ -248,8 +336,12 @@ USERSMC_EXPORT long syscall(long number, ...) noexcept {
         each->value = va_arg(arguments, long);
     va_end(arguments);
     if (number == SYS_futex || !called_by_program()) return call();
-    for (const auto route : {move_bytes, use_descriptor, change_descriptors, change_process}) {
-        if (const std::optional<long> result = route(call)) return *result;
-    }
-    return call();
+    if (!may_meet_cancellation(call)) return take_route(call);
+    // libc's syscall is no cancellation point.
+    int cancellation = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    const long result = take_route(call);
+    pthread_setcancelstate(cancellation, nullptr);
+    return result;
 }
+USERSMC_ALIAS(syscall, usersmc_syscall);

@@ -4,6 +4,7 @@
 #include "core/handshake/control_thread.hpp"
 #include "core/handshake/discovery.hpp"
 #include "preload/process/escape.hpp"
+#include "preload/routes/unseen_waits.hpp"
 #include "preload/runtime/signals.hpp"
 #include "preload/runtime/vfork.hpp"
 #include "preload/table/memberships.hpp"
@@ -99,7 +100,10 @@ void again(socket_entry& ours) noexcept {
     ours.resume_report();
     const bool is_free = ours.stage() != phase::finished &&
                          ours.review_holders(ours.sharers().is_shared() ? clock_now() : instant{});
-    const bool seeks = is_free && ours.stage() == phase::dormant && discovery::should_seek(ours);
+    // In a program that has waited unseen, a new connection first gets the time to show whether it is such.
+    const bool is_suspect = unseen_waits::have_been_found() && !ours.has_proved_busy();
+    const bool seeks =
+        is_free && ours.stage() == phase::dormant && discovery::should_seek(ours) && !is_suspect;
     const bool needs_sight =
         (seeks || (is_free && ours.stage() == phase::joined)) && ours.has_blind_watcher();
     if (ours.stage() != phase::seeking) ours.postpone_review();

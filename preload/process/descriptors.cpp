@@ -8,6 +8,7 @@
 #include "core/handshake/board.hpp"
 #include "core/handshake/discovery.hpp"
 #include "preload/process/escape.hpp"
+#include "preload/routes/survey.hpp"
 #include "preload/runtime/vfork.hpp"
 #include "preload/table/memberships.hpp"
 #include "preload/table/table.hpp"
@@ -75,6 +76,7 @@ void close_set(epoll_set& ours, int fd, bool is_stale) noexcept {
 
 /// A stale entry is for a descriptor that was closed where we could not see it.
 void drop(int fd, bool is_stale) noexcept {
+    if (glimpse<epoll_set>(fd) != nullptr) survey::note_closing_set();
     tracked* old = table.take(fd);
     if (old == nullptr) return;
     if (old->what == tracked::kind::socket) {
@@ -118,7 +120,9 @@ ref<socket_entry> add_socket(int fd) noexcept {
 }
 
 void add_epoll_set(int fd) noexcept {
-    if (!follows_new_descriptors()) return;
+    // ThreadSanitizer learns from epoll_ctl how threads are ordered, so every such call must get through to
+    // it.
+    if (!follows_new_descriptors() || escape::ban() == reason::sanitizer) return;
     drop(fd, true);
     if (const ref<epoll_set> ours = epoll_set::create(fd)) enter(fd, *ours);
 }
@@ -139,6 +143,10 @@ void duplicated(int fd, int copy) noexcept {
         escape::descriptor(fd, reason::memory, "none to follow a duplicate");
     }
     if (copy <= STDERR_FILENO) escape::descriptor(fd, reason::escaped_stdio, "it became a standard stream");
+}
+
+void reissued(int fd) noexcept {
+    if (table.find(fd) != nullptr && !vfork_child::is_running()) drop(fd, true);
 }
 
 void closing(int fd) noexcept {
@@ -176,13 +184,16 @@ bool make_room() noexcept {
 }
 
 int lowest_free(int fd, unsigned epoch) noexcept {
+    reissued(fd);
     if (fd < 0 || (epoch % 2 == 0 && epoch == descriptor_guard::epoch()) || !follows_new_descriptors())
         return fd;
-    const descriptor_guard guard;
+    std::optional<descriptor_guard> guard{std::in_place};
     const int command = sys::call(SYS_fcntl, fd, F_GETFD) == FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD;
     const auto copy = static_cast<int>(sys::call(SYS_fcntl, fd, command, 0));
     if (copy < 0) return fd;
     sys::close(std::max(fd, copy));
+    guard.reset();
+    reissued(copy);
     return std::min(fd, copy);
 }
 

@@ -10,6 +10,8 @@ void add_epoll_set(int fd) noexcept;
 void start_listening(socket_entry& ours) noexcept;
 /// `copy` has just become a duplicate of `fd`, which need not be one that we follow.
 void duplicated(int fd, int copy) noexcept;
+/// `fd` has just been given to a new file, so an entry for it is that of a descriptor that was closed unseen.
+void reissued(int fd) noexcept;
 /// `fd` is about to be closed or replaced.
 void closing(int fd) noexcept;
 /// With the connection locked: the last waiter on a socket that the program has closed lets go of it.

@@ -13,6 +13,8 @@ namespace {
 
 // Set before the sockets are visited, and read after a new one is in the table, so none is missed.
 constinit std::atomic<diag::reason> banned{diag::reason::none};
+// Set once `everything` has run to its end, so that no socket has or can get a lane.
+constinit std::atomic<bool> all_on_tcp{false};
 
 void pin(socket_entry& ours, int fd, diag::reason why, std::string_view detail) noexcept {
     const std::lock_guard guard{ours};
@@ -98,12 +100,26 @@ void inheritable(bool (*is_spared)(int fd, const void* context), const void* con
     });
 }
 
-void everything(diag::reason why, std::string_view detail) noexcept {
-    if (banned.load() != diag::reason::none && why != diag::reason::seccomp) return;
-    banned.store(why);
+void socket_soon(socket_entry& ours, diag::reason why, std::string_view detail) noexcept {
+    pin(ours, -1, why, detail);
+}
+
+void everything_soon(diag::reason why, std::string_view detail) noexcept {
+    diag::reason none = diag::reason::none;
+    banned.compare_exchange_strong(none, why);
     for_each_descriptor<socket_entry>([&](int /*fd*/, socket_entry& ours) { pin(ours, -1, why, detail); });
+}
+
+void everything(diag::reason why, std::string_view detail) noexcept {
+    if (why == diag::reason::seccomp) {
+        banned.store(why);
+    } else if (all_on_tcp.load()) {
+        return;
+    }
+    everything_soon(why, detail);
     control_thread::pause{}.tear_down();
     for_each_descriptor<epoll_set>([&](int /*fd*/, epoll_set& ours) { set(ours, why); });
+    all_on_tcp.store(true);
 }
 
 diag::reason ban() noexcept {

@@ -29,6 +29,9 @@ void inheritable(bool (*is_spared)(int fd, const void* context) = nullptr,
                  const void* context = nullptr) noexcept;
 /// Every socket, and every later one; the control plane is torn down.
 void everything(diag::reason why, std::string_view detail) noexcept;
+/// As `socket` and `everything`, for the control thread: they do not wait, and it sees to the rest itself.
+void socket_soon(socket_entry& ours, diag::reason why, std::string_view detail) noexcept;
+void everything_soon(diag::reason why, std::string_view detail) noexcept;
 /// The reason given to `everything`, or none.
 diag::reason ban() noexcept;
 

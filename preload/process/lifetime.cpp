@@ -7,12 +7,11 @@
 #include "preload/process/descriptors.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/process/fork.hpp"
-#include "preload/runtime/real.hpp"
+#include "preload/routes/newer_calls.hpp"
+#include "preload/routes/runtimes.hpp"
+#include "preload/routes/survey.hpp"
 #include "preload/runtime/vfork.hpp"
 #include "preload/table/table.hpp"
-
-// Null unless the program links liburing, whose system calls are inline.
-extern "C" [[gnu::weak, gnu::visibility("default")]] int io_uring_queue_init(unsigned, void*, unsigned);
 
 namespace usersmc::lifetime {
 namespace {
@@ -39,11 +38,11 @@ void wait_for_kernel_peers() noexcept {
 
 [[gnu::constructor]] void on_load() {
     const entry stay;
-    real::look_up_all();
+    survey::install();
     diag::start();
     forking::register_with_libc();
-    if (&io_uring_queue_init != nullptr)
-        escape::everything(diag::reason::escaped_io_uring, "the program uses liburing");
+    newer_calls::unbind_missing();
+    runtimes::recognise();
 }
 
 [[gnu::destructor]] void on_unload() {

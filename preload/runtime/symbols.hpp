@@ -1,8 +1,7 @@
 #pragma once
 
 /// Every libc function that we interpose and also call. Entry points that only forward to one of these
-/// (aliases,
-/// `_chk` and 64-bit names, the `execl` family) are declared beside it.
+/// (aliases, `_chk` and 64-bit names, the `execl` family) are declared beside it.
 // clang-format off
 #define USERSMC_REAL_FUNCTIONS(X) \
     X(socket) X(listen) X(accept) X(accept4) X(connect) X(shutdown) X(getpeername) X(getsockopt) X(setsockopt) \
@@ -19,5 +18,15 @@
     X(posix_spawn_file_actions_addclosefrom_np) X(posix_spawn_file_actions_destroy) \
     X(setuid) X(seteuid) X(setreuid) X(setresuid) X(setgid) X(setegid) X(setregid) X(setresgid) X(setgroups) \
     X(prctl) X(chroot) X(unshare) X(setns) X(setrlimit) X(prlimit) \
-    X(sigaction) X(signal) X(sysv_signal) X(sigset) X(syscall)
+    X(sigaction) X(signal) X(sysv_signal) X(sigset) X(syscall) \
+    X(dlopen) X(dlmopen) X(dlsym) X(dlvsym) X(dl_iterate_phdr) \
+    X(open) X(open64) X(openat) X(openat64) X(__open_2) X(__open64_2) X(__openat_2) X(__openat64_2) \
+    X(creat) X(creat64) X(open_by_handle_at) X(pipe) X(pipe2) X(socketpair) \
+    X(mkstemp) X(mkstemp64) X(mkostemp) X(mkostemp64) X(mkstemps) X(mkstemps64) X(mkostemps) X(mkostemps64) \
+    X(memfd_create) X(shm_open) X(mq_open) X(__mq_open_2) X(signalfd) \
+    X(inotify_init) X(inotify_init1) X(fanotify_init) X(posix_openpt) X(getpt) X(openpty) X(forkpty) \
+    X(fopen) X(fopen64) X(tmpfile) X(tmpfile64) X(setmntent) X(opendir)
+
+/// Those that libc may lack.
+#define USERSMC_NEWER_FUNCTIONS(X) X(pidfd_spawn) X(pidfd_spawnp)
 // clang-format on

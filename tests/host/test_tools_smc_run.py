@@ -136,8 +136,11 @@ def test_an_unknown_reason_is_refused(spelling):
 
 def test_the_library_exports_only_names_of_libc():
     def exported(path):
-        return set(re.findall(r"^\w+ \w (\w+)", run("nm", "-D", "--defined-only", path).stdout, re.M))
-    assert {"socket", "connect", "epoll_wait"} <= exported(PRELOAD) <= exported(LIBC)
+        """Not the names of versions, nor symbols that only a reference to an old version can find."""
+        listing = run("nm", "-D", "--defined-only", path).stdout
+        return set(re.findall(r"^\w+ [^A] (\w+)(?:@@.*)?$", listing, re.M))
+    of_newer_libc = {"pidfd_spawn", "pidfd_spawnp"}
+    assert {"socket", "connect", "epoll_wait"} <= exported(PRELOAD) <= exported(LIBC) | of_newer_libc
 
 
 def test_a_process_without_connections_gets_no_library_thread_or_file(tmp_path):

@@ -1,0 +1,13 @@
+#pragma once
+
+/// Language runtimes and sanitizers that cannot share a process with lanes.
+namespace usersmc::runtimes {
+
+/// At start-up, inside an entry: keeps a process that has one on TCP.
+void recognise() noexcept;
+/// Whether `recognise` has run. A sanitizer starts earlier, and must be left alone until then.
+bool are_started() noexcept;
+/// Whether `code` is part of AddressSanitizer's shared runtime.
+bool is_address_sanitizer(const void* code) noexcept;
+
+}  // namespace usersmc::runtimes

@@ -1,0 +1,12 @@
+#pragma once
+
+/// The control thread's search of the process for what no interposed call has told us: an io_uring, a kernel
+/// AIO context, or a wait by the program's own system calls.
+namespace usersmc::survey {
+
+/// At start-up.
+void install() noexcept;
+/// An epoll set has left the table, and for a moment looks like one that we never saw. For any thread.
+void note_closing_set() noexcept;
+
+}  // namespace usersmc::survey

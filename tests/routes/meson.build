@@ -1,0 +1,7 @@
+shared_module('plugin', 'plugin.cpp')
+shared_module('plugin_no_plt', 'plugin.cpp', cpp_args: '-fno-plt')
+shared_module('later_preload', 'later_preload.cpp')
+shared_module('rings', 'rings.cpp', dependencies: [dependency('liburing'), cxx.find_library('aio')])
+shared_module('inline', 'inline.cpp', include_directories: root_include)
+executable('prober', 'prober.cpp')
+executable('go_like', 'talker.cpp', 'go_note.cpp', include_directories: root_include, dependencies: dependency('threads'))
