@@ -66,6 +66,16 @@ class Round:
         wait_until(lambda: self._ledger(checker)["bytes"] or checker.returncode is not None,
                    "a client's first byte", 4 * self.rig.stall_seconds)
 
+    def start_clock(self, checker: Process) -> None:
+        """Under emulation, starting a client can take as long as a short round."""
+        self.await_traffic(checker)
+        self._end = time.monotonic() + self.seconds
+
+    def keep_up(self, habit: str) -> None:
+        checker = self.start_checker(habit, self.connections)
+        self.start_clock(checker)
+        self.finish(checker)
+
     def await_end(self, client: Process, expected: int = 0) -> None:
         limit = self.seconds + 6 * self.rig.stall_seconds
         with contextlib.suppress(ProcessError):
@@ -99,20 +109,20 @@ def fill(play: Round) -> None:
 
 
 def fast(play: Round) -> None:
-    play.finish(play.start_checker("fast", play.connections))
+    play.keep_up("fast")
 
 
 def slow(play: Round) -> None:
-    play.finish(play.start_checker("slow", play.connections))
+    play.keep_up("slow")
 
 
 def bursty(play: Round) -> None:
-    play.finish(play.start_checker("bursty", play.connections))
+    play.keep_up("bursty")
 
 
 def stopped(play: Round) -> None:
     sleeper, bystander = play.start_checker("fast", play.connections), play.start_checker("bursty", 2)
-    play.await_traffic(sleeper)
+    play.start_clock(sleeper)
     while play.seconds_left or not play.done["stops"]:
         time.sleep(play.random.uniform(0.01, 0.3))
         sleeper.send_signal(signal.SIGSTOP)
@@ -124,6 +134,7 @@ def stopped(play: Round) -> None:
 
 def churning(play: Round) -> None:
     survivor = play.start_checker("churning", play.connections)
+    play.start_clock(survivor)
     while play.seconds_left or not play.done["kills"]:
         victim = play.start_checker(play.random.choice(("fast", "slow", "churning")), 3)
         play.await_traffic(victim)
@@ -155,14 +166,13 @@ def curl(play: Round) -> None:
             play.done.update(bytes=size, large=1)
 
 
-def wrk(play: Round) -> None:
-    """wrk does not notice a connection that stalls for good, so a checker runs beside it."""
+def run_wrk(play: Round) -> int:
+    """Returns the number of replies."""
     sizes = [*play.random.sample(SMALL, 4), *LARGE[:play.random.choice((0, 1, 3))]]
     load = play.start([
         "wrk", "--threads", 2, "--connections", 32 + 4 * play.connections, "--duration",
         max(1, round(play.seconds)), "--timeout", play.rig.stall_seconds, "--script",
         Path(__file__).with_name("check.lua"), play.url, "--", play.rig.objects, *sizes])
-    bystander = play.start_checker("bursty", 2)
     load.close_input()
     while play.rig.server.reload and play.seconds_left > 0.3:
         time.sleep(play.random.uniform(0.15, 0.3))
@@ -176,6 +186,14 @@ def wrk(play: Round) -> None:
         raise Finding(f"stall: wrk counts {summary}")
     if summary["broken"] and play.rig.server.keep_alive != 0:
         raise Finding(f"broken stream: wrk counts {summary}")
+    return int(summary["replies"])
+
+
+def wrk(play: Round) -> None:
+    """wrk does not notice a connection that stalls for good, so a checker runs beside it."""
+    bystander = play.start_checker("bursty", 2)
+    play.start_clock(bystander)
+    wait_until(lambda: run_wrk(play), "a reply to wrk", play.rig.stall_seconds)
     play.finish(bystander)
 
 
