@@ -1,6 +1,7 @@
 """Measures unmodified programs under smc_run against kernel TCP, in turns, between two namespaces."""
 
 import argparse
+import contextlib
 import fnmatch
 import json
 import math
@@ -10,6 +11,7 @@ import sys
 from pathlib import Path
 
 from bench import report
+from bench.baseline import NEEDED, Baseline
 from bench.measure import Result, machine, measure
 from bench.rig import CLIENT_CPU, SERVER_CPU
 from bench.rows import ROWS, Row
@@ -26,6 +28,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each way (default: 3)")
     parser.add_argument("--seconds", type=float, default=1,
                         help="length of a run; most programs round it to whole seconds (default: 1)")
+    parser.add_argument("--against", type=Path, metavar="DIR",
+                        help="also measure each row under the smc_run of this build directory, and compare")
     parser.add_argument("--json", action="store_true", help="print JSON, and the table on standard error")
     parser.add_argument("--load", type=Path, metavar="JSON", help="take an earlier run's results")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="write the table in Markdown")
@@ -33,6 +37,11 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     given = parser.parse_intermixed_args()
     if given.rounds < 1 or not 0.05 <= given.seconds < math.inf:
         parser.error("--rounds must be at least 1, and --seconds at least 0.05")
+    if given.against and given.load:
+        parser.error("--against compares within one run, so it cannot go with --load")
+    for part in NEEDED if given.against else ():
+        if not (given.against / part).is_file():
+            parser.error(f"--against needs a build directory, and there is no {given.against / part}")
     patterns = given.rows or ["*"]
     for pattern in patterns:
         if not fnmatch.filter((row.name for row in ROWS), pattern):
@@ -49,15 +58,23 @@ def run(rows: list[Row], given: argparse.Namespace) -> Result:
         print(f"bench: leaving out {row.name}, which needs real root", file=sys.stderr)
         rows.remove(row)
     progress = sys.stderr if given.json else sys.stdout
-    print(report.HEADING_LINE, file=progress, flush=True)
+    print(report.heading_line(bool(given.against)), file=progress, flush=True)
     results = []
-    with Network() as network:
-        network.env["SMC_LOG"] = None
-        network.env.update({name: value for name, value in os.environ.items() if name.startswith("SMC_")})
-        for result in measure(network.pair(), rows, given.rounds, given.seconds):
+    variables: dict[str, str | None] = {"SMC_LOG": None}
+    variables.update({name: value for name, value in os.environ.items() if name.startswith("SMC_")})
+    with contextlib.ExitStack() as stack:
+        network = stack.enter_context(Network())
+        baseline = Baseline(given.against.resolve()) if given.against else None
+        for each in [network, stack.enter_context(baseline)] if baseline else [network]:
+            each.env.update(variables)
+        for result in measure(network.pair(), rows, given.rounds, given.seconds, baseline):
             print(report.line(result), file=progress, flush=True)
             results.append(result)
-    return {"machine": machine(), "rounds": given.rounds, "seconds": given.seconds, "rows": results}
+    whole: Result = {"machine": machine(), "rounds": given.rounds, "seconds": given.seconds, "rows": results}
+    if baseline:
+        whole["baseline"] = str(baseline.build)
+        print(report.verdict(whole), file=progress)
+    return whole
 
 
 def main() -> int:
@@ -69,7 +86,9 @@ def main() -> int:
         results = json.loads(given.load.read_text())
         results["rows"] = [row for row in results["rows"] if row["name"] in {row.name for row in rows}]
         if not given.json:
-            print(report.HEADING_LINE, *map(report.line, results["rows"]), sep="\n")
+            print(report.heading_line("baseline" in results), *map(report.line, results["rows"]), sep="\n")
+            if "baseline" in results:
+                print(report.verdict(results))
     else:
         results = run(rows, given)
     if given.json:

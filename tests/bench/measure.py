@@ -5,9 +5,10 @@ import platform
 import re
 import statistics
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Optional
 
 from bench import echoes
+from bench.baseline import Baseline
 from bench.rig import Figures, Rig
 from bench.rows import COSTS, Row, Work
 from support.network import Pair
@@ -56,15 +57,53 @@ def _summarise(row: Row, runs: dict[str, list[Figures]]) -> Result:
             **_judge(row, medians)}
 
 
-def measure(pair: Pair, rows: list[Row], rounds: int, seconds: float) -> Iterator[Result]:
+class _BaselineRuns:
+    """One work's runs under the other build, whose failure does not spoil our own figures."""
+
+    def __init__(self, work: Work, rig: Rig):
+        self._work, self._rig = work, rig
+        self._runs: list[Figures] = []
+        self._error = ""
+
+    def take_turn(self) -> None:
+        try:
+            if not self._error:
+                self._runs.append(run_once(self._work, self._rig))
+        except (AssertionError, TimeoutError) as error:
+            self._error = str(error)
+
+    def compare(self, row: Row, ours: float) -> Result:
+        if self._error:
+            return {"error": self._error}
+        samples = [run[row.figure] for run in self._runs]
+        theirs = statistics.median(samples)
+        loss = ours - theirs if row.unit in COSTS else theirs - ours
+        return {"median": theirs, "samples": samples, "ratio": ours / theirs if theirs > 0 else None,
+                "lost": loss > abs(theirs) / 10}
+
+
+def measure(pair: Pair, rows: list[Row], rounds: int, seconds: float,
+            baseline: Optional[Baseline] = None) -> Iterator[Result]:
     for work in dict.fromkeys(row.work for row in rows):
         sharing = [row for row in rows if row.work is work]
         runs: dict[str, list[Figures]] = {way: [] for row in sharing for way in row.ways}
+        other = baseline and _BaselineRuns(work, Rig(baseline.ends, "smc", seconds, baseline.build))
         try:
-            for _ in range(rounds):
-                for way in runs:
-                    runs[way].append(run_once(work, Rig(pair, way, seconds)))
+            for number in range(rounds):
+                turns = list(runs)
+                if other:
+                    # Next to ours, and after it in every other round, so that neither gains from the order.
+                    turns.insert(turns.index("smc") + number % 2, "baseline")
+                for way in turns:
+                    if other and way == "baseline":
+                        other.take_turn()
+                    else:
+                        runs[way].append(run_once(work, Rig(pair, way, seconds)))
         except (AssertionError, TimeoutError) as error:
             yield from ({"name": row.name, "title": row.title, "error": str(error)} for row in sharing)
         else:
-            yield from (_summarise(row, runs) for row in sharing)
+            for row in sharing:
+                result = _summarise(row, runs)
+                if other:
+                    result["baseline"] = other.compare(row, result["ways"]["smc"]["median"])
+                yield result

@@ -6,13 +6,13 @@ import time
 
 from bench import programs
 from bench.rig import Figures, Rig
-from support.paths import helper, tool
+from support.paths import helper
 
 PORT = 7000
 
 
 def start_up(rig: Rig, starts: int = 200) -> Figures:
-    launcher = str(tool("smc_run")) if rig.way == "smc" else "/usr/bin/env"
+    launcher = str(rig.built("tools/smc_run")) if rig.way == "smc" else "/usr/bin/env"
     times = []
     for _ in range(starts):
         before = time.perf_counter()
@@ -27,8 +27,9 @@ def listing(rig: Rig, connections: int = 10000) -> Figures:
     rig.serve([helper("bench/echo_server"), f"port={PORT}"], PORT)
     rig.start([helper("bench/echo_client"), f"address={rig.address}", f"port={PORT}",
                f"others={connections - 1}", "warm=1"]).wait_output("setup", 120)
+    command = [str(rig.built("tools/smcss"))] if rig.way == "smc" else ["ss", "-tnp"]
     before = time.perf_counter()
-    lister = rig.pair.client.run([tool("smcss")] if rig.way == "smc" else ["ss", "-tnp"])
+    lister = rig.pair.client.run(command)
     elapsed = time.perf_counter() - before
     if len(lister.stdout.splitlines()) <= connections:
         raise AssertionError(f"{lister} listed too few connections")
@@ -39,7 +40,7 @@ def reporting(rig: Rig) -> Figures:
     """Timed alone, since a difference between two builds would be lost in the noise of a ping-pong."""
     if rig.way != "smc":
         return {"share": 0, "probes": 0}
-    whole, counters = (min(float(rig.run([helper(f"bench/{name}")], smc=False).stdout) for _ in range(5))
-                       for name in ("reporting", "reporting_unprobed"))
+    timers = [rig.built(f"tests/bench/{name}") for name in ("reporting", "reporting_unprobed")]
+    whole, counters = (min(float(rig.run([timer], smc=False).stdout) for _ in range(5)) for timer in timers)
     per_cent = programs.ping_pong(rig)["median"] * 1000 / 100
     return {"share": whole / per_cent, "probes": abs(whole - counters) / per_cent}

@@ -37,14 +37,45 @@ def _cells(row: Result) -> list[str]:
 
 _HEADINGS = ["Unit", "Without", "With smc_run", "Gain", "Target", "Beside"]
 _LINE = "{:<18} {:<7} {:>14} {:>14} {:>7}  {:<14} {}"
+_BASELINE_HEADINGS = ["Other build", "Ours ÷ it"]
+_COMPARED_LINE = "{:<18} {:<7} {:>14} {:>14} {:>14}  {:<11} {:>7}  {:<14} {}"
 
-HEADING_LINE = _LINE.format("Row", *_HEADINGS)
+
+def _baseline_cells(row: Result) -> list[str]:
+    other = row["baseline"]
+    if "error" in other:
+        return ["failed", ""]
+    ratio = "–" if other["ratio"] is None else f"{other['ratio']:.2f}"
+    return [_with_spread(other), ratio + " LOST" * other["lost"]]
+
+
+def _with_baseline(cells: list[str], added: list[str]) -> list[str]:
+    """They follow our own figure."""
+    return [*cells[:3], *added, *cells[3:]]
+
+
+def heading_line(compared: bool) -> str:
+    if compared:
+        return _COMPARED_LINE.format("Row", *_with_baseline(_HEADINGS, _BASELINE_HEADINGS))
+    return _LINE.format("Row", *_HEADINGS)
 
 
 def line(row: Result) -> str:
     if "error" in row:
         return f"{row['name']:<18} failed: {row['error']}"
+    if "baseline" in row:
+        return _COMPARED_LINE.format(row["name"], *_with_baseline(_cells(row), _baseline_cells(row))).rstrip()
     return _LINE.format(row["name"], *_cells(row)).rstrip()
+
+
+def verdict(results: Result) -> str:
+    """What a run with --against comes to."""
+    others = {row["name"]: row["baseline"] for row in results["rows"] if "baseline" in row}
+    lost = [name for name, other in others.items() if other.get("lost")]
+    lines = [f"{name} was not compared: {other['error']}" for name, other in others.items()
+             if "error" in other]
+    lines.append(f"Lost more than a tenth against {results['baseline']}: {', '.join(lost) or 'none'}")
+    return "\n".join(lines)
 
 
 def markdown(results: Result) -> str:

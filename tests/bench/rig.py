@@ -4,9 +4,11 @@ import itertools
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Sequence
 
 from support.network import Pair
+from support.paths import BUILD
 from support.process import Process, ProcessError
 
 Figures = dict[str, float]
@@ -30,6 +32,13 @@ class Rig:
     #: tcp, smc, unix (Unix sockets), polled (TCP, busy-polled by both ends) or bare (no sockets at all).
     way: str
     seconds: float
+    #: The build whose smc_run the pair's hosts use.
+    build: Path = BUILD
+
+    def built(self, path: str) -> Path:
+        if not (self.build / path).exists():
+            raise AssertionError(f"{self.build / path} is not built")
+        return self.build / path
 
     @property
     def address(self) -> str:
