@@ -5,6 +5,8 @@ import pytest
 from sequences.compare import difference
 
 SHARE = 500
+#: As in tests/sequences/plan.hpp.
+FIRST_BASIC_SEED = 1_000_000_000
 
 
 @pytest.mark.parametrize("first, switch",
@@ -22,5 +24,5 @@ def test_sequences_give_tcps_results(host, first, switch):
     pytest.param(76066, id="poll follows FIONREAD while only the sending lane is open"),
 ])
 def test_seeds_that_have_shown_a_fault(host, seed):
-    if found := difference(host, range(seed, seed + 1)):
+    if found := difference(host, range(FIRST_BASIC_SEED + seed, FIRST_BASIC_SEED + seed + 1)):
         pytest.fail(found, pytrace=False)

@@ -10,6 +10,7 @@
 
 #include "tests/native/program.hpp"
 #include "tests/sequences/calls.hpp"
+#include "tests/sequences/second_thread.hpp"
 
 namespace sequences {
 namespace {
@@ -62,7 +63,13 @@ private:
         std::uint32_t needed = index_ - (plan_[index_].overlaps ? 1 : 0);
         while (needed > 0 && plan_[needed - 1].side == calls_.side) --needed;
         shared_.ends[1 - calls_.side].position.await(base_ + needed);
-        if (const auto result = perform(plan_[index_])) finish_step(*result);
+        const step& one = plan_[index_];
+        if (one.in_thread) {
+            thread_.emplace([this, &one] { return *perform(one); });
+            finish_step(0);
+        } else if (const auto result = perform(one)) {
+            finish_step(*result);
+        }
         return true;
     }
 
@@ -95,6 +102,8 @@ private:
                 return adopt(checked(accept(listener_, nullptr, nullptr), "accept"));
             case action::watch:
                 return calls_.watch();
+            case action::watch_room:
+                return calls_.watch_room(one.flag);
             case action::ping:
                 return calls_.ping(one.flag);
             case action::pong:
@@ -113,10 +122,17 @@ private:
                 return calls_.poll_for(one.how, -1) & POLLIN;
             case action::ask:
                 return calls_.ask(one.how);
+            case action::pause:
+                return shared_.pauses ? usleep(one.size * 1000) : 0;
+            case action::see_blocked:
+                thread_->await_sleep();
+                return 0;
+            case action::join:
+                return thread_->join();
             case action::set_blocking:
                 return or_errno(fcntl(end_.fd, F_SETFL, one.flag ? 0 : O_NONBLOCK));
             case action::shutdown:
-                return or_errno(shutdown(end_.fd, SHUT_WR));
+                return or_errno(shutdown(end_.fd, one.flag ? SHUT_RDWR : SHUT_WR));
             case action::close:
             case action::abort:
                 return close_all(one.what == action::abort);
@@ -207,7 +223,7 @@ private:
 
     long adopt(int fd) {
         end_.fd = fd;
-        end_.level_set = end_.edge_set = -1;
+        end_.level_set = end_.edge_set = end_.room_set = -1;
         end_.sent = end_.received = 0;
         return 0;
     }
@@ -216,7 +232,7 @@ private:
         const linger none{.l_onoff = 1, .l_linger = 0};
         if (abort) checked(setsockopt(end_.fd, SOL_SOCKET, SO_LINGER, &none, sizeof none), "SO_LINGER");
         const long result = or_errno(close(end_.fd));
-        for (const int set : {end_.level_set, end_.edge_set}) {
+        for (const int set : {end_.level_set, end_.edge_set, end_.room_set}) {
             if (set >= 0) close(set);
         }
         return result;
@@ -229,6 +245,7 @@ private:
     std::uint32_t base_ = 0;
     std::uint32_t index_ = 0;
     int listener_ = -1;
+    std::optional<second_thread> thread_;
 };
 
 }  // namespace

@@ -37,6 +37,7 @@ struct end_record {
     int fd = -1;
     int level_set = -1;
     int edge_set = -1;
+    int room_set = -1;
     std::size_t sent = 0;
     std::size_t received = 0;
     /// The process that is ending as a step, for the supervisor to finish that step and replace.
@@ -55,6 +56,7 @@ struct board {
     std::uint32_t count = 0;
     bool lanes = false;
     bool show = false;
+    bool pauses = true;
     sockaddr_in address{};
     std::array<end_record, 2> ends;
     /// Of the current sequence: a call's result, or minus its errno.

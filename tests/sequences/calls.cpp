@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <string>
 
 #include "tests/native/kernel_view.hpp"
 #include "tests/native/program.hpp"
@@ -39,6 +40,41 @@ long patiently(int fd, short events, Call call) {
     }
 }
 
+/// Paces the calls of one send or receive.
+class pacer {
+public:
+    pacer(int fd, short events, int edge_set, pacing how)
+        : fd_{fd}, events_{events}, edge_set_{edge_set}, how_{how} {}
+
+    /// Repeats `call`, which asks for `size` bytes, until it gets somewhere.
+    template <class Call>
+    long operator()(std::size_t size, Call call) {
+        if (how_ == pacing::by_poll) return patiently(fd_, events_, call);
+        // An earlier edge is thrown away first, since it would hide the loss of the next.
+        for (int timeout = is_edge_owed_ ? -1 : 0;; timeout = -1) {
+            take_edge(timeout);
+            const long result = call();
+            is_edge_owed_ = how_ == pacing::edge_after_short_count && result < static_cast<long>(size);
+            if (result >= 0 || errno != EAGAIN) return or_errno(result);
+        }
+    }
+
+private:
+    void take_edge(int timeout) const {
+        epoll_event event{};
+        while (checked(epoll_wait(edge_set_, &event, 1, timeout), "epoll_wait") > 0) {
+            if (event.data.u64 != 0) fail("an event that is not the program's");
+            if ((event.events & events_) != 0) return;
+        }
+    }
+
+    int fd_;
+    short events_;
+    int edge_set_;
+    pacing how_;
+    bool is_edge_owed_ = false;
+};
+
 struct three_pieces {
     std::array<iovec, 3> vectors;
     msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
@@ -57,6 +93,42 @@ struct pipe_pair {
     }
 };
 
+/// `offset` is null to use the file's own position. Either must move by just the bytes that were sent.
+long send_file(int fd, int file, off_t* offset, std::size_t size) {
+    const auto position = [&] { return offset != nullptr ? *offset : lseek(file, 0, SEEK_CUR); };
+    const off_t before = position();
+    const long count = sendfile(fd, file, offset, size);
+    if (position() != before + std::max(count, 0L)) fail("sendfile's position");
+    return count;
+}
+
+long send_file_at_position(int fd, int file, off_t offset, std::size_t size) {
+    // Opened anew, since both ends share the position of the board's descriptor.
+    const int own = checked(open(("/proc/self/fd/" + std::to_string(file)).c_str(), O_RDONLY), "open");
+    checked(lseek(own, offset, SEEK_SET), "lseek");
+    const long count = or_errno(send_file(fd, own, nullptr, size));
+    close(own);
+    if (count < 0) errno = static_cast<int>(-count);
+    return std::max(count, -1L);
+}
+
+/// What was not sent must still be in the pipe.
+long splice_in(int fd, const char* data, std::size_t size) {
+    const pipe_pair through;
+    checked(fcntl(through.ends[1], F_SETFL, O_NONBLOCK), "fcntl");
+    const long filled = checked(write(through.ends[1], data, size), "write");
+    checked(fcntl(through.ends[1], F_SETFL, 0), "fcntl");
+    const long count = splice(through.ends[0], nullptr, fd, nullptr, size, 0);
+    const long sent = std::max(count, 0L);
+    int left = 0;
+    checked(ioctl(through.ends[0], FIONREAD, &left), "FIONREAD");
+    if (left != filled - sent) fail("what splice left in the pipe");
+    std::string rest(left, '\0');
+    testing::read_all(through.ends[0], rest.data(), rest.size());
+    if (std::memcmp(rest.data(), data + sent, rest.size()) != 0) fail("wrong bytes in the pipe");
+    return count;
+}
+
 long send_once(socket_calls& calls, int how, std::size_t size) {
     const int fd = calls.end.fd;
     auto offset = static_cast<off_t>(offset_of(calls.side, calls.end.sent));
@@ -72,15 +144,14 @@ long send_once(socket_calls& calls, int how, std::size_t size) {
         case by_sendmsg:
             return sendmsg(fd, &pieces.message, 0);
         case by_sendfile:
-            return sendfile(fd, calls.file, &offset, size);
+            return send_file(fd, calls.file, &offset, size);
+        case by_sendfile_at_position:
+            return send_file_at_position(fd, calls.file, offset, size);
         case by_dprintf:
             return dprintf(fd, "%.*s", static_cast<int>(size), data);
         default:
-            break;
+            return splice_in(fd, data, size);
     }
-    const pipe_pair through;
-    const long filled = checked(write(through.ends[1], data, std::min<std::size_t>(size, 4096)), "write");
-    return splice(through.ends[0], nullptr, fd, nullptr, filled, 0);
 }
 
 long receive_once(int fd, int how, std::size_t size, int flags) {
@@ -98,6 +169,7 @@ long receive_once(int fd, int how, std::size_t size, int flags) {
             break;
     }
     const pipe_pair through;
+    if (how == by_splice_to_small_pipe) checked(fcntl(through.ends[1], F_SETPIPE_SZ, 4096), "fcntl");
     const long count = splice(fd, nullptr, through.ends[1], nullptr, size, 0);
     if (count > 0) testing::read_all(through.ends[0], inbox.data(), count);
     return count;
@@ -126,6 +198,12 @@ long socket_calls::watch() {
     return 0;
 }
 
+long socket_calls::watch_room(bool input_too) {
+    end.room_set = checked(epoll_create1(0), "epoll_create1");
+    epoll_event event{.events = EPOLLOUT | EPOLLET | (input_too ? EPOLLIN | EPOLLRDHUP : 0U)};
+    return checked(epoll_ctl(end.room_set, EPOLL_CTL_ADD, end.fd, &event), "epoll_ctl");
+}
+
 long socket_calls::ping(bool must_bypass_tcp) {
     const bool insist = must_bypass_tcp && shared.lanes;
     bool bypassed = false;
@@ -147,8 +225,10 @@ long socket_calls::pong() {
 long socket_calls::send(const step& one) {
     // Gives the peer time to fall asleep.
     if (one.flag) usleep(100);
+    pacer paced{end.fd, POLLOUT, end.room_set, one.paced};
     for (std::size_t left = one.size; left != 0;) {
-        const long count = patiently(end.fd, POLLOUT, [&] { return send_once(*this, one.how, left); });
+        const std::size_t size = std::min(left, largest_transfer);
+        const long count = paced(size, [&] { return send_once(*this, one.how, size); });
         if (count <= 0) return count;
         end.sent += count;
         left -= count;
@@ -158,9 +238,10 @@ long socket_calls::send(const step& one) {
 
 long socket_calls::receive(const step& one) {
     const int flags = one.flag ? MSG_WAITALL : 0;
+    pacer paced{end.fd, POLLIN, end.edge_set, one.paced};
     for (std::size_t left = one.size; left != 0;) {
-        const long count =
-            patiently(end.fd, POLLIN, [&] { return receive_once(end.fd, one.how, left, flags); });
+        const std::size_t size = std::min(left, largest_transfer);
+        const long count = paced(size, [&] { return receive_once(end.fd, one.how, size, flags); });
         if (count <= 0) return count;
         check_inbox(*this, count);
         end.received += count;

@@ -14,6 +14,7 @@ struct socket_calls {
     end_record& end = shared.ends[side];
 
     long watch();
+    long watch_room(bool input_too);
     long ping(bool must_bypass_tcp);
     long pong();
     long send(const step& one);

@@ -10,7 +10,7 @@ from support.paths import helper
 def play(host: Any, seeds: range, *arguments: str, smc: bool) -> tuple[dict[int, str], str]:
     """Each seed's transcript, and the complaints."""
     argv = [helper("sequences/sequences"), f"first={seeds.start}", f"count={len(seeds)}", f"lanes={int(smc)}",
-            "show=1", *arguments]
+            f"pauses={int(smc)}", "show=1", *arguments]
     process = host.run(argv, smc=smc, env={"SMC_LOG": "error"}, check=False, timeout=150 + len(seeds) / 10)
     played = re.finditer(r"(?m)(?:^ .*\n)*^(\d+) .*\n", process.stdout)
     return {int(match[1]): match[0] for match in played}, process.stderr + process.log

@@ -1,8 +1,9 @@
 // Plays seeded sequences of socket and process calls on both ends of a connection, and prints "SEED HASH" for
 // the results of each. A run under smc_run must print what a plain run does.
-// usage: sequences [first=0] [count=1] [lanes=1] [show=1] [address=A] [patience=SECONDS]
+// usage: sequences [first=0] [count=1] [lanes=1] [show=1] [pauses=0] [address=A] [patience=SECONDS]
 //
-// lanes=1 insists on lanes. show=1 prints every step. A crash, a wrong byte or a hang ends the run.
+// lanes=1 insists on lanes. show=1 prints every step. pauses=0 leaves the pauses out, which changes no
+// result on TCP. A crash, a wrong byte or a hang ends the run.
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -52,6 +53,7 @@ board& make_board(int file, const arguments& given) {
     shared.count = given.number("count", 1);
     shared.lanes = given.number("lanes", 0) != 0;
     shared.show = given.number("show", 0) != 0;
+    shared.pauses = given.number("pauses", 1) != 0;
     shared.address = ipv4(given.text("address", "0.0.0.0"), 0);
     return shared;
 }
