@@ -39,10 +39,11 @@ def check_twins(client_host: Any, server_host: Any, timeout: float, **arguments:
     server: Process = server_host.serve(command("twins", "server", **arguments), PORT, **options)
     client: Process = client_host.start(command("twins", "client", pairs=PAIRS, **arguments), **options)
     wait_until(lambda: client.returncode is not None or server.returncode, "the twins to end", timeout)
-    assert "crossed" not in client.stderr + server.stderr
+    complaints = client.stderr + server.stderr
+    assert "crossed" not in complaints, complaints
     counts: dict[str, int] = client.wait().json()
     server.wait()
-    assert counts["direct"] == counts["translated"] == PAIRS
+    assert counts["direct"] == counts["translated"] == PAIRS, counts
     # The half that came second lost their ports to their twins, and a few more to another's new port.
     assert 0.4 * PAIRS <= counts["unchanged"] <= 0.5 * PAIRS, counts
     assert counts["lanes"] >= 0.9 * counts["unchanged"], counts
