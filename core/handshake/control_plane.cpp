@@ -12,6 +12,7 @@ constexpr int requests_per_turn = 256;
 /// A program mostly shows how it uses a connection at once. Later it can be kept waiting for two patrols.
 constexpr duration first_patrol = 2ms;
 constexpr duration steady_patrol = 100ms;
+constexpr duration suspicion_interval = 1s;
 /// A hundred times what a patrol spends on one.
 constexpr duration patrol_per_connection = 20us;
 
@@ -143,17 +144,21 @@ void control_plane::on_patrol() {
     patrol_.expire_at(clock_now() + patrol_interval_);
 }
 
-/// Whether bytes lie in a lane that has not been read since the last patrol, as if nobody knew of them.
+/// Whether bytes lie in a lane as if nobody knew of them: it has not been read since the last patrol. A
+/// reader that finds them only when its wait times out does read, so now and then any unread bytes count.
 bool control_plane::has_neglected_lane() {
+    const instant now = clock_now();
+    const bool any_counts = now - last_suspicion_ > suspicion_interval;
     bool found = false;
     for (auto& [ours, served] : connections_) {
         if (served.due == never) continue;
         const std::lock_guard guard{*ours};
-        const bool is_unread =
+        const bool stands_still =
             std::exchange(served.received, ours->total_received()) == ours->total_received();
-        found =
-            found || (is_unread && ours->lanes() != nullptr && ours->lanes()->look_receiving().available > 0);
+        if (!found && (stands_still || any_counts) && ours->lanes() != nullptr)
+            found = ours->lanes()->look_receiving().available > 0;
     }
+    if (found) last_suspicion_ = now;
     return found;
 }
 

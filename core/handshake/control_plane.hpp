@@ -52,6 +52,7 @@ private:
     /// Has the lookout look, at growing intervals, for as long as any lane is open.
     timer patrol_;
     duration patrol_interval_{};
+    instant last_suspicion_{};
     fd_watch bell_;
 };
 

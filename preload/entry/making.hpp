@@ -9,10 +9,10 @@
 
 namespace usersmc {
 
-/// Waits while one of our descriptors holds the lowest free number, which the program may count on getting.
-inline void before_issuing() {
-    if (descriptor_guard::epoch() % 2 != 0 && called_by_program())
-        inside([] { const descriptor_guard wait; });
+/// Waits while one of our descriptors may hold the lowest free number, which the program may count on
+/// getting.
+inline void before_issuing() noexcept {
+    if (descriptor_guard::epoch() % 2 != 0 && called_by_program()) descriptors::let_ours_pass();
 }
 
 /// `kernel()` is the program's call for a new descriptor, as libc's. It does not fail for want of ours.

@@ -229,6 +229,9 @@ std::optional<long> issue_descriptors(const raw_call& call) {
             return issued(static_cast<int>(call()));
         case SYS_dup:
             return dup(call.a);
+        case SYS_fcntl:
+            if (call.b.value != F_DUPFD && call.b.value != F_DUPFD_CLOEXEC) return std::nullopt;
+            return fcntl(call.a, call.b, call.c.value);
         default:
             return std::nullopt;
     }

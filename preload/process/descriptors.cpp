@@ -197,6 +197,14 @@ int lowest_free(int fd, unsigned epoch) noexcept {
     return std::min(fd, copy);
 }
 
+void let_ours_pass() noexcept {
+    // Not by taking the guard: a fork holds it while it waits for locks that the caller may have.
+    constexpr int most_naps = 20;
+    const timespec nap = to_timespec(20us);
+    for (int i = 0; i < most_naps && descriptor_guard::epoch() % 2 != 0 && control_thread::is_running(); ++i)
+        sys::call(SYS_nanosleep, &nap, nullptr);
+}
+
 void note_fork() noexcept {
     has_relatives.store(true);
 }

@@ -26,6 +26,8 @@ bool make_room() noexcept;
 /// Gives a new socket or epoll set the lowest free number, which one of ours may have held for a moment.
 /// `epoch` is descriptor_guard::epoch() from before it was made.
 int lowest_free(int fd, unsigned epoch) noexcept;
+/// Waits briefly for the holder of the descriptor guard. Needs no entry.
+void let_ours_pass() noexcept;
 /// The board's listener entries are shared with relatives from now on.
 void note_fork() noexcept;
 

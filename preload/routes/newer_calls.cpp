@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/hidden_fd.hpp"
 #include "preload/routes/loaded_object.hpp"
 #include "preload/runtime/real.hpp"
 
@@ -13,7 +12,7 @@ namespace {
 #define USERSMC_NAME(name) #name,
 constexpr std::array newer_names{USERSMC_NEWER_FUNCTIONS(USERSMC_NAME)};
 #undef USERSMC_NAME
-constinit std::atomic<bool> are_hidden{false};  // Set after the hiding, which is harmless to repeat.
+constinit std::atomic<bool> are_hidden{false};  // Whoever sets it does the hiding.
 
 bool is_weak_and_missing(const symbol_table& symbols, const Elf64_Sym& symbol) noexcept {
     return ELF64_ST_BIND(symbol.st_info) == STB_WEAK && symbol.st_shndx == SHN_UNDEF &&
@@ -39,16 +38,15 @@ void unbind_missing() noexcept {
 }
 
 void hide_missing() noexcept {
-    const std::optional<loaded_object> ours = are_hidden.load() ? std::nullopt : loaded_object::ours();
+    if (are_hidden.load() || are_hidden.exchange(true)) return;
+    const std::optional<loaded_object> ours = loaded_object::ours();
     if (!ours) return;
     for (const char* name : newer_names) {
         Elf64_Sym* const symbol = ours->symbols().find(name);
         if (symbol == nullptr || real::look_up_anywhere(name) != nullptr) continue;
-        const descriptor_guard one_at_a_time;
         // The loader passes over a symbol with no value.
         ours->edit(std::as_bytes(std::span{symbol, 1}), [&] { symbol->st_value = 0; });
     }
-    are_hidden.store(true);
 }
 
 }  // namespace usersmc::newer_calls

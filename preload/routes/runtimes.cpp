@@ -22,8 +22,11 @@ bool has_sanitizer(const loaded_object& program) noexcept {
     const symbol_table own = program.symbols();
     const auto is_intercepted = [&](const char* name) { return own.find(name) != nullptr; };
     if (std::ranges::all_of(std::array{"pthread_create", "strlen", "recvmsg"}, is_intercepted)) return true;
-    return std::ranges::any_of(std::array{"__asan_init", "__tsan_init"},
-                               [](const char* name) { return real::look_up_anywhere(name) != nullptr; });
+    const auto is_runtime = [](const loaded_object& each) {
+        const symbol_table symbols = each.symbols();
+        return symbols.find("__asan_init") != nullptr || symbols.find("__tsan_init") != nullptr;
+    };
+    return loaded_object::first(is_runtime).has_value();
 }
 
 /// A sanitizer cannot see our locks, so it would take what our own calls of memcpy and the like do for races.

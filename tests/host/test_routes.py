@@ -61,7 +61,7 @@ def test_the_search_spares_the_innocent(host, case):
 
 @pytest.mark.parametrize("how, when", [
     ("epoll", "at_once"), ("epoll", "later"), ("epoll", "jailed"), ("epoll_ctl", "later"),
-    ("known_epoll", "later"), ("ppoll", "later"), ("pselect", "later")])
+    ("known_epoll", "later"), ("ppoll", "later"), ("brief_ppoll", "later"), ("pselect", "later")])
 def test_an_inline_wait_keeps_its_socket_on_tcp_and_no_other(host, how, when):
     assert "UNSEEN_WAIT" in play(host, "waits_unseen", how, when)
 

@@ -166,8 +166,11 @@ def stays_on_lanes(talk: Callable[[], float]) -> None:
 
 
 def waiter_for(how: str, fd: int) -> Callable[[], object]:
+    watched = struct.pack("ihh", fd, select.POLLIN, 0)
     if how == "ppoll":
-        return lambda: inline("ppoll", buffer(struct.pack("ihh", fd, select.POLLIN, 0)), 1)
+        return lambda: inline("ppoll", buffer(watched), 1)
+    if how == "brief_ppoll":
+        return lambda: inline("ppoll", buffer(watched), 1, buffer(struct.pack("ll", 0, 10_000_000)))
     if how == "pselect":
         return lambda: inline("pselect6", fd + 1, buffer((1 << fd).to_bytes(128, "little")))
     if how == "spin":
