@@ -13,8 +13,8 @@ constexpr int requests_per_turn = 256;
 constexpr duration first_patrol = 2ms;
 constexpr duration steady_patrol = 100ms;
 constexpr duration suspicion_interval = 1s;
-/// A hundred times what a patrol spends on one.
-constexpr duration patrol_per_connection = 20us;
+/// About a hundred times what a patrol spends on one.
+constexpr duration patrol_per_connection = 50us;
 
 void look_out(lookout::depth how) noexcept {
     if (const lookout* installed = process_lookout.load()) installed->look(how);
