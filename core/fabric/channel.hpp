@@ -18,6 +18,13 @@ class channel_host {
 public:
     /// The program's socket. Only inside a call from the connection.
     virtual tcp_port& tcp() noexcept = 0;
+    /// Before a take-back: false if bytes have gone on TCP since the lane opened, by a route that we cannot
+    /// see. The channel then aborts the socket. Only inside a call from the connection, as is the next.
+    virtual bool confirm_order() noexcept { return true; }
+    /// The same has happened at the peer, and the channel has aborted the socket.
+    virtual void lost_order() noexcept {}
+    /// The socket's error, which the channel has used up, is to follow the lane's last bytes.
+    virtual void keep_error(int /*error*/) noexcept {}
     /// A sending lane has closed and `count` unread bytes went on TCP. Only inside a call from the
     /// connection.
     virtual void took_back(diag::take_back_cause cause, std::size_t count) noexcept = 0;
@@ -99,6 +106,9 @@ public:
     /// that the program has read already, which would draw a reset.
     virtual bool ready_to_close() noexcept { return true; }
     virtual receive_view look_receiving() noexcept = 0;
+    /// Whether the ring holds bytes that the socket will never have, so that only this channel can deliver
+    /// them.
+    virtual bool holds_only_copy() noexcept { return false; }
     /// A shortcut that spares the socket a question: whatever is readable now is readable on the socket.
     virtual bool is_merely_offered() noexcept { return false; }
 

@@ -106,6 +106,10 @@ void classify(connection& ours) noexcept {
     }
 }
 
+void prepare_listener(connection& ours) noexcept {
+    if (is_enabled()) ours.identity().save_syns(ours.socket());
+}
+
 bool should_seek(connection& ours) noexcept {
     if (!open_board(ours)) return false;
     const bool is_client = ours.socket().is_client();
@@ -134,9 +138,12 @@ void explain_before_close(connection& ours) noexcept {
         searches.wasted(clock_now());
     const bool is_undecided = ours.stage() == connection::phase::seeking ||
                               (ours.stage() == connection::phase::dormant && ours.hopes_for_lane());
-    if (is_undecided && !ours.sharers().is_shared() && peer_is_plain(ours)) {
+    if (!is_undecided || ours.sharers().is_shared()) return;
+    if (peer_is_plain(ours)) {
         ours.report().fell_back(reason::peer_no_smc,
                                 "the peer does not run under smc_run with this run directory");
+    } else if (ours.has_proved_busy() && ours.identity().is_lacking()) {
+        ours.report().fell_back(reason::connection_unproven, lack_of_proof);
     }
 }
 

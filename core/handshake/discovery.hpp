@@ -9,6 +9,9 @@ namespace usersmc::discovery {
 inline constexpr duration early_wait = 100ms;
 inline constexpr duration strict_wait = 5s;
 
+inline constexpr std::string_view lack_of_proof =
+    "the kernel shows too little of the connection to one of its ends";
+
 /// Opens the run directory while the program can still reach it.
 void prepare() noexcept;
 /// Does nothing for a socket that has no port yet.
@@ -18,6 +21,8 @@ void announce_client(std::uint16_t port) noexcept;
 
 /// The rest needs the connection locked. Applies the operator's rules to one that has just been established.
 void classify(connection& ours) noexcept;
+/// Before listen(): has the kernel keep what will prove its connections.
+void prepare_listener(connection& ours) noexcept;
 /// For a dormant connection: whether to search now. If not, any reason has been recorded.
 bool should_seek(connection& ours) noexcept;
 /// A search has ended without a trace of the peer.

@@ -32,7 +32,7 @@ public:
     void meet(session& peer);
     /// Records why a publisher could not be reached, in case no other turns up.
     void note_failure(diag::reason why) noexcept { doubt_ = why; }
-    /// Ends the search if the connection no longer wants it.
+    /// Ends the search if the connection no longer wants it, and goes on if its fingerprint has come.
     void check_wanted();
     void on_challenge(session& peer, const message::challenge& challenge);
     /// The check whose messages carry `attempt`, or null.
@@ -53,8 +53,21 @@ public:
 private:
     enum class step { searching, preparing, awaiting_answer, done };
 
+    /// A peer that has proved its namespace, and waits for this end's fingerprint.
+    struct waiting_peer {
+        session* peer;
+        session::proved_peer proved;
+        /// A client's.
+        std::optional<message::clc_envelope> opening;
+    };
+
     /// With the connection locked.
     [[nodiscard]] bool is_wanted() const noexcept;
+    /// Returns whether the peer has to wait.
+    bool awaits_fingerprint(const waiting_peer& candidate);
+    void resume();
+    void stop_waiting_for_fingerprint();
+    void note_peer_needs_bytes();
     void talk_to(session& peer);
     void propose(session& peer, const session::proved_peer& proved);
     void answer_opening(session& peer, const session::proved_peer& proved,
@@ -79,6 +92,8 @@ private:
     diag::reason doubt_ = diag::reason::none;
     session* peer_ = nullptr;
     std::uint64_t peer_key_ = 0;
+    std::optional<waiting_peer> waiting_;
+    message::claim claim_;
     std::list<proof::verifier> verifiers_;
     std::list<proof::prover> provers_;
     std::unique_ptr<fabric_handshake> handshake_;

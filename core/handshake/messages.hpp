@@ -8,6 +8,7 @@
 
 #include "core/fabric/shm/layout.hpp"
 #include "core/handshake/board.hpp"
+#include "core/socket/fingerprint.hpp"
 #include "core/wire/clc.hpp"
 
 /// What two processes say over their Unix socket: a header, then one of the bodies below, in host byte order.
@@ -15,7 +16,7 @@
 /// needs a new version.
 namespace usersmc::message {
 
-inline constexpr std::uint16_t version = 1;
+inline constexpr std::uint16_t version = 2;
 inline constexpr std::size_t max_size = 2048;
 
 /// The connection that a message is about. A namespace is 0 while the sender does not know it.
@@ -66,12 +67,27 @@ struct absent {
     std::uint32_t reserved = 0;
 };
 
+/// A client's fingerprint of the connection, for a server that has proved its namespace.
+struct claim {
+    enum class basis : std::uint32_t { none, sequence, clock };
+    /// A hash of the first sequence number and the attempt.
+    std::uint64_t sequence_digest = 0;
+    basis rests_on = basis::none;
+    fingerprint::clock_readings clock;
+};
+
 /// Followed by the message as CLC encodes it.
 struct clc_carrier {
     subject about;
     std::uint32_t to_client = 0;
     std::uint32_t length = 0;
+    /// With a Proposal.
+    claim evidence;
 };
+
+/// The code of a Decline that ends nothing: its sender can prove the connection only once its program has
+/// sent bytes on TCP, so no send should wait for a lane.
+inline constexpr std::uint32_t needs_bytes = 0x0a01ffff;
 
 struct clc_envelope {
     clc_carrier carrier;

@@ -4,6 +4,8 @@
 #include <linux/sockios.h>
 #include <sched.h>
 
+#include <boost/uuid/name_generator_sha1.hpp>
+
 #include "base/random.hpp"
 #include "base/sys.hpp"
 #include "core/config/settings.hpp"
@@ -47,7 +49,36 @@ bool is_another_users(const flow& ends, const session& peer) {
     return owner && *owner != claimant && *owner != 0 && claimant != 0;
 }
 
+std::uint64_t digest_of(std::uint32_t sequence, std::uint32_t attempt) noexcept {
+    const std::array words{sequence, attempt};
+    const boost::uuids::uuid digest = boost::uuids::name_generator_sha1{{}}(words.data(), sizeof words);
+    return std::bit_cast<std::array<std::uint64_t, 2>>(digest)[1];
+}
+
 }  // namespace
+
+bool is_ready(connection& ours) noexcept {
+    return ours.inband().meeting() != nullptr || ours.identity().is_known();
+}
+
+message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
+    message::claim made;
+    if (const auto sequence = ours.identity().first_sequence()) {
+        made = {digest_of(*sequence, attempt), message::claim::basis::sequence};
+    } else if (const auto clock = ours.identity().read_clock(ours.socket())) {
+        made = {0, message::claim::basis::clock, *clock};
+    }
+    return made;
+}
+
+bool accepts_claim(connection& ours, const message::claim& claim, std::uint32_t attempt) noexcept {
+    // Their secret has crossed the connection itself.
+    if (ours.inband().meeting() != nullptr) return true;
+    if (claim.rests_on == message::claim::basis::clock) return ours.identity().has_seen(claim.clock);
+    const auto sequence = ours.identity().first_sequence();
+    return claim.rests_on == message::claim::basis::sequence && sequence &&
+           claim.sequence_digest == digest_of(*sequence, attempt);
+}
 
 nonce_socket nonce_socket::open(connection& beside) noexcept {
     const std::lock_guard guard{beside};

@@ -7,7 +7,8 @@
 
 /// A process proves that it is at the far end of a connection by returning, over its Unix socket, a nonce
 /// that was sent by UDP to that end's address. Only the namespace that the connection reaches receives it,
-/// whatever other namespaces use the same addresses.
+/// whatever other namespaces use the same addresses. Translation can give two connections one four-tuple
+/// within a namespace, so the two ends must then agree on the connection's fingerprint as well.
 namespace usersmc::proof {
 
 /// A UDP socket bound to the connection's own address, in the connection's namespace.
@@ -56,6 +57,13 @@ private:
     int turns_waited_ = 0;
     timer timer_;
 };
+
+/// These three need the connection locked. Whether this end has its part of the fingerprint, or needs none.
+bool is_ready(connection& ours) noexcept;
+/// A client's, for the exchange `attempt`.
+message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept;
+/// Whether a server's connection is the one that the client holds.
+bool accepts_claim(connection& ours, const message::claim& claim, std::uint32_t attempt) noexcept;
 
 /// Answers a challenge for a connection whose ends met in band. False if this is not one.
 bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt);

@@ -56,6 +56,10 @@ void connection::leave_lanes(diag::take_back_cause cause) noexcept {
 }
 
 bool connection::settle() noexcept {
+    // Code that we cannot see must find neither repeated bytes nor a header of ours.
+    const bool is_clean =
+        finish_consuming() && (pinned_for_ == diag::reason::none || fingerprint_.is_quiet(socket_));
+    if (!is_clean) return false;
     if (!channel_) return inband_.settle();
     // A dead writer cannot flush. Its bytes stay ours to read, and any other holder gets its reset.
     if (!channel_->settle()) {
@@ -69,6 +73,10 @@ bool connection::settle() noexcept {
 
 void connection::stop_settling() noexcept {
     inband_.stop_settling();
+    if (std::exchange(to_consume_, 0) > 0) {
+        socket_.abort();
+        keep_error(ECONNRESET);
+    }
     // A shared-memory writer flushes nothing but the program's bytes, however late it does.
     if (!channel_ || mode_ == diag::mode::smcd) return;
     if (pinned_for_ != diag::reason::none) return leave_group(false);
@@ -78,7 +86,7 @@ void connection::stop_settling() noexcept {
 void connection::guard_against_marker() noexcept {
     if (channel_ || !std::exchange(writer_is_late_, false)) return;
     socket_.abort();
-    keep_reset();
+    keep_error(ECONNRESET);
 }
 
 void connection::shut_down(bool receiving, bool sending) noexcept {
@@ -135,7 +143,9 @@ void connection::leave_group(bool closing) noexcept {
     } else if (why == diag::reason::no_active_link && !closing && may_use_lanes() && !socket_.ended()) {
         report_.fell_back(why, "the last link was lost");
     }
+    if (!closing && channel_->holds_only_copy()) ending_.fail(ECONNRESET);
     channel_->detach(closing);
+    path_.lane_closed(socket_);
     retired_ = std::move(channel_);
     socket_.reset_on_death(false);
     report_.left_group();
@@ -153,10 +163,16 @@ void connection::share_with_child(holders::block* spare) noexcept {
     if (phase_ == phase::listening || (pinned_for_ != diag::reason::none && !holders_.is_shared())) return;
     holders_.expect_child(spare);
     leave_lanes(diag::take_back_cause::fork);
+    socket_.probe_path(false);
     if (!hopeless_ && phase_ >= phase::dormant) review_soon();
 }
 
+void connection::before_fork() noexcept {
+    child_would_lose_bytes_ = channel_ && channel_->holds_only_copy();
+}
+
 void connection::forget_parent() noexcept {
+    if (child_would_lose_bytes_) ending_.fail(ECONNRESET);
     watchers_lock_.reset();
     new (&watchers_) decltype(watchers_);
     queued_.store(false);

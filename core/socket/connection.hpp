@@ -6,10 +6,13 @@
 #include "base/ref_counted.hpp"
 #include "core/fabric/channel.hpp"
 #include "core/socket/ending.hpp"
+#include "core/socket/fingerprint.hpp"
 #include "core/socket/holders.hpp"
 #include "core/socket/inband_state.hpp"
 #include "core/socket/kernel_socket.hpp"
+#include "core/socket/path_watch.hpp"
 #include "core/socket/sight.hpp"
+#include "core/socket/standstill.hpp"
 
 namespace usersmc {
 
@@ -54,6 +57,7 @@ public:
     /// Null unless joined.
     [[nodiscard]] channel* lanes() const noexcept { return channel_.get(); }
     ending& fate() noexcept { return ending_; }
+    fingerprint& identity() noexcept { return fingerprint_; }
     inband_state& inband() noexcept { return inband_; }
 
     // Life (connection.cpp).
@@ -82,6 +86,8 @@ public:
     void close(diag::take_back_cause cause) noexcept;
     /// Counts the child of the coming fork as a holder. Follow with `settle`.
     void share_with_child(holders::block* spare) noexcept;
+    /// The last call before it, with the lock that is held across it.
+    void before_fork() noexcept;
     /// In a forked child, which has no part in its parent's link groups and records.
     void forget_parent() noexcept;
     /// Logs the connection's totals before an exec, which leaves no later chance.
@@ -128,16 +134,24 @@ public:
     bool send_steadily(io_cursor& from) noexcept;
     std::size_t receive_steadily(io_cursor& into, int looks) noexcept;
     /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take. It may
-    /// be too low once it reaches `enough`.
-    transfer room_to_send(std::size_t enough) noexcept;
+    /// be too low once it reaches `enough`. Less than a `unit`, a page at most, counts as no room.
+    transfer room_to_send(std::size_t enough, std::size_t unit) noexcept;
     /// Sends no more bytes than room_to_send has just given, whatever has become of the lane since.
     void send_surely(io_cursor& from) noexcept;
     /// One attempt on TCP, for a call that has already moved bytes and so cannot be handed to the kernel
     /// whole.
     transfer send_on_tcp(io_cursor& from) noexcept;
     transfer receive_on_tcp(io_cursor& into, bool peek) noexcept;
-    /// Keeps a reset for the next call, when this one has bytes to report instead.
-    void keep_reset() noexcept;
+    /// Whether the next bytes should go through `send_tagged`, for the fingerprint's sake.
+    [[nodiscard]] bool wants_tagged_send() noexcept;
+    /// As send_on_tcp. It moves nothing, and says use_tcp, if the moment is wrong after all.
+    transfer send_tagged(io_cursor& from) noexcept;
+    /// Consumes bytes that a peek has shown, even if a take-back has them on their way again by now.
+    void consume(const io_cursor& bytes) noexcept;
+    /// Keeps the socket's error for the next call, when this one has bytes to report instead.
+    void keep_error(int error) noexcept override;
+    /// Takes the sending lane back, so that bytes which go straight to the socket keep their place.
+    void close_sending(diag::take_back_cause cause) noexcept;
     /// Opens the sending lane if it can. Returns whether it is open.
     bool open_sending() noexcept;
     /// Bracket a call that goes to the kernel with the connection unlocked. `count` is what it moved.
@@ -152,6 +166,8 @@ public:
     [[nodiscard]] std::uint64_t moved_on_lane(direction which) const noexcept {
         return on_lane_[static_cast<std::size_t>(which)];
     }
+    /// To within half a second: the time since bytes last left or arrived on a lane.
+    duration lane_silence(direction which, instant now) noexcept;
     [[nodiscard]] std::uint64_t total_received() const noexcept { return received_; }
     /// As sight::arrived, for a direction that is on TCP.
     std::uint64_t arrived_on_tcp() noexcept;
@@ -163,7 +179,7 @@ public:
     /// Whether the kernel alone answers for this socket, now and until the program's next call on it.
     [[nodiscard]] bool is_plain() const noexcept {
         return phase_ != phase::seeking && phase_ != phase::joined && !ending_.is_expected() &&
-               !inband_.is_active();
+               !inband_.is_active() && to_consume_ == 0 && !fingerprint_.may_loop();
     }
     /// Whether its fabric has to be polled for the lanes to show news; shared memory shows it by itself.
     [[nodiscard]] bool needs_polling() const noexcept {
@@ -171,8 +187,11 @@ public:
     }
     /// Readable means at least `at_least` bytes; 0 stands for SO_RCVLOWAT.
     sight look(unsigned wanted, std::size_t at_least = 0) noexcept;
-    /// The kernel has reported `kernel_events` for the socket. Look again afterwards.
-    void saw(unsigned kernel_events) noexcept;
+    /// The kernel has reported these for the socket. Returns those that are not our own doing. Look again
+    /// afterwards.
+    unsigned saw(unsigned reported) noexcept;
+    /// poll() on the socket, less our own doing.
+    unsigned kernel_events(unsigned wanted) noexcept;
     void arm(unsigned wanted, bell_id bell) noexcept;
     void disarm(unsigned wanted, bell_id bell) noexcept;
     /// These three need no lock.
@@ -200,6 +219,13 @@ private:
     static constexpr std::uint64_t busy_activity = 32;
 
     tcp_port& tcp() noexcept override { return socket_; }
+    bool confirm_order() noexcept override;
+    void lost_order() noexcept override;
+    bool sent_round_lane() noexcept;
+    void reset_for_order(std::string_view where) noexcept;
+    bool finish_consuming() noexcept;
+    transfer count_sent_on_tcp(long result, const io_cursor& bytes) noexcept;
+    void check_sending_lane(instant now) noexcept;
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept override;
     void count_activity(std::size_t bytes) noexcept { activity_ += 1 + bytes / 4096; }
     void count_sent_on_lane(std::size_t count, const io_cursor& bytes) noexcept;
@@ -208,6 +234,7 @@ private:
     transfer read_socket(io_cursor& into, bool peek) noexcept;
     void count_read_from_tcp(std::size_t count) noexcept;
     void follow_peer() noexcept;
+    void follow_socket(unsigned kernel_events) noexcept;
     void leave_group(bool closing) noexcept;
     void offer_lane() noexcept;
     void lane_moved() noexcept;
@@ -236,11 +263,14 @@ private:
     bool hopeless_ = false;
     bool searched_from_start_ = false;
     bool reported_ = false;
+    /// As of the last fork: the ring had bytes that a child cannot get.
+    bool child_would_lose_bytes_ = false;
     std::uint8_t search_ = 0;
     std::unique_ptr<channel> channel_;
     std::uint64_t activity_ = 0;
     std::uint64_t next_review_ = UINT64_MAX;
     std::uint64_t received_ = 0;
+    std::size_t to_consume_ = 0;
     std::array<std::uint64_t, 2> on_lane_{};
     diag::connection_report report_;
     ending ending_;
@@ -250,6 +280,9 @@ private:
     kernel_socket socket_;
     flow ends_;
     holders holders_;
+    fingerprint fingerprint_;
+    path_watch path_;
+    std::uint64_t sent_before_lane_ = 0;
     std::unique_ptr<channel> retired_;
     diag::reason pinned_for_{};
     diag::mode mode_{};
@@ -259,18 +292,10 @@ private:
     instant last_tcp_receive_{};
     instant joined_at_{};
 
-    /// A count that has stood still since `since`.
-    struct standstill {
-        std::uint64_t count = 0;
-        instant since = never;
-        duration age(std::uint64_t current, instant now) noexcept {
-            if (current != count || since == never) *this = {current, now};
-            return now - since;
-        }
-    };
     standstill idle_send_;
     standstill idle_receive_;
     standstill stall_;
+    std::array<standstill, 2> last_on_lane_;
     instant next_idle_check_ = never;
 
     mutex watchers_lock_;

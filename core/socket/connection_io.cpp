@@ -1,3 +1,4 @@
+#include "core/diag/log.hpp"
 #include "core/socket/connection.hpp"
 #include "core/socket/kernel_lane.hpp"
 
@@ -66,16 +67,17 @@ void connection::count_sent_on_lane(std::size_t count, const io_cursor& bytes) n
     report_.capture_sent(bytes, count);
 }
 
-transfer connection::room_to_send(std::size_t enough) noexcept {
+transfer connection::room_to_send(std::size_t enough, std::size_t unit) noexcept {
     if (const auto answer = inband_.is_active() ? inband_.room_to_send() : std::nullopt) return *answer;
     if (!open_sending()) {
         if (ending_.is_active()) return {outcome::lane, 1};
         return {outcome::use_tcp, channel_ && has_offer() ? 1U : 0U};
     }
     channel::send_view view = channel_->look_sending(false);
-    if (view.unread + enough > view.capacity) view = channel_->look_sending(true);
+    if (view.unread + std::max(enough, unit) > view.capacity) view = channel_->look_sending(true);
     if (view.state != lane_state::open) return {outcome::use_tcp};
-    if (view.unread < view.capacity) return {outcome::lane, view.capacity - view.unread};
+    if (view.unread + unit <= view.capacity)
+        return {outcome::lane, (view.capacity - view.unread) / unit * unit};
     watch_for_stall();
     refuse_send();
     return {outcome::would_block};
@@ -87,7 +89,7 @@ void connection::send_surely(io_cursor& from) noexcept {
     if (channel_) channel_->take_back(diag::take_back_cause::stalled);
     report_.sent_on_tcp(from.left());
     report_.capture_sent(from, from.left());
-    if (!socket_.flush(from) && !socket_.ended()) socket_.abort();
+    if (!socket_.flush(from) && !socket_.is_dead()) socket_.abort();
 }
 
 bool connection::has_offer() noexcept {
@@ -100,11 +102,15 @@ bool connection::open_sending() noexcept {
     if (channel_ || ending_.is_expected()) follow_peer();
     if (!channel_) return false;
     if (!has_offer()) return channel_->look_sending(false).state == lane_state::open;
-    if (const std::size_t unsent = socket_.unsent();
-        unsent > 0 && !(channel_->reader_has_received(unsent) && socket_.is_all_but_empty())) {
+    const std::size_t unsent = socket_.unsent();
+    if (unsent > 0 &&
+        (path_.is_in_doubt() || !channel_->reader_has_received(unsent) || !socket_.is_all_but_empty())) {
         channel_->ask_for_acknowledgement();
         return false;
     }
+    path_.acknowledged();
+    // An acknowledgement between the two counts makes this too high, which errs towards trust.
+    sent_before_lane_ = unsent + socket_.total_acknowledged();
     shut_send_ = !socket_.can_send();
     if (shut_send_) return false;
     channel_->set_aborts_on_close(socket_.program_aborts());
@@ -119,6 +125,7 @@ bool connection::open_sending() noexcept {
 
 transfer connection::receive(io_cursor& into, bool peek) noexcept {
     if (const auto answer = inband_.is_active() ? inband_.receive(into, peek) : std::nullopt) return *answer;
+    if (!finish_consuming()) return {outcome::would_block};
     if (channel_ && offer_due_) offer_lane();
     const io_cursor start = into;
     transfer result = channel_ ? channel_->receive(into, peek) : transfer{outcome::use_tcp};
@@ -128,7 +135,7 @@ transfer connection::receive(io_cursor& into, bool peek) noexcept {
 }
 
 [[gnu::flatten]] std::size_t connection::receive_steadily(io_cursor& into, int looks) noexcept {
-    if (!channel_ || inband_.is_active() || offer_due_) return 0;
+    if (!channel_ || inband_.is_active() || offer_due_ || to_consume_ > 0) return 0;
     const io_cursor start = into;
     const std::size_t count = channel_->receive_steadily(into, looks);
     if (count > 0) count_received({outcome::lane, count}, start);
@@ -161,18 +168,85 @@ transfer connection::receive_on_tcp(io_cursor& into, bool peek) noexcept {
 
 transfer connection::send_on_tcp(io_cursor& from) noexcept {
     const io_cursor start = from;
-    const transfer result = from_kernel(socket_.send(from));
-    if (!moved_bytes(result)) return result;
-    count_activity(result.count);
-    report_.sent_on_tcp(result.count);
-    report_.capture_sent(start, result.count);
+    const transfer result = count_sent_on_tcp(socket_.send(from), start);
+    if (result.result != outcome::failed && from.left() > 0) refuse_send();
     return result;
 }
 
-void connection::keep_reset() noexcept {
+transfer connection::count_sent_on_tcp(long result, const io_cursor& bytes) noexcept {
+    const transfer put = from_kernel(result);
+    if (!moved_bytes(put)) return put;
+    count_activity(put.count);
+    report_.sent_on_tcp(put.count);
+    report_.capture_sent(bytes, put.count);
+    return put;
+}
+
+bool connection::wants_tagged_send() noexcept {
+    return fingerprint_.wants_header() && phase_ == phase::seeking && may_use_lanes() &&
+           in_kernel_[sent] == 0 && !inband_.is_active();
+}
+
+transfer connection::send_tagged(io_cursor& from) noexcept {
+    const io_cursor start = from;
+    const long result = fingerprint_.send_tagged(socket_, ends_, from);
+    if (result == 0) return {outcome::use_tcp};
+    request_service();
+    return count_sent_on_tcp(result, start);
+}
+
+void connection::consume(const io_cursor& bytes) noexcept {
+    io_cursor nowhere = io_cursor::discarding(bytes.left());
+    if (inband_.lane() != nullptr) return void(receive(nowhere, false));
+    to_consume_ = bytes.left();
+    if (finish_consuming()) report_.capture_received(bytes, bytes.left());
+}
+
+bool connection::finish_consuming() noexcept {
+    while (to_consume_ > 0) {
+        io_cursor nowhere = io_cursor::discarding(to_consume_);
+        transfer dropped = channel_ ? channel_->receive(nowhere, false) : transfer{outcome::use_tcp};
+        if (dropped.result == outcome::use_tcp) dropped = read_socket(nowhere, false);
+        if (dropped.result == outcome::would_block) return false;
+        if (dropped.result == outcome::failed) keep_error(static_cast<int>(dropped.count));
+        if (moved_bytes(dropped)) count_received(dropped, io_cursor::discarding(dropped.count));
+        to_consume_ = moved_bytes(dropped) ? nowhere.left() : 0;
+    }
+    return true;
+}
+
+void connection::keep_error(int error) noexcept {
     if (kernel_lane* lane = inband_.lane()) return lane->stream()->keep_reset();
-    ending_.expect(ending::kind::reset);
-    ending_.begin();
+    ending_.fail(error);
+}
+
+void connection::close_sending(diag::take_back_cause cause) noexcept {
+    if (channel_) channel_->take_back(cause);
+}
+
+bool connection::sent_round_lane() noexcept {
+    // In this order, an acknowledgement between the two counts can only hide bytes.
+    const std::uint64_t acknowledged = socket_.total_acknowledged();
+    return acknowledged + socket_.unsent() > sent_before_lane_ && !socket_.is_dead();
+}
+
+bool connection::confirm_order() noexcept {
+    if (!sent_round_lane()) return true;
+    reset_for_order("this process");
+    return false;
+}
+
+void connection::lost_order() noexcept {
+    reset_for_order("the peer");
+}
+
+void connection::reset_for_order(std::string_view where) noexcept {
+    static constinit diag::rate_limiter limit;
+    diag::log(limit, diag::level::error, "reset", ends_.net, to_text(ends_.local), " with ",
+              to_text(ends_.peer), ": ", where,
+              " wrote to the socket by a route that the library cannot see, while a lane was open");
+    ending_.fail(ECONNRESET);
+    lane_moved();
 }
 
 std::uint64_t connection::arrived_on_tcp() noexcept {
@@ -265,6 +339,7 @@ void connection::watch_for_stall() noexcept {
 void connection::took_back(diag::take_back_cause cause, std::size_t count) noexcept {
     on_lane_[sent] -= count;
     report_.took_back(cause, count);
+    path_.lane_closed(socket_);
     wake();
 }
 

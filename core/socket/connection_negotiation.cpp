@@ -46,6 +46,7 @@ void connection::start_seeking() noexcept {
     next_review_ = UINT64_MAX;
     ++search_;
     searched_from_start_ = activity_ == 0;
+    if (inband_.meeting() == nullptr) fingerprint_.gather(socket_, ends_);
     request_service();
 }
 
@@ -80,7 +81,7 @@ void connection::decline(diag::reason why, std::string_view detail, std::uint32_
     pinned_for_ = why;
     if (channel_) abandon_lanes();
     socket_.abort();
-    keep_reset();
+    keep_error(ECONNRESET);
     phase_ = phase::finished;
     postpone_review();
     wake();
@@ -89,6 +90,7 @@ void connection::decline(diag::reason why, std::string_view detail, std::uint32_
 diag::reason connection::hindrance() const noexcept {
     if (holders_.is_shared() || blind_watchers_ > 0) return diag::reason::forked;
     if (channel_ && channel_->obstacle() != diag::reason::none) return channel_->obstacle();
+    if (fingerprint_.is_lacking()) return diag::reason::connection_unproven;
     return peer_known_ || phase_ == phase::seeking ? diag::reason::peer_timed_out : diag::reason::peer_no_smc;
 }
 

@@ -7,10 +7,13 @@ sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
     if (const auto seen = inband_.is_active() ? inband_.look(wanted, at_least) : std::nullopt) return *seen;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
+    const bool is_behind = !finish_consuming();
+    if (phase_ != phase::seeking) fingerprint_.is_quiet(socket_);
     // What made the socket readable may have been an RDMA lane's marker, which has been dropped since.
     const auto verified = [&](sight seen) {
         const bool in_doubt = mode_ == diag::mode::smcr && (seen.trusted & wanted & events::readable) != 0;
         if (in_doubt && (socket_.events(POLLIN) & POLLIN) == 0) seen.trusted &= ~events::readable;
+        if (is_behind) seen.trusted &= ~events::readable;
         return seen;
     };
     if (!channel_) return verified({.trusted = ~0U, .ask = wanted, .needs_kernel = true});
@@ -66,8 +69,18 @@ void connection::look_sending(sight& seen, unsigned wanted) noexcept {
     }
 }
 
-void connection::saw(unsigned kernel_events) noexcept {
-    if (!channel_ || (kernel_events & (events::incoming | events::broken)) == 0) return;
+unsigned connection::kernel_events(unsigned wanted) noexcept {
+    fingerprint_.drop_headers(socket_);
+    return socket_.events(wanted);
+}
+
+unsigned connection::saw(unsigned reported) noexcept {
+    if ((reported & POLLERR) != 0 && fingerprint_.has_tagged()) reported &= ~POLLERR | kernel_events(0);
+    if (channel_ && (reported & (events::incoming | events::broken)) != 0) follow_socket(reported);
+    return reported;
+}
+
+void connection::follow_socket(unsigned kernel_events) noexcept {
     channel_->tcp_stirred();
     follow_peer();
     if (!channel_ || ending_.is_expected()) return;

@@ -36,6 +36,8 @@ void connection::follow_peer() noexcept {
 }
 
 instant connection::serve(instant now) noexcept {
+    // With a kernel peer there is no TCP to go back to, so a cut path stops nothing.
+    if (inband_.lane() != nullptr && !path_.check(socket_, now)) socket_.probe_again();
     if (!channel_) return inband_.serve(now);
     channel_->serve();
     follow_peer();
@@ -73,6 +75,22 @@ bool connection::has_outlived_first_offer(instant now) const noexcept {
            channel_->obstacle() == diag::reason::none;
 }
 
+void connection::check_sending_lane(instant now) noexcept {
+    if (sent_round_lane() || !path_.check(socket_, now)) channel_->take_back(cause::link_lost);
+}
+
+duration connection::lane_silence(direction which, instant now) noexcept {
+    std::uint64_t count = moved_on_lane(which);
+    if (which == direction::receive && channel_) {
+        const channel::receive_view view = channel_->look_receiving();
+        if (view.state == lane_state::open) count += view.available;
+    }
+    if (kernel_lane* lane = inband_.lane())
+        count = which == direction::send ? lane->stream()->mine().produced : lane->stream()->arrived();
+    const duration age = last_on_lane_[static_cast<std::size_t>(which)].age(count, now);
+    return count == 0 ? duration::max() : age;
+}
+
 instant connection::check_idleness(instant now) noexcept {
     if (now < next_idle_check_ && next_idle_check_ != never) return next_idle_check_;
     if (next_idle_check_ != never) saw(socket_.events(events::incoming));
@@ -83,7 +101,11 @@ instant connection::check_idleness(instant now) noexcept {
         idle_send_ = {};
     } else if (idle_send_.age(2 * moved_on_lane(direction::send) - sending.unread, now) >= idle_limit) {
         channel_->take_back(cause::idle);
+    } else {
+        check_sending_lane(now);
     }
+    lane_silence(direction::send, now);
+    lane_silence(direction::receive, now);
     const channel::receive_view receiving = channel_->look_receiving();
     if (receiving.state == lane_state::closed) {
         idle_receive_ = {};

@@ -19,6 +19,12 @@ public:
     void expect(kind how) noexcept {
         if (kind_ == kind::none) kind_ = how;
     }
+    /// The socket has ended, and the stream is short of bytes or its `error` has been used up.
+    void fail(int error) noexcept {
+        kind_ = kind::reset;
+        active_ = true;
+        reset(error);
+    }
     [[nodiscard]] bool is_expected() const noexcept { return kind_ != kind::none; }
     /// The socket has ended: from now on the answers come from here.
     void begin() noexcept {

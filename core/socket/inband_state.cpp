@@ -153,6 +153,7 @@ void inband_state::close(bool is_last_holder) noexcept {
         reset(reason::peer_timed_out, "it was closed during the CLC exchange");
     if (hold_) drop_hold();
     if (lane() == nullptr) return;
+    ours_.socket_.probe_path(false);
     // The other holder cannot go on with the stream, so the peer must not take it for whole.
     if (!is_last_holder) return abort_lane(reason::forked);
     if (ours_.socket_.program_aborts()) lane_->stream()->abort();

@@ -19,13 +19,15 @@ namespace usersmc {
 namespace {
 
 // From the kernel's tcp_states.h, which is not exported.
-enum : std::uint8_t { established = 1, fin_wait_1 = 4, fin_wait_2 = 5, close_wait = 8 };
+enum : std::uint8_t { established = 1, fin_wait_1 = 4, fin_wait_2 = 5, closed = 7, close_wait = 8 };
 constexpr linger reset_linger{1, 0};
 constexpr std::size_t parts_per_call = 64;
+/// For a call whose failure would make us misjudge the stream.
+constexpr int attempts = 3;
 
 tcp_info info_of(int fd) noexcept {
     tcp_info info{};
-    sys::get_option(fd, IPPROTO_TCP, TCP_INFO, info);
+    for (int i = 0; i < attempts && sys::get_option(fd, IPPROTO_TCP, TCP_INFO, info) < 0; ++i) continue;
     return info;
 }
 
@@ -38,7 +40,6 @@ int option_of(int fd, int level, int name) noexcept {
 /// For an option that we have changed. A failure would leave the program with our value.
 template <class T>
 bool put_back(int fd, int level, int name, const T& value) noexcept {
-    constexpr int attempts = 3;
     for (int i = 0; i < attempts; ++i) {
         if (sys::set_option(fd, level, name, value) == 0) return true;
     }
@@ -151,7 +152,8 @@ std::size_t kernel_socket::unsent() noexcept {
 
 std::uint64_t kernel_socket::total_acknowledged() noexcept {
     // The kernel counts a client's SYN as a byte.
-    return info_of(fd_).tcpi_bytes_acked - (is_client_ ? 1 : 0);
+    const std::uint64_t count = info_of(fd_).tcpi_bytes_acked;
+    return is_client_ && count > 0 ? count - 1 : count;
 }
 
 std::uint64_t kernel_socket::total_transmitted() const noexcept {
@@ -166,6 +168,43 @@ std::uint64_t kernel_socket::total_received() noexcept {
 bool kernel_socket::ended() noexcept {
     const std::uint8_t state = info_of(fd_).tcpi_state;
     return state != established && state != fin_wait_1 && state != fin_wait_2;
+}
+
+bool kernel_socket::is_dead() noexcept {
+    const std::uint8_t state = info_of(fd_).tcpi_state;
+    return state == closed || state == 0;
+}
+
+duration kernel_socket::silence() const noexcept {
+    return std::chrono::milliseconds{info_of(fd_).tcpi_last_ack_recv};
+}
+
+void kernel_socket::set_keepalive(const keepalive& wanted) const noexcept {
+    // The system's defaults may lie beyond what a socket can be given.
+    constexpr int longest = 32767;
+    put_back(fd_, IPPROTO_TCP, TCP_KEEPINTVL, std::min(wanted.interval, longest));
+    put_back(fd_, SOL_SOCKET, SO_KEEPALIVE, wanted.is_on);
+    // Last, since this one counts the silence so far.
+    put_back(fd_, IPPROTO_TCP, TCP_KEEPIDLE, std::min(wanted.idle, longest));
+}
+
+void kernel_socket::probe_path(bool on) noexcept {
+    if (on == probes_path()) return;
+    if (!on) return set_keepalive(*std::exchange(programs_keepalive_, std::nullopt));
+    keepalive own{};
+    if (sys::get_option(fd_, SOL_SOCKET, SO_KEEPALIVE, own.is_on) < 0 ||
+        sys::get_option(fd_, IPPROTO_TCP, TCP_KEEPIDLE, own.idle) < 0 ||
+        sys::get_option(fd_, IPPROTO_TCP, TCP_KEEPINTVL, own.interval) < 0) {
+        return;
+    }
+    programs_keepalive_ = own;
+    // The kernel ends a connection only when it comes to repeat an unanswered probe.
+    set_keepalive({1, static_cast<int>(probe_interval.count()), INT_MAX});
+}
+
+void kernel_socket::probe_again() const noexcept {
+    if (probes_path())
+        sys::set_option(fd_, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(probe_interval.count()));
 }
 
 bool kernel_socket::can_send() const noexcept {

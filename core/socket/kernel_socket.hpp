@@ -19,6 +19,8 @@ struct wait_options {
 /// The program's real TCP socket. Every option that is changed here is put back, or hidden from the program.
 class kernel_socket final : public tcp_port {
 public:
+    static constexpr std::chrono::seconds probe_interval{3};
+
     explicit kernel_socket(int fd) noexcept : fd_{fd} {}
 
     [[nodiscard]] int fd() const noexcept { return fd_; }
@@ -36,10 +38,18 @@ public:
     [[nodiscard]] std::uint64_t total_transmitted() const noexcept;
     std::uint64_t total_received() noexcept override;
     bool ended() noexcept override;
+    bool is_dead() noexcept override;
     void reset_on_death(bool on) noexcept override;
     void prepare_to_receive_lane() noexcept override;
     void acknowledge_now() noexcept override;
     void abort() noexcept override;
+
+    /// The time since the peer's kernel last acknowledged anything, a keepalive probe included.
+    [[nodiscard]] duration silence() const noexcept;
+    /// While on, the kernel probes the path after `probe_interval` of silence: once, so it never gives up.
+    void probe_path(bool on) noexcept;
+    void probe_again() const noexcept;
+    [[nodiscard]] bool probes_path() const noexcept { return programs_keepalive_.has_value(); }
 
     /// As `receive`, for sending.
     long send(io_cursor& from) const noexcept;
@@ -60,10 +70,17 @@ public:
 
 private:
     class roomy_send_buffer;
+    struct keepalive {
+        int is_on;
+        int idle;
+        int interval;
+    };
+    void set_keepalive(const keepalive& wanted) const noexcept;
     bool send_what_fits(io_cursor& bytes) const noexcept;
 
     int fd_;
     std::optional<linger> programs_linger_;
+    std::optional<keepalive> programs_keepalive_;
     bool is_client_ = false;
     bool receive_buffer_grown_ = false;
 };

@@ -13,7 +13,9 @@ namespace usersmc {
 /// The receiving end of a shared-memory lane. One caller at a time; nothing blocks.
 ///
 /// The stream is: what the socket held when the lane opened, the ring up to the frozen cursor, the socket
-/// again. `Host` supplies tcp(), wake_peer(bells), peer_died(), ring_released() and breached().
+/// again. The ring is kept until TCP has repeated its unread bytes, and makes up for any that TCP does not.
+/// `Host` supplies tcp(), wake_peer(bells), peer_died(), ring_released(), keep_error(errno), lost_order() and
+/// breached().
 template <class Host, template <class> class Atomic = std::atomic>
 class lane_reader {
 public:
@@ -34,7 +36,7 @@ public:
     void offer(ring_id id, std::span<std::byte> ring) noexcept {
         ring_ = ring;
         produced_ = consumed_ = backlog_ = 0;
-        opened_ = drained_ = frozen_ = withdrawn_ = false;
+        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = recovered_ = false;
         words_.produced.store(0);
         words_.consumed.store(0);
         words_.tcp_received.store(0);
@@ -56,16 +58,22 @@ public:
     }
 
     /// After `withdraw`: no unread byte is in the ring alone. A later one makes the writer take back at once.
-    bool settled() noexcept { return !follow_phase() || in_ring(true) == 0; }
+    bool settled() noexcept { return !follow_phase() || flushed_ || in_ring(true) == 0; }
+
+    bool holds_only_copy() noexcept {
+        if (!follow_phase() || !opened_ || !(host_.peer_died() || host_.tcp().is_dead())) return false;
+        return in_ring(true) > (recovered_ || is_readable() ? 0 : repeated());
+    }
 
     /// The state, and the bytes that `receive` would return.
     std::pair<lane_state, std::size_t> look() noexcept {
         if (!follow_phase()) return {lane_state::closed, 0};
         if (!is_steady()) {
-            if (opened_ && host_.peer_died()) recover_from_death();
+            if (opened_ && writer_is_done()) finish_from_ring();
             if (is_closed()) return {lane_state::closed, 0};
             // The socket is asked first: while the ring is not frozen after that, it held no repeats.
             const std::size_t in_socket = socket_backlog();
+            if (is_closed()) return {lane_state::closed, 0};
             if (opened_ && in_socket == 0) drained_ = true;
             if (!is_steady()) return {lane_state::changing, in_socket + (is_readable() ? in_ring(true) : 0)};
         }
@@ -105,13 +113,13 @@ public:
         if (const std::size_t count = receive_steadily(into, peek)) return {transfer::outcome::lane, count};
         if (!follow_phase()) return {transfer::outcome::use_tcp};
         if (!opened_) return read_socket(into, peek);
-        const bool died = host_.peer_died();
-        if (died) recover_from_death();
+        if (writer_is_done()) finish_from_ring();
         if (is_closed()) return {transfer::outcome::use_tcp};
         if (!frozen_) {
             const transfer got = read_socket_then_ring(into, peek);
             if (got.result != transfer::outcome::would_block) return got;
         }
+        if (withdrawn_ && !is_closed()) check_order();
         if (is_closed()) return {transfer::outcome::use_tcp};
         if (frozen_ || withdrawn_) return read_socket(into, peek);
         return {transfer::outcome::would_block};
@@ -125,24 +133,50 @@ private:
         if (phase == lane_phase::open || phase == lane_phase::withdrawn) {
             opened_ = true;
         } else if (phase == lane_phase::flushed) {
-            close();
+            opened_ = flushed_ = true;
+            frozen_ = !recovered_;
+            if (in_ring(true) == 0 || (frozen_ && repeated() >= in_ring(false))) close();
+        } else if (phase == lane_phase::spoiled) {
+            lose_order();
         } else if (opened_ || !lane_phase::is_offer(phase)) {
             breach();
         }
         return !is_closed();
     }
 
+    bool writer_is_done() noexcept { return flushed_ || host_.peer_died(); }
+    /// The bytes that TCP has brought since the lane opened, and one for a FIN.
+    std::uint64_t repeated() noexcept {
+        const std::uint64_t received = host_.tcp().total_received();
+        return received - std::min(received, words_.tcp_start.load());
+    }
+
+    /// Until the freeze, the writer's library sends nothing on TCP.
+    void check_order() noexcept {
+        if (!opened_ || frozen_ || writer_is_done()) return;
+        const std::uint64_t count = repeated();
+        if ((count > 1 || (count == 1 && !host_.tcp().ended())) && is_readable()) lose_order();
+    }
+
+    void lose_order() noexcept {
+        host_.lost_order();
+        close();
+    }
+
     /// Fetches the next bytes' cache line alongside the cursor's, not after it.
     void prefetch_next() const noexcept { __builtin_prefetch(&ring_[consumed_ & (ring_.size() - 1)]); }
     [[nodiscard]] bool is_ring_next() const noexcept { return !is_closed() && drained_ && !frozen_; }
-    bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !host_.peer_died(); }
+    bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !writer_is_done(); }
 
     /// The bytes ahead of an open lane have all arrived, so while nobody else reads they are counted only
     /// once.
     std::size_t socket_backlog() noexcept {
-        if (!opened_ || withdrawn_ || frozen_ || host_.peer_died()) return host_.tcp().unread();
-        if (backlog_ == 0) backlog_ = host_.tcp().unread();
-        return backlog_;
+        const bool is_fixed = opened_ && !withdrawn_ && !frozen_ && !writer_is_done();
+        if (is_fixed && backlog_ > 0) return backlog_;
+        const std::size_t count = host_.tcp().unread();
+        if (count > 0) check_order();
+        if (is_fixed) backlog_ = count;
+        return count;
     }
 
     bool is_readable() noexcept {
@@ -193,6 +227,7 @@ private:
     /// One call spans the switch, so that a peek sees every byte that has arrived.
     transfer read_socket_then_ring(io_cursor& into, bool peek) noexcept {
         const std::size_t in_socket = drained_ ? 0 : socket_backlog();
+        if (is_closed()) return {transfer::outcome::would_block};
         std::size_t from_socket = 0;
         if (in_socket > 0) {
             const transfer got = read_socket(into, peek);
@@ -219,27 +254,28 @@ private:
             return {transfer::outcome::tcp, static_cast<std::size_t>(result)};
         }
         if (result == -EAGAIN) return {transfer::outcome::would_block, frozen_ ? in_ring(false) : 0};
-        // The end of a dead writer's socket is not the end of its stream while the ring has more.
-        if (host_.peer_died() && writer_holds_lane()) {
-            if (follow_phase()) recover_from_death();
+        // The end of the socket is not the end of the stream while the ring has more.
+        if (follow_phase() && opened_ && writer_is_done() && tcp.ended()) {
+            finish_from_ring();
             // We have used up the reset, and another holder must not be left with a clean end.
             if (!is_closed() && result < 0) tcp.abort();
+            if (flushed_ && result < 0) host_.keep_error(static_cast<int>(-result));
             return {transfer::outcome::would_block, 1};
         }
         if (result == 0) return {transfer::outcome::end};
         return {transfer::outcome::failed, static_cast<std::size_t>(-result)};
     }
 
-    /// Once the socket has ended and is empty, the ring has whatever an unfinished take-back did not deliver.
-    void recover_from_death() noexcept {
+    /// Once the socket has ended and is empty, the ring has whatever a take-back did not deliver.
+    void finish_from_ring() noexcept {
         tcp_port& tcp = host_.tcp();
         if (!tcp.ended() || tcp.unread() > 0) return;
         drained_ = true;
         if (!is_readable()) {
-            const std::uint64_t repeated = tcp.total_received() - words_.tcp_start.load();
-            consumed_ += std::min<std::uint64_t>(repeated, in_ring(true));
+            consumed_ += std::min<std::uint64_t>(repeated(), in_ring(true));
             words_.consumed.store(consumed_);
             frozen_ = false;
+            recovered_ = true;
         }
         if (in_ring(true) == 0 && !is_closed()) close();
     }
@@ -265,6 +301,8 @@ private:
     bool drained_ = false;  ///< The socket has been empty since then, so the ring is next.
     bool frozen_ = false;
     bool withdrawn_ = false;
+    bool flushed_ = false;
+    bool recovered_ = false;  ///< TCP has ended short of the frozen ring, which is read again.
 };
 
 }  // namespace usersmc

@@ -17,6 +17,7 @@ inline constexpr std::uint64_t offered = 1;
 inline constexpr std::uint64_t open = 2;
 inline constexpr std::uint64_t withdrawn = 3;  ///< Open, and the reader wants it ended.
 inline constexpr std::uint64_t flushed = 4;    ///< Every unread byte has been given to TCP.
+inline constexpr std::uint64_t spoiled = 5;    ///< Bytes went round the lane, so the stream's order is lost.
 
 /// An offer carries its ring, so the writer cannot open a newer offer with an older one's ring.
 constexpr std::uint64_t offer_of(ring_id ring) noexcept {

@@ -14,8 +14,8 @@ namespace usersmc {
 
 /// The sending end of a shared-memory lane. One caller at a time; nothing blocks.
 ///
-/// `Host` supplies tcp(), wake_peer(bells), took_back(cause, count) and breached(), which resets the
-/// connection of a peer that broke the protocol.
+/// `Host` supplies tcp(), wake_peer(bells), confirm_order(), took_back(cause, count) and breached(), which
+/// resets the connection of a peer that broke the protocol.
 template <class Host, template <class> class Atomic = std::atomic>
 class lane_writer {
 public:
@@ -92,15 +92,20 @@ public:
     }
 
     [[gnu::noinline]] void take_back(diag::take_back_cause cause) noexcept {
-        if (!is_open() || !accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return;
+        if (!is_open()) return;
         tcp_port& tcp = host_.tcp();
+        if (!host_.confirm_order()) {
+            end(lane_phase::spoiled);
+            tcp.abort();
+            return host_.took_back(cause, 0);
+        }
+        if (!accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return;
         const std::size_t count = produced_ - consumed_;
         const auto [first, second] = ring_stretches(ring_, consumed_, count);
         const std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
         // Later bytes must never follow a gap.
-        if (count > 0 && !tcp.flush({parts.data(), count}) && !tcp.ended()) tcp.abort();
-        tcp.reset_on_death(false);
-        end();
+        if (count > 0 && !tcp.flush({parts.data(), count}) && !tcp.is_dead()) tcp.abort();
+        end(lane_phase::flushed);
         host_.took_back(cause, count);
     }
 
@@ -172,14 +177,14 @@ private:
             return true;
         }
         host_.breached();
-        host_.tcp().reset_on_death(false);
-        end();
+        end(lane_phase::flushed);
         return false;
     }
 
-    void end() noexcept {
+    void end(std::uint64_t phase) noexcept {
+        host_.tcp().reset_on_death(false);
         ring_ = {};
-        words_.phase.store(lane_phase::flushed);
+        words_.phase.store(phase);
         wake_reader();
     }
 

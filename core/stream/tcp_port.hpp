@@ -25,6 +25,8 @@ public:
     virtual std::uint64_t total_received() noexcept = 0;
     /// True once no more bytes can arrive, after a FIN or a reset. Leaves a pending error alone.
     virtual bool ended() noexcept = 0;
+    /// True once nothing can be sent either.
+    virtual bool is_dead() noexcept { return ended(); }
     /// While on, the death of this process resets the connection instead of ending the stream.
     virtual void reset_on_death(bool on) noexcept = 0;
     /// Readies the socket for a lane towards it: grows its receive buffer and acknowledges at once.

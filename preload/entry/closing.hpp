@@ -1,5 +1,6 @@
 #pragma once
 #include "preload/io/send_order.hpp"
+#include "preload/io/sending_on_tcp.hpp"
 #include "preload/process/descriptors.hpp"
 #include "preload/runtime/entry.hpp"
 #include "preload/table/table.hpp"
@@ -23,6 +24,7 @@ int close_descriptor(int fd, Kernel kernel) {
         hidden_fd::forget(fd);
         return static_cast<int>(kernel());
     }
+    const io::sending_on_tcp in_order{called_by_program() ? fd : -1};
     before_closing(fd);
     const auto result = static_cast<int>(kernel());
     kernel_pace::stir();

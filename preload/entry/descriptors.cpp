@@ -1,4 +1,7 @@
+#include <linux/sockios.h>
+
 #include <climits>
+#include <forward_list>
 
 #include "preload/entry/closing.hpp"
 #include "preload/entry/making.hpp"
@@ -46,6 +49,8 @@ int duplicate_onto(int fd, int target, Kernel kernel) {
     if (!called_by_program()) return kernel();
     if (hidden_fd::is_hidden(fd)) return to_libc_int(-EBADF);
     if (fd == target) return kernel();
+    const io::sending_on_tcp replaced{target};
+    const io::sending_on_tcp copied{table.find(target) != nullptr ? fd : -1};
     const long result = inside([&]() -> long {
         const bool is_taken = table.find(target) != nullptr || hidden_fd::is_hidden(target);
         if (is_taken && (sys::call(SYS_fcntl, fd, F_GETFD) < 0 || !is_within_limit(target))) return -EBADF;
@@ -67,7 +72,9 @@ int duplicate_onto(int fd, int target, Kernel kernel) {
 template <class CloseStretch>
 long close_around_ours(unsigned first, unsigned last, CloseStretch close_stretch) {
     const int from = static_cast<int>(std::min<unsigned>(first, INT_MAX));
+    std::forward_list<io::sending_on_tcp> in_order;
     for (int fd = table.next(from); fd >= 0 && static_cast<unsigned>(fd) <= last; fd = table.next(fd + 1)) {
+        if (io::sending_on_tcp::is_needed(fd)) in_order.emplace_front(fd);
         descriptors::closing(fd);
     }
     const descriptor_guard guard;
@@ -178,6 +185,12 @@ USERSMC_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
         return to_libc_int(inside([&] {
             const ref<socket_entry> ours = look_up<socket_entry>(fd);
             return ours ? io::count_unread(*ours, fd, static_cast<int*>(word)) : -EBADF;
+        }));
+    }
+    if ((number == SIOCOUTQ || number == SIOCOUTQNSD) && io::is_ours(fd)) {
+        return to_libc_int(inside([&] {
+            const ref<socket_entry> ours = look_up<socket_entry>(fd);
+            return ours ? io::count_unsent(*ours, fd, number, static_cast<int*>(word)) : -EBADF;
         }));
     }
     if (const auto at_mark =

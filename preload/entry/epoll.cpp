@@ -9,6 +9,7 @@
 #include "preload/process/fork.hpp"
 #include "preload/runtime/lifting.hpp"
 #include "preload/runtime/real.hpp"
+#include "preload/runtime/scratch.hpp"
 
 using namespace usersmc;
 
@@ -69,7 +70,11 @@ private:
     ref<epoll_set> set_;
 };
 
-/// `kernel()` is the program's call, as libc's.
+/// The most events that one wait returns. They still fit a block that the heap keeps.
+constexpr int most_events = (128 * 1024 - 64) / sizeof(epoll_event);
+
+/// `kernel(array, room)` is the program's call, as libc's. Our own events come out of the same set, so the
+/// kernel is never given the program's array.
 template <class Timeout, class Kernel>
 int wait(int fd, epoll_event* events, int room, Timeout timeout, const sigset_t* mask, Kernel kernel) {
     // EFAULT comes only when there is an event, so the kernel has to know of them all.
@@ -79,20 +84,27 @@ int wait(int fd, epoll_event* events, int room, Timeout timeout, const sigset_t*
     const bool is_valid =
         events != nullptr && room > 0 && room <= INT_MAX / static_cast<int>(sizeof(epoll_event));
     ref<epoll_set> set = is_valid && called_by_program() ? look_up<epoll_set>(fd) : ref<epoll_set>{};
-    if (!set) return kernel();
+    if (!set || (set->has_escaped() && !set->has_ever_managed())) return kernel(events, room);
+    const scratch<epoll_event, 64> storage{static_cast<std::size_t>(std::min(room, most_events))};
+    epoll_event only{};
+    const std::span<epoll_event> found = storage.items().empty() ? std::span{&only, 1} : storage.items();
+    const auto deliver = [&](int count) {
+        if (count > 0) std::copy_n(found.begin(), count, events);
+        return count;
+    };
     const instant deadline = deadline_of(timeout);
     int harvested = 0;
     if (!set->has_managed()) {
         const kernel_wait counted{ref{*set}};
         if (!set->has_managed()) {
-            harvested = kernel();
-            if (harvested <= 0 || !set->has_ever_managed()) return harvested;
+            harvested = kernel(found.data(), static_cast<int>(found.size()));
+            if (harvested <= 0 || !set->has_ever_managed()) return deliver(harvested);
         }
     }
     return wait_as_libc(mask, [&] {
         const ref<epoll_set> held = std::move(set);
-        return held->wait({events, static_cast<std::size_t>(room)}, static_cast<std::size_t>(harvested),
-                          deadline, mask);
+        return deliver(
+            static_cast<int>(held->wait(found, static_cast<std::size_t>(harvested), deadline, mask)));
     });
 }
 
@@ -116,17 +128,20 @@ USERSMC_EXPORT int epoll_ctl(int set, int operation, int fd, epoll_event* event)
 
 USERSMC_EXPORT int epoll_wait(int set, epoll_event* events, int room, int timeout) {
     return wait(set, events, room, timeout, nullptr,
-                [&] { return real::epoll_wait(set, events, room, timeout); });
+                [&](epoll_event* into, int size) { return real::epoll_wait(set, into, size, timeout); });
 }
 
 USERSMC_EXPORT int epoll_pwait(int set, epoll_event* events, int room, int timeout, const sigset_t* mask) {
-    return wait(set, events, room, timeout, mask,
-                [&] { return real::epoll_pwait(set, events, room, timeout, mask); });
+    return wait(set, events, room, timeout, mask, [&](epoll_event* into, int size) {
+        return real::epoll_pwait(set, into, size, timeout, mask);
+    });
 }
 
 USERSMC_EXPORT int epoll_pwait2(int set, epoll_event* events, int room, const timespec* timeout,
                                 const sigset_t* mask) {
-    const auto kernel = [&] { return real::epoll_pwait2(set, events, room, timeout, mask); };
-    return timeout != nullptr && !is_valid_timeout(*timeout) ? kernel()
+    const auto kernel = [&](epoll_event* into, int size) {
+        return real::epoll_pwait2(set, into, size, timeout, mask);
+    };
+    return timeout != nullptr && !is_valid_timeout(*timeout) ? kernel(events, room)
                                                              : wait(set, events, room, timeout, mask, kernel);
 }

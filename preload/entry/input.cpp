@@ -48,7 +48,13 @@ USERSMC_EXPORT ssize_t recvmsg(int fd, msghdr* message, int flags) {
 
 USERSMC_EXPORT int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
     const bool is_valid = messages != nullptr && (timeout == nullptr || is_valid_timeout(*timeout));
-    if (!io::is_ours(fd) || !is_valid) return real::recvmmsg(fd, messages, count, flags, timeout);
+    if (!io::is_ours(fd) || !is_valid) {
+        const int received = real::recvmmsg(fd, messages, count, flags, timeout);
+        for (int i = 0; is_valid && i < received; ++i) {
+            if (messages[i].msg_hdr.msg_control != nullptr) issued(messages[i].msg_hdr);
+        }
+        return received;
+    }
     const int errno_before = errno;
     const instant deadline = timeout == nullptr ? never : deadline_after(*timeout);
     unsigned done = 0;
@@ -57,7 +63,7 @@ USERSMC_EXPORT int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags
         const ssize_t size = recvmsg(fd, &messages[done].msg_hdr, (flags & ~MSG_WAITFORONE) | hurry);
         if (size < 0 && done == 0) return -1;
         if (size < 0) {
-            io::keep_reset_for_next_call(fd);
+            io::keep_error_for_next_call(fd);
             break;
         }
         messages[done++].msg_len = static_cast<unsigned>(size);

@@ -1,7 +1,9 @@
 #pragma once
 #include <dirent.h>
+#include <sys/socket.h>
 
 #include <cstdio>
+#include <cstring>
 
 #include "preload/process/descriptors.hpp"
 #include "preload/runtime/entry.hpp"
@@ -46,6 +48,20 @@ inline FILE* issued(FILE* stream) {
 inline DIR* issued(DIR* directory) {
     if (directory != nullptr) issued(dirfd(directory));
     return directory;
+}
+
+/// For the descriptors that have come with a message.
+inline void issued(msghdr& received) {
+    constexpr int senders_pidfd = 4;  // SCM_PIDFD
+    for (cmsghdr* part = CMSG_FIRSTHDR(&received); part != nullptr; part = CMSG_NXTHDR(&received, part)) {
+        if (part->cmsg_level != SOL_SOCKET) continue;
+        if (part->cmsg_type != SCM_RIGHTS && part->cmsg_type != senders_pidfd) continue;
+        for (std::size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len; at += sizeof(int)) {
+            int fd = -1;
+            std::memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
+            issued(fd);
+        }
+    }
 }
 
 }  // namespace usersmc

@@ -1,4 +1,5 @@
 #pragma once
+#include "preload/entry/making.hpp"
 #include "preload/io/transfers.hpp"
 #include "preload/process/escape.hpp"
 
@@ -17,7 +18,11 @@ long receive_from(int fd, void* buffer, std::size_t size, int flags, const socka
 
 template <class Kernel>
 long receive_message(int fd, msghdr* message, int flags, Kernel kernel) {
-    if (!is_ours(fd) || message == nullptr) return pass_through(fd, direction::receive, kernel);
+    if (!is_ours(fd) || message == nullptr) {
+        const long result = pass_through(fd, direction::receive, kernel);
+        if (result >= 0 && message != nullptr && message->msg_control != nullptr) issued(*message);
+        return result;
+    }
     return receive(fd, message->msg_iov, message->msg_iovlen, flags, kernel, [&] {
         if (message->msg_name != nullptr) message->msg_namelen = 0;
         message->msg_controllen = 0;
@@ -49,8 +54,12 @@ inline void follow_rights(const msghdr* message) {
 
 template <class Kernel>
 long send_message(int fd, const msghdr* message, int flags, Kernel kernel) {
-    if (is_ours(fd) && message != nullptr)
+    if (is_ours(fd) && message != nullptr) {
+        // Those that TCP acts on ask for timestamps, and only the kernel can judge the others.
+        if (message->msg_controllen >= sizeof(cmsghdr))
+            inside([&] { escape::descriptor(fd, diag::reason::socket_option, "a control message"); });
         return send(fd, message->msg_iov, message->msg_iovlen, flags, kernel);
+    }
     follow_rights(message);
     return pass_through(fd, direction::send, kernel);
 }

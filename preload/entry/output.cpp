@@ -66,7 +66,13 @@ USERSMC_EXPORT int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags
 }
 
 USERSMC_EXPORT ssize_t sendfile(int out, int in, off_t* offset, size_t count) noexcept {
-    return io::send_file(out, in, offset, count, [&] { return real::sendfile(out, in, offset, count); });
+    // It is no cancellation point, unlike the waits that it shares with send.
+    int cancellation = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    const ssize_t result =
+        io::send_file(out, in, offset, count, [&] { return real::sendfile(out, in, offset, count); });
+    pthread_setcancelstate(cancellation, nullptr);
+    return result;
 }
 USERSMC_ALIAS(sendfile64, sendfile);
 

@@ -17,36 +17,41 @@ extern "C" [[noreturn]] void __chk_fail();
 namespace {
 
 /// Whether the kernel alone cannot answer for `fd`.
-bool needs_us(int fd) {
-    const tracked* found = table.find(fd);
+bool needs_us(int fd, kernel_pollers::call& polling) {
+    tracked* found = table.find(fd);
     if (found == nullptr) return false;
-    if (found->what == tracked::kind::socket) return static_cast<const socket_entry*>(found)->is_involved();
+    if (found->what == tracked::kind::socket) {
+        auto& ours = static_cast<socket_entry&>(*found);
+        return polling.includes(ours.pollers, [&] { return ours.is_involved(); });
+    }
     if (!static_cast<const epoll_set*>(found)->has_escaped()) {
         inside([&] { escape::descriptor(fd, diag::reason::nested_epoll, {}); });
     }
     return false;
 }
 
-bool needs_us(const pollfd* fds, nfds_t count) {
+bool needs_us(const pollfd* fds, nfds_t count, kernel_pollers::call& polling) {
     // No open-file limit is higher, and the kernel refuses a longer array unread.
     constexpr nfds_t longest = nfds_t{1} << 30;
     bool needed = false;
     if (fds == nullptr || count > longest || !called_by_program()) return false;
-    for (nfds_t i = 0; i < count; ++i) needed = needs_us(fds[i].fd) || needed;
+    for (nfds_t i = 0; i < count; ++i) needed = needs_us(fds[i].fd, polling) || needed;
     return needed;
 }
 
-bool needs_us(const select_sets& sets) {
+bool needs_us(const select_sets& sets, kernel_pollers::call& polling) {
     bool needed = false;
     // With nothing in the table there is no need to read the sets, whose size only the kernel may know.
-    if (table.next(0) >= 0) sets.for_each([&](int fd, short /*events*/) { needed = needs_us(fd) || needed; });
+    if (table.next(0) >= 0)
+        sets.for_each([&](int fd, short /*events*/) { needed = needs_us(fd, polling) || needed; });
     return needed;
 }
 
 }  // namespace
 
 USERSMC_EXPORT int poll(pollfd* fds, nfds_t count, int timeout) {
-    if (!needs_us(fds, count)) return real::poll(fds, count, timeout);
+    kernel_pollers::call polling;
+    if (!needs_us(fds, count, polling)) return real::poll(fds, count, timeout);
     return wait_as_libc(nullptr, [&] {
         return poll_with_lanes({fds, count}, deadline_of(timeout), nullptr);
     });
@@ -54,7 +59,8 @@ USERSMC_EXPORT int poll(pollfd* fds, nfds_t count, int timeout) {
 USERSMC_ALIAS(__poll, poll);
 
 USERSMC_EXPORT int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
-    if ((timeout != nullptr && !is_valid_timeout(*timeout)) || !needs_us(fds, count))
+    kernel_pollers::call polling;
+    if ((timeout != nullptr && !is_valid_timeout(*timeout)) || !needs_us(fds, count, polling))
         return real::ppoll(fds, count, timeout, mask);
     return wait_as_libc(mask, [&] { return poll_with_lanes({fds, count}, deadline_of(timeout), mask); });
 }
@@ -73,7 +79,8 @@ USERSMC_EXPORT int __ppoll_chk(pollfd* fds, nfds_t count, const timespec* timeou
 USERSMC_EXPORT int select(int count, fd_set* read, fd_set* write, fd_set* except, timeval* timeout) {
     if (!called_by_program()) return real::select(count, read, write, except, timeout);
     const select_sets sets{count, read, write, except};
-    if ((timeout != nullptr && (timeout->tv_sec < 0 || timeout->tv_usec < 0)) || !needs_us(sets)) {
+    kernel_pollers::call polling;
+    if ((timeout != nullptr && (timeout->tv_sec < 0 || timeout->tv_usec < 0)) || !needs_us(sets, polling)) {
         return real::select(sets.count, read, write, except, timeout);
     }
     constexpr long per_second = 1'000'000;
@@ -98,7 +105,8 @@ USERSMC_EXPORT int pselect(int count, fd_set* read, fd_set* write, fd_set* excep
                            const sigset_t* mask) {
     if (!called_by_program()) return real::pselect(count, read, write, except, timeout, mask);
     const select_sets sets{count, read, write, except};
-    if ((timeout != nullptr && !is_valid_timeout(*timeout)) || !needs_us(sets)) {
+    kernel_pollers::call polling;
+    if ((timeout != nullptr && !is_valid_timeout(*timeout)) || !needs_us(sets, polling)) {
         return real::pselect(sets.count, read, write, except, timeout, mask);
     }
     return wait_as_libc(mask, [&] { return select_with_lanes(sets, deadline_of(timeout), mask); });

@@ -51,6 +51,11 @@ ref<socket_entry> adopt_listener(int fd) noexcept {
     ref<socket_entry> listener = descriptors::add_socket(fd);
     if (listener) descriptors::start_listening(*listener);
     mark(fd, announcement::mark_listener);
+    // An earlier holder's TCP_SAVE_SYN was nearly surely this library's.
+    mark(fd, [](connection& ours) noexcept {
+        discovery::prepare_listener(ours);
+        ours.identity().hides_saved_syn = true;
+    });
     return listener;
 }
 
@@ -60,12 +65,14 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
     std::unique_lock guard{*listener};
     const flow listening = listener->ends();
     const diag::reason inherited = listener->pinned_for();
+    const bool hides_saved_syn = listener->identity().hides_saved_syn;
     guard.unlock();
     if (!peer) peer = endpoint::peer_of(fd);
     const std::optional<endpoint> local =
         listening.local.address.is_unspecified() ? endpoint::local_of(fd) : listening.local;
     const ref<socket_entry> ours = local && peer ? descriptors::add_socket(fd) : ref<socket_entry>{};
     if (!ours) return;
+    ours->identity().hides_saved_syn = hides_saved_syn;
     // A connection inherits its listener's options, but not its holders.
     if (inherited == diag::reason::socket_option) escape::socket(*ours, inherited, {});
     review::accepted(*ours, {listening.net, *local, *peer});
@@ -75,7 +82,7 @@ template <class Kernel>
 int accept_connection(int listener, sockaddr* address, socklen_t* length, int flags, Kernel kernel) {
     if (!called_by_program()) return make_for_library(kernel);
     if (!io::is_ours(listener) && !inside([&] { return static_cast<bool>(adopt_listener(listener)); }))
-        return kernel();
+        return issued(kernel());
     const socklen_t room = address != nullptr && length != nullptr ? *length : 0;
     const unsigned epoch = descriptor_guard::epoch();
     const int made = make_descriptor(kernel);
@@ -122,6 +129,7 @@ USERSMC_EXPORT int listen(int fd, int backlog) noexcept {
     // A client may connect the moment that the port is open, and must find it announced.
     if (io::is_ours(fd)) inside([&] { discovery::announce_listener(fd); });
     if (io::is_ours(fd)) inside([&] { mark(fd, announcement::mark_listener); });
+    if (io::is_ours(fd)) inside([&] { mark(fd, discovery::prepare_listener); });
     const int result = real::listen(fd, backlog);
     if (result < 0 || !called_by_program()) return result;
     inside([&] {
@@ -149,7 +157,10 @@ USERSMC_EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
     inside([&] {
         if (server) {
             discovery::announce_client(server->port);
-            mark(fd, announcement::mark_client);
+            mark(fd, [](connection& ours) noexcept {
+                announcement::mark_client(ours);
+                ours.identity().before_connect(clock_now());
+            });
         } else if (address != nullptr && length >= sizeof address->sa_family &&
                    address->sa_family == AF_UNSPEC) {
             escape::descriptor(fd, diag::reason::socket_option, "connect(AF_UNSPEC)");
@@ -159,6 +170,7 @@ USERSMC_EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
     kernel_pace::stir();
     if (server && (result == 0 || errno == EINPROGRESS || errno == EINTR || errno == EISCONN)) {
         inside([&] {
+            mark(fd, [](connection& ours) noexcept { ours.identity().after_connect(clock_now()); });
             if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) review::connected(*ours);
         });
     }

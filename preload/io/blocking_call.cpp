@@ -9,26 +9,19 @@
 
 namespace usersmc::io {
 
-class blocking_call::unlocked {
-public:
-    explicit unlocked(socket_entry& ours) noexcept : ours_{ours} {
-        note_wake(ours_);
-        ++ours_.sleepers;
-        ours_.unlock();
-    }
-    ~unlocked() {
-        ours_.lock();
-        --ours_.sleepers;
-    }
-    unlocked(const unlocked&) = delete;
-    unlocked& operator=(const unlocked&) = delete;
+blocking_call::unlocked::unlocked(socket_entry& ours) noexcept : ours_{ours} {
+    note_wake(ours_);
+    ++ours_.sleepers;
+    ours_.unlock();
+}
 
-private:
-    socket_entry& ours_;
-};
+blocking_call::unlocked::~unlocked() {
+    ours_.lock();
+    --ours_.sleepers;
+}
 
-blocking_call::blocking_call(socket_entry& ours, direction which, int flags)
-    : ours_{ours}, which_{which}, flags_{flags} {
+blocking_call::blocking_call(socket_entry& ours, int fd, direction which, int flags)
+    : ours_{ours}, fd_{fd}, which_{which}, flags_{flags} {
     pthread_testcancel();
     ours_.lock();
     if (which == direction::receive) ours_.guard_against_marker();
@@ -106,11 +99,12 @@ std::optional<verdict> blocking_call::after_sleep(long result) noexcept {
 
 verdict blocking_call::fail(int error) noexcept {
     if (moved == 0) return {verdict::step::done, -error};
-    if (error == ECONNRESET || error == ETIMEDOUT) ours_.keep_reset();
+    if (is_connection_error(error)) ours_.keep_error(error);
     return done();
 }
 
 verdict blocking_call::hand_to_kernel() noexcept {
+    if (!keeps_its_number()) return fail(EBADF);
     ours_.enter_kernel(which_);
     return {verdict::step::to_kernel};
 }

@@ -11,7 +11,7 @@ namespace usersmc::io {
 class blocking_call {
 public:
     /// Gives the connection the review that it may want.
-    blocking_call(socket_entry& ours, direction which, int flags);
+    blocking_call(socket_entry& ours, int fd, direction which, int flags);
     ~blocking_call();
     blocking_call(const blocking_call&) = delete;
     blocking_call& operator=(const blocking_call&) = delete;
@@ -20,6 +20,8 @@ public:
     std::size_t moved = 0;
 
     [[nodiscard]] bool may_block() noexcept;
+    /// False once another thread has closed the call's descriptor, whose number may name another file by now.
+    [[nodiscard]] bool keeps_its_number() const noexcept { return table.find(fd_) == &ours_; }
     /// Waits until the call can go on. Returns the verdict if it must end instead.
     std::optional<verdict> wait(std::size_t at_least = 1);
     /// The same, for the other end of a splice.
@@ -30,17 +32,35 @@ public:
     bool nap(duration time);
     void review();
     void poll_fabrics() noexcept;
+    /// For work that may be slow, and is not on the socket.
+    template <class Work>
+    auto while_unlocked(Work work) {
+        const unlocked meanwhile{ours_};
+        return work();
+    }
 
     [[nodiscard]] verdict done() const noexcept { return {verdict::step::done, static_cast<long>(moved)}; }
     verdict fail(int error) noexcept;
+    /// The call's direction must be on TCP.
     verdict hand_to_kernel() noexcept;
 
 private:
-    class unlocked;
+    class unlocked {
+    public:
+        explicit unlocked(socket_entry& ours) noexcept;
+        ~unlocked();
+        unlocked(const unlocked&) = delete;
+        unlocked& operator=(const unlocked&) = delete;
+
+    private:
+        socket_entry& ours_;
+    };
+
     std::optional<verdict> after_sleep(long result) noexcept;
     instant deadline() noexcept;
 
     socket_entry& ours_;
+    int fd_;
     direction which_;
     int flags_;
     std::optional<instant> deadline_;

@@ -34,11 +34,12 @@ bool drain(blocking_call& call, socket_entry& ours, instant start) {
 bool wait_before_first_send(blocking_call& call, socket_entry& ours) {
     const config::settings& settings = config::current();
     if (!settings.strict && settings.switching != config::switch_policy::early) return true;
+    if (needs_bytes_first(ours)) return true;
     const instant start = clock_now();
     if (ours.first_send_deadline == never) {
         ours.first_send_deadline = start + (settings.strict ? discovery::strict_wait : discovery::early_wait);
     }
-    while (ours.hopes_for_lane() && !ours.open_sending()) {
+    while (ours.hopes_for_lane() && !needs_bytes_first(ours) && !ours.open_sending()) {
         const instant now = clock_now();
         // A reader takes its offer back after an idle second, and makes another only once bytes come.
         if (ours.has_outlived_first_offer(now)) break;

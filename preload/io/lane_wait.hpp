@@ -8,6 +8,12 @@ namespace usersmc::io {
 /// when signal handlers have to run first; the send is then restarted, since TCP would not have waited at
 /// all.
 bool wait_before_first_send(blocking_call& call, socket_entry& ours);
+/// No lane can open before the programs have sent bytes on TCP, from which the ends prove their connection.
+inline bool needs_bytes_first(socket_entry& ours) noexcept {
+    const fingerprint& identity = ours.identity();
+    return ours.stage() == connection::phase::seeking &&
+           (identity.wants_header() || identity.peer_needs_bytes);
+}
 /// With an offer in hand, lets a stream that always has bytes in flight run dry. Returns whether the lane
 /// opened.
 bool wait_for_tcp_to_drain(blocking_call& call, socket_entry& ours);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/handshake/announcement.hpp"
+#include "core/socket/hold.hpp"
 #include "core/socket/kernel_lane.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/runtime/entry.hpp"
@@ -27,9 +28,12 @@ struct named_option {
 constexpr std::array beyond_lanes = std::to_array<named_option>({
     {SOL_SOCKET, SO_ZEROCOPY, "SO_ZEROCOPY"},
     {SOL_SOCKET, SO_PEEK_OFF, "SO_PEEK_OFF"},
-    {SOL_SOCKET, SO_TIMESTAMP, "SO_TIMESTAMP"},
-    {SOL_SOCKET, SO_TIMESTAMPNS, "SO_TIMESTAMPNS"},
-    {SOL_SOCKET, SO_TIMESTAMPING, "SO_TIMESTAMPING"},
+    {SOL_SOCKET, SO_TIMESTAMP_OLD, "SO_TIMESTAMP"},
+    {SOL_SOCKET, SO_TIMESTAMP_NEW, "SO_TIMESTAMP"},
+    {SOL_SOCKET, SO_TIMESTAMPNS_OLD, "SO_TIMESTAMPNS"},
+    {SOL_SOCKET, SO_TIMESTAMPNS_NEW, "SO_TIMESTAMPNS"},
+    {SOL_SOCKET, SO_TIMESTAMPING_OLD, "SO_TIMESTAMPING"},
+    {SOL_SOCKET, SO_TIMESTAMPING_NEW, "SO_TIMESTAMPING"},
     {SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER"},
     {SOL_SOCKET, SO_ATTACH_BPF, "SO_ATTACH_BPF"},
     {SOL_SOCKET, SO_MAX_PACING_RATE, "SO_MAX_PACING_RATE"},
@@ -43,6 +47,38 @@ bool switches_off(int name, const void* value, socklen_t length) noexcept {
     int number = 1;
     if (length == sizeof number && value != nullptr) std::memcpy(&number, value, sizeof number);
     return number == 0 && name != SO_PEEK_OFF && name != SO_ATTACH_BPF;
+}
+
+/// It means "never wait", and reads back as "wait for ever", so no other holder could be told of it.
+bool is_negative_timeout(int level, int name, const void* value, socklen_t length) noexcept {
+    const bool is_timeout = name == SO_RCVTIMEO_OLD || name == SO_RCVTIMEO_NEW || name == SO_SNDTIMEO_OLD ||
+                            name == SO_SNDTIMEO_NEW;
+    timeval limit{};
+    if (level == SOL_SOCKET && is_timeout && value != nullptr && length >= sizeof limit)
+        std::memcpy(&limit, value, sizeof limit);
+    return limit.tv_sec < 0;
+}
+
+bool is_keepalive(int level, int name) noexcept {
+    return level == SOL_SOCKET ? name == SO_KEEPALIVE
+                               : level == IPPROTO_TCP && (name == TCP_KEEPIDLE || name == TCP_KEEPINTVL);
+}
+
+/// Shows the program its own keepalive options for the length of one call.
+template <class Call>
+long with_programs_keepalive(socket_entry& ours, Call call) noexcept {
+    const bool probes = ours.socket().probes_path();
+    ours.socket().probe_path(false);
+    const long result = from_libc(call());
+    ours.socket().probe_path(probes);
+    return result;
+}
+
+/// Gives `value` as the answer of an int option. Any such option checks the arguments.
+long answer_with(int value, int fd, void* buffer, socklen_t* length) noexcept {
+    const long result = from_libc(real::getsockopt(fd, SOL_SOCKET, SO_TYPE, buffer, length));
+    if (result == 0) std::memcpy(buffer, &value, *length);
+    return result;
 }
 
 /// Shows the program its own SO_LINGER for the length of one call.
@@ -68,6 +104,15 @@ void describe_stream(socket_entry& ours, void* value, socklen_t length) noexcept
         const channel::receive_view view = ours.lanes()->look_receiving();
         if (view.state == lane_state::open) info.tcpi_bytes_received += view.available;
     }
+    const instant now = clock_now();
+    const auto no_later = [&](std::uint32_t& milliseconds, direction which) {
+        milliseconds =
+            static_cast<std::uint32_t>(std::min<long>(milliseconds, ours.lane_silence(which, now) / 1ms));
+    };
+    no_later(info.tcpi_last_data_sent, direction::send);
+    no_later(info.tcpi_last_data_recv, direction::receive);
+    no_later(info.tcpi_last_ack_recv, direction::send);
+    no_later(info.tcpi_last_ack_recv, direction::receive);
     if (ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending())
         info.tcpi_state = tcp_close_wait;
     std::memcpy(value, &info, size);
@@ -83,8 +128,16 @@ long set_option(socket_entry& ours, int fd, int level, int name, const void* val
         escape::socket(ours, is_fast_open ? diag::reason::option_unsupported : diag::reason::socket_option,
                        option.text);
     }
+    if (is_negative_timeout(level, name, value, length))
+        escape::socket(ours, diag::reason::socket_option, "a negative time-out");
     const auto call = [&] { return real::setsockopt(fd, level, name, value, length); };
     const std::lock_guard guard{ours};
+    if (is_keepalive(level, name)) return with_programs_keepalive(ours, call);
+    if (level == IPPROTO_TCP && name == TCP_SAVE_SYN) {
+        const long result = from_libc(call());
+        if (result == 0 && ours.stage() < connection::phase::dormant) ours.identity().hides_saved_syn = false;
+        return result;
+    }
     if (level == IPPROTO_TCP && name == TCP_DEFER_ACCEPT && !switches_off(name, value, length))
         announcement::unmark(ours);
     if (level != SOL_SOCKET) return from_libc(call());
@@ -105,15 +158,18 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
     const auto call = [&] { return real::getsockopt(fd, level, name, value, length); };
     const std::lock_guard guard{ours};
     if (level == SOL_SOCKET && name == SO_LINGER) return with_programs_linger(ours, call);
+    if (is_keepalive(level, name)) return with_programs_keepalive(ours, call);
+    if (level == IPPROTO_TCP && ours.identity().hides_saved_syn) {
+        if (name == TCP_SAVE_SYN) return answer_with(0, fd, value, length);
+        if (name == TCP_SAVED_SYN) ours.identity().read_saved_syn(ours.socket(), ours.ends());
+    }
     kernel_lane* lane = ours.inband().lane();
     if (level == SOL_SOCKET && name == SO_ERROR && (lane != nullptr || ours.masks_ending())) {
-        // Any int option checks the arguments, and leaves the kernel's error for a holder that we cannot see.
-        const long result = from_libc(real::getsockopt(fd, SOL_SOCKET, SO_TYPE, value, length));
-        const int error = result < 0        ? 0
-                          : lane != nullptr ? lane->stream()->take_error()
-                                            : ours.fate().take_error();
-        if (result == 0) std::memcpy(value, &error, *length);
-        return result;
+        // The kernel's error is left for a holder that we cannot see.
+        const long result = answer_with(0, fd, value, length);
+        if (result < 0) return result;
+        return answer_with(lane != nullptr ? lane->stream()->take_error() : ours.fate().take_error(), fd,
+                           value, length);
     }
     const long result = from_libc(call());
     if (result == 0 && level == IPPROTO_TCP && name == TCP_INFO) describe_stream(ours, value, *length);
@@ -138,6 +194,19 @@ long count_unread(socket_entry& ours, int fd, int* count) noexcept {
     // The writer tells our waiters only after it has published the bytes.
     if (view.available > 0) ours.wake();
     *count = static_cast<int>(view.available);
+    return 0;
+}
+
+long count_unsent(socket_entry& ours, int fd, unsigned request, int* count) noexcept {
+    if (ours.is_involved()) control_thread::poll_fabrics(false);
+    const std::lock_guard guard{ours};
+    // A program that asks wants to know when a close is safe, which only TCP can say.
+    if (ours.lanes() != nullptr && ours.lanes()->look_sending(true).unread > 0)
+        ours.close_sending(diag::take_back_cause::stalled);
+    const long result = from_libc(real::ioctl(fd, request, count));
+    if (result < 0) return result;
+    if (const hold* held = ours.inband().held()) *count += static_cast<int>(held->kept());
+    if (kernel_lane* lane = ours.inband().lane()) *count += static_cast<int>(lane->stream()->undelivered());
     return 0;
 }
 

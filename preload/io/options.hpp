@@ -12,6 +12,8 @@ long set_option(socket_entry& ours, int fd, int level, int name, const void* val
 long get_option(socket_entry& ours, int fd, int level, int name, void* value, socklen_t* length) noexcept;
 /// FIONREAD.
 long count_unread(socket_entry& ours, int fd, int* count) noexcept;
+/// SIOCOUTQ and SIOCOUTQNSD.
+long count_unsent(socket_entry& ours, int fd, unsigned request, int* count) noexcept;
 /// After getpeername has said ENOTCONN, which a reset that stands for a FIN makes it do.
 long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept;
 long shut_down(socket_entry& ours, int fd, int how) noexcept;

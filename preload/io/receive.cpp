@@ -12,8 +12,8 @@ constexpr int transit_naps = 200;
 
 class receiver {
 public:
-    receiver(socket_entry& ours, const buffers& into, int flags)
-        : call_{ours, direction::receive, flags},
+    receiver(socket_entry& ours, int fd, const buffers& into, int flags)
+        : call_{ours, fd, direction::receive, flags},
           ours_{ours},
           // A bad buffer is an error only once there is a byte for it, and the byte stays.
           faults_{into.has_null && (flags & MSG_TRUNC) == 0},
@@ -30,7 +30,7 @@ public:
             transfer got = ours_.receive(attempt, peeks_);
             if (got.result == outcome::use_tcp) {
                 if (peeks_) call_.moved = 0;
-                if (call_.moved == 0 && !ours_.kept_open) return call_.hand_to_kernel();
+                if (call_.moved == 0 && call_.keeps_its_number()) return call_.hand_to_kernel();
                 got = ours_.receive_on_tcp(attempt, peeks_);
             }
             if (!peeks_) cursor_ = attempt;
@@ -93,8 +93,8 @@ private:
 
 }  // namespace
 
-verdict attempt_receive(socket_entry& ours, const buffers& into, int flags) {
-    return receiver{ours, into, flags}.run();
+verdict attempt_receive(socket_entry& ours, int fd, const buffers& into, int flags) {
+    return receiver{ours, fd, into, flags}.run();
 }
 
 }  // namespace usersmc::io

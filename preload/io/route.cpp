@@ -25,12 +25,19 @@ bool kernel_visit::finish(long result) {
     return !is_an_end || !ours->masks_ending();
 }
 
-void keep_reset_for_next_call(int fd) {
-    if (errno != ECONNRESET) return;
+bool is_connection_error(int error) noexcept {
+    constexpr std::array errors{ECONNRESET, ETIMEDOUT,   ECONNABORTED, ECONNREFUSED, EHOSTUNREACH,
+                                EHOSTDOWN,  ENETUNREACH, ENONET,       EACCES,       EPROTO};
+    return std::ranges::find(errors, error) != errors.end();
+}
+
+void keep_error_for_next_call(int fd) {
+    const int error = errno;
+    if (!is_connection_error(error)) return;
     const entry stay;
     if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) {
         const std::lock_guard guard{*ours};
-        ours->keep_reset();
+        ours->keep_error(error);
     }
 }
 

@@ -22,6 +22,7 @@ struct verdict {
 /// What the program asked for, as far as the frame cares.
 struct request {
     direction which;
+    /// A send that moves less may have met a full socket, and is owed an edge.
     std::size_t size = 0;
     int flags = 0;
     /// Null if the bytes do not pass through the program's memory.
@@ -48,8 +49,10 @@ private:
 };
 
 void raise_broken_pipe() noexcept;
+/// Whether the kernel reports `error` once, for the connection, and not for one call.
+bool is_connection_error(int error) noexcept;
 /// For a call that has met the error in errno, but has earlier messages to report.
-void keep_reset_for_next_call(int fd);
+void keep_error_for_next_call(int fd);
 
 /// For a descriptor that is no connection of ours.
 template <class Kernel>

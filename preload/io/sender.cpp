@@ -16,7 +16,8 @@ std::optional<verdict> sender::begin() {
     this_thread_batches.sent();
     if (!ours_.has_sent && ours_.stage() >= connection::phase::dormant) {
         if (!wait_before_first_send(call_, ours_)) return verdict{verdict::step::restart};
-        ours_.has_sent = true;
+        // Such a send has not waited, and leaves that to the next.
+        ours_.has_sent = !needs_bytes_first(ours_);
     }
     // TCP's buffer is seldom full, so programs get away with sending whole messages from several threads.
     while (ours_.mid_message && call_.may_block()) {
@@ -30,15 +31,29 @@ std::optional<verdict> sender::begin() {
 bool sender::may_leave_to_kernel(std::size_t size) noexcept {
     constexpr std::size_t long_call = std::size_t{1} << 20;
     is_long_ = is_long_ || (size >= long_call && !ours_.is_plain() && call_.may_block());
-    return call_.moved == 0 && !is_long_;
+    return call_.moved == 0 && !is_long_ && call_.keeps_its_number();
+}
+
+bool sender::may_tag() noexcept {
+    return ours_.wants_tagged_send() && ours_.pollers.are_absent();
+}
+
+verdict sender::leave_lane_for_kernel(int error) noexcept {
+    if (ours_.inband().is_active()) return call_.fail(error);
+    ours_.close_sending(diag::take_back_cause::escape);
+    return call_.hand_to_kernel();
 }
 
 std::optional<verdict> sender::send(io_cursor& from) {
     for (;;) {
         transfer put = ours_.send(from);
+        if (put.result == outcome::use_tcp && from.left() > 0 && may_tag()) {
+            put = ours_.send_tagged(from);
+            if (put.result == outcome::tcp) this_thread_sends.used_kernel(ours_.socket().fd());
+        }
         if (put.result == outcome::use_tcp) {
             if (put.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
-            if (may_leave_to_kernel(from.left()) && !ours_.kept_open) return call_.hand_to_kernel();
+            if (may_leave_to_kernel(from.left())) return call_.hand_to_kernel();
             end_turn();
             put = ours_.send_on_tcp(from);
             this_thread_sends.used_kernel(ours_.socket().fd());
@@ -53,16 +68,17 @@ std::optional<verdict> sender::send(io_cursor& from) {
     }
 }
 
-std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size) {
+std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size, std::size_t unit) {
     for (;;) {
-        const transfer space = ours_.room_to_send(std::min(size, max_transfer));
+        const transfer space = ours_.room_to_send(std::min(size, max_transfer), unit);
         if (space.result == outcome::lane) {
             room = space.count;
             return std::nullopt;
         }
         if (space.result == outcome::use_tcp) {
             if (space.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
-            if (may_leave_to_kernel(size)) return call_.hand_to_kernel();
+            if (may_leave_to_kernel(size) && !(may_tag() && ours_.socket().unsent() == 0))
+                return call_.hand_to_kernel();
             room = 0;
             return std::nullopt;
         }
@@ -70,10 +86,10 @@ std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size
     }
 }
 
-verdict attempt_send(socket_entry& ours, const buffers& from, int flags) {
+verdict attempt_send(socket_entry& ours, int fd, const buffers& from, int flags) {
     if ((flags & MSG_OOB) != 0) {
         if (const auto sent =
-                from.has_null ? std::nullopt : send_urgent(ours, {from.parts, from.size}, flags))
+                from.has_null ? std::nullopt : send_urgent(ours, fd, {from.parts, from.size}, flags))
             return *sent;
         escape::socket(ours, diag::reason::urgent_data, "the program sent MSG_OOB");
     }
@@ -82,7 +98,7 @@ verdict attempt_send(socket_entry& ours, const buffers& from, int flags) {
         const std::lock_guard guard{ours};
         if (ours.stage() == connection::phase::unconnected) ours.start_connecting();
     }
-    sender out{ours, flags};
+    sender out{ours, fd, flags};
     if (from.has_null) return ours.is_plain() ? out.call().hand_to_kernel() : out.call().fail(EFAULT);
     if (const std::optional<verdict> result = out.begin()) return *result;
     io_cursor cursor{from.parts, from.size};

@@ -23,8 +23,8 @@ std::optional<long> on_kernel_lane(int fd, Work work) noexcept {
 
 }  // namespace
 
-std::optional<verdict> send_urgent(socket_entry& ours, io_cursor from, int flags) {
-    blocking_call call{ours, direction::send, flags};
+std::optional<verdict> send_urgent(socket_entry& ours, int fd, io_cursor from, int flags) {
+    blocking_call call{ours, fd, direction::send, flags};
     while (ours.inband().has_no_way_back()) {
         if (ours.inband().lane() == nullptr) {
             if (const std::optional<verdict> result = call.pause(1ms)) return result;

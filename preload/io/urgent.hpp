@@ -8,7 +8,7 @@
 namespace usersmc::io {
 
 /// Inside an entry.
-std::optional<verdict> send_urgent(socket_entry& ours, io_cursor from, int flags);
+std::optional<verdict> send_urgent(socket_entry& ours, int fd, io_cursor from, int flags);
 /// These two give a count or a negative errno.
 std::optional<long> receive_urgent(int fd, io_cursor into, int flags) noexcept;
 std::optional<long> at_urgent_mark(int fd) noexcept;

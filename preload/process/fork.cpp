@@ -4,6 +4,7 @@
 
 #include "core/diag/process.hpp"
 #include "core/socket/kernel_lane.hpp"
+#include "core/socket/staging_pipe.hpp"
 #include "preload/process/descriptors.hpp"
 #include "preload/process/escape.hpp"
 #include "preload/runtime/entry.hpp"
@@ -65,7 +66,10 @@ void share(std::size_t count) noexcept {
         ours.sharers().expect_child(spare.get());
         ours.go_raw(diag::reason::none);
     });
-    sockets.each([](socket_entry& ours) { ours.lock(); });
+    sockets.each([](socket_entry& ours) {
+        ours.lock();
+        ours.before_fork();
+    });
 }
 
 /// Another thread made these after `prepare` had looked, so nobody counts this process as their holder.
@@ -121,6 +125,8 @@ void in_child() noexcept {
     control_thread::forget_in_child();
     kernel_lane::forget_in_child();
     bells::close_all_in_child();
+    staging_pipe::close_in_child();
+    kernel_pollers::forget_in_child();
     drop_latecomers();
     if (has_objects) {
         const int pid = sys::getpid();

@@ -1,6 +1,7 @@
 #pragma once
 #include "base/hidden_fd.hpp"
 #include "core/socket/connection.hpp"
+#include "preload/table/kernel_pollers.hpp"
 #include "preload/table/tracked.hpp"
 
 namespace usersmc {
@@ -22,6 +23,8 @@ public:
     static constexpr kind own_kind = kind::socket;
 
     intrusive_list<membership, socket_entry> memberships;
+    /// Needs no lock.
+    kernel_pollers pollers;
     /// Threads that wait in one of our receive or send loops, and so keep the socket open as the kernel
     /// would.
     int sleepers = 0;

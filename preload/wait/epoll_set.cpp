@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/free_list.hpp"
+#include "base/random.hpp"
 #include "base/sys.hpp"
 #include "preload/table/table.hpp"
 
@@ -63,9 +64,13 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
         hand_back(*known);
         known = find(member, fd);
     }
+    const bool is_parked = known != nullptr && known->is_parked;
+    if (is_parked && is_exclusive) return -EINVAL;
+    if (is_parked && operation == EPOLL_CTL_ADD) return -EEXIST;
     if (operation == EPOLL_CTL_DEL) {
         if (known != nullptr) remove(*known);
-        return tell_kernel(operation, fd, {});
+        const long result = tell_kernel(operation, fd, {});
+        return is_parked ? 0 : result;
     }
     if ((known == nullptr) != (operation == EPOLL_CTL_ADD)) return tell_kernel(operation, fd, *event);
     if (known == nullptr) {
@@ -79,7 +84,12 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
     // A one-shot's state is known only now, so this is also the chance to take over one that may join later.
     const bool is_wanted = member.is_involved() || ((event->events & EPOLLONESHOT) != 0 && known->is_wanted);
     const bool manages = is_wanted && !is_exclusive && can_manage(member);
-    const long result = manages ? take_over(*known, operation) : tell_kernel(operation, fd, *event);
+    const auto change = [&](int how) {
+        return manages ? take_over(*known, how) : tell_kernel(how, fd, *event);
+    };
+    long result = change(operation);
+    // A relative that shares the set may have put a parked one back already.
+    if (result == -ENOENT && is_parked) result = change(EPOLL_CTL_ADD);
     if (result == 0) known->set_interest(*event);
     if (result < 0 && operation == EPOLL_CTL_ADD) remove(*known);
     return result;
@@ -114,13 +124,13 @@ bool epoll_set::can_manage(socket_entry& member) noexcept {
     if (bell_.load() != futex_bell) return true;
     const std::optional<bell_id> bell = bells::acquire();
     if (!bell) return false;
+    if (!has_ever_managed()) tag_.store((random_word() >> 34 | std::uint64_t{2} << 30) << 32);
     // Never silenced: each ring is a new edge.
     if (tell_kernel(EPOLL_CTL_ADD, bells::descriptor(*bell),
                     {EPOLLIN | EPOLLET, {.u64 = tagged(bell_number)}}) < 0) {
         bells::release(*bell);
         return false;
     }
-    ever_managed_.store(true);
     bell_.store(*bell);
     return true;
 }
@@ -172,13 +182,10 @@ void epoll_set::stop_managing(registration& known) noexcept {
 
 void epoll_set::hand_back(registration& known) noexcept {
     stop_managing(known);
-    if (known.is_listed) {
-        tell_kernel(EPOLL_CTL_MOD, known.fd,
-                    known.is_spent ? epoll_event{EPOLLONESHOT, known.interest.data} : known.interest);
-    } else {
-        tell_kernel(EPOLL_CTL_DEL, known.fd, {});
-        remove(known);
-    }
+    known.is_parked = known.is_spent;
+    tell_kernel(known.is_listed && !known.is_parked ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, known.fd,
+                known.interest);
+    if (!known.is_listed) remove(known);
 }
 
 /// The kernel alone is cheaper, and loses nothing of a level trigger.

@@ -54,11 +54,12 @@ public:
     // Waiting (epoll_wait.cpp). These need no lock.
     [[nodiscard]] bool has_managed() const noexcept { return managed_.load() != 0; }
     /// Whether the kernel can have returned an event of ours.
-    [[nodiscard]] bool has_ever_managed() const noexcept { return ever_managed_.load(); }
+    [[nodiscard]] bool has_ever_managed() const noexcept { return tag_.load() != 0; }
     [[nodiscard]] bool has_escaped() const noexcept { return escaped_.load() != diag::reason::none; }
     /// Brackets a wait that the kernel does alone.
     void count_sleeper(int change) noexcept { sleepers_.fetch_add(change); }
-    /// Returns the count or a negative errno. The kernel has already put `harvested` events in `events`.
+    /// Returns the count or a negative errno. The kernel has already put `harvested` events in `events`,
+    /// which is our own memory: our events pass through it.
     long wait(std::span<epoll_event> events, std::size_t harvested, instant deadline, const sigset_t* mask);
     void mark_pending(registration& changed) noexcept;
 
@@ -67,10 +68,10 @@ public:
     bool in_fork = false;
 
 private:
-    /// The upper half of the data of our own events; the lower is the descriptor. No pointer looks like it.
-    static constexpr std::uint64_t tag = std::uint64_t{0xa5c3e2d4} << 32;
     static constexpr int bell_number = -1;
-    static constexpr std::uint64_t tagged(int fd) noexcept { return tag | static_cast<std::uint32_t>(fd); }
+    [[nodiscard]] std::uint64_t tagged(int fd) const noexcept {
+        return tag_.load() | static_cast<std::uint32_t>(fd);
+    }
 
     struct scan_result {
         std::size_t count = 0;
@@ -119,7 +120,9 @@ private:
     // Written under the lock. futex_bell stands for none; there is one while anything is managed.
     std::atomic<bell_id> bell_{futex_bell};
     std::atomic<int> managed_{0};
-    std::atomic<bool> ever_managed_{false};
+    // The upper half of the data of our own events; the lower is the descriptor. Random, and like no pointer.
+    // Set once, before the kernel is given the first such event.
+    std::atomic<std::uint64_t> tag_{0};
     // A waiter counts itself and then looks at `pending_`; mark_pending does the reverse.
     std::atomic<int> sleepers_{0};
     std::atomic<registration*> pending_{nullptr};

@@ -48,7 +48,7 @@ std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now, arr
     for (const epoll_event event : harvested) {
         const auto fd = static_cast<int>(event.data.u64);
         const std::uint64_t rank = ++kernel_events_seen_;
-        if (event.data.u64 != tagged(fd)) {
+        if (!has_ever_managed() || event.data.u64 != tagged(fd)) {
             harvested[kept++] = event;
             order.note({}, rank);
         } else if (fd == bell_number) {

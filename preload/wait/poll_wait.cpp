@@ -139,8 +139,9 @@ private:
         follows_ = 0;
         for (polled& each : ours_) {
             const std::lock_guard guard{*each.socket};
-            const auto kernel_events = static_cast<unsigned short>(kernel_[each.index].revents);
-            if (kernel_events != 0) each.socket->saw(kernel_events);
+            short& reported = kernel_[each.index].revents;
+            if (reported != 0)
+                reported = static_cast<short>(each.socket->saw(static_cast<unsigned short>(reported)));
             each.seen = each.socket->look(each.wanted, at_least_);
             each.fd = each.seen.hides_socket ? -1 : each.socket->socket().fd();
             ready_ += each.events(0) != 0 ? 1 : 0;

@@ -12,7 +12,7 @@ constexpr unsigned state_changes = POLLRDHUP | POLLHUP | POLLERR | POLLPRI;
 void registration::set_interest(const epoll_event& wanted) noexcept {
     interest = wanted;
     is_listed = edge_is_owed_ = true;
-    is_spent = false;
+    is_spent = is_parked = false;
 }
 
 void registration::kernel_reported(unsigned kernel_events, std::uint64_t round) noexcept {
@@ -25,12 +25,12 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     is_on_lane = false;
     if (!is_listed || is_spent) return 0;
     const unsigned wanted = (interest.events & kernel_interest & ~EPOLLET) | POLLERR | POLLHUP;
-    if (kernel_has_news_) socket->saw(kernel_events_);
+    if (kernel_has_news_) kernel_events_ = socket->saw(kernel_events_);
     const sight seen = socket->look(wanted);
     const bool kernel_adds = (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
     const bool uses_kernel = seen.needs_kernel || (kernel_has_news_ && kernel_round_ == round);
     if (uses_kernel && kernel_adds && kernel_round_ != round) {
-        kernel_events_ = socket->socket().events(kernel_interest & ~EPOLLET);
+        kernel_events_ = socket->kernel_events(kernel_interest & ~EPOLLET);
         kernel_round_ = round;
     }
     const unsigned all = seen.with_kernel(uses_kernel && kernel_round_ == round ? kernel_events_ : 0);

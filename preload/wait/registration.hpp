@@ -51,6 +51,8 @@ public:
     bool is_managed = false;
     /// EPOLLONESHOT has fired. Known only while managed.
     bool is_spent = false;
+    /// Spent, and out of the kernel's set until it is armed again: epoll_ctl would arm it for errors.
+    bool is_parked = false;
     bool is_on_lane = false;
     /// The socket would like it managed.
     bool is_wanted = false;

@@ -55,7 +55,7 @@ class Transcript:
 class Stage:
     def __init__(self, transcript: Transcript, lanes: bool, address: str, accepts: bool):
         self._transcript = transcript
-        self._lanes = lanes
+        self.has_lanes = lanes
         self._may_be_on_tcp = False
         self._accepts = accepts
         self.address = address
@@ -127,7 +127,7 @@ class Stage:
 
         if self._may_be_on_tcp:
             return
-        if self._lanes:
+        if self.has_lanes:
             wait_until(round_trips_bypass_tcp, "a lane in both directions", actions.PATIENCE)
         else:
             assert not round_trips_bypass_tcp()

@@ -147,6 +147,7 @@ def test_a_ring_that_could_shrink_is_never_used(scene):
     peer.store(protocol.TO_CLIENT, protocol.PHASE, protocol.OFFERED)
     scene.check_honest_client()
     os.ftruncate(ring, 0)
+    peer.store(protocol.TO_SERVER, protocol.PHASE, protocol.FLUSHED)
     assert [peer.echo(b"again") for _ in range(50)] == [b"again"] * 50
     assert peer.load(protocol.TO_CLIENT, protocol.PHASE) == protocol.OFFERED
 
@@ -162,7 +163,7 @@ def test_a_full_blocking_bell_does_not_hold_the_server_up(scene):
             fcntl.fcntl(fd, fcntl.F_SETFL, 0)
     # Its close makes the server ring that bell.
     peer.tcp.shutdown(socket.SHUT_WR)
-    peer.store(protocol.TO_SERVER, protocol.PHASE, 4)
+    peer.store(protocol.TO_SERVER, protocol.PHASE, protocol.FLUSHED)
     assert peer.tcp.recv(1) == b""
 
 
@@ -183,6 +184,16 @@ def test_a_wrong_confirm_is_declined(scene, lie, why, hint):
     assert peer.next_clc()[4] == protocol.DECLINE
     assert peer.echo(b"on TCP") == b"on TCP"
     scene.check_reason(why, hint)
+
+
+def test_a_peer_in_the_right_namespace_with_another_connection_is_given_nothing(scene):
+    peer = scene.liar()
+    peer.clock_error = 10_000
+    peer.propose()
+    assert peer.next_clc()[4] == protocol.DECLINE
+    assert peer.nonces > 0 and not peer.given
+    assert peer.echo(b"on TCP") == b"on TCP"
+    scene.check_reason("CONNECTION_UNPROVEN", "Do not translate")
 
 
 def test_a_peer_that_never_confirms_is_declined(scene):
@@ -210,8 +221,8 @@ def test_a_proposal_is_answered_when_the_search_ends_before_its_proof(scene, clo
 def test_another_version_is_told_so_and_stays_on_tcp(scene):
     peer = scene.liar()
     peer.get_accept()
-    peer.send(protocol.HELLO, bytes(4), version=2)
-    assert struct.unpack_from("H", peer.unix.recv(64)) == (1,)
+    peer.send(protocol.HELLO, bytes(4), version=1)
+    assert struct.unpack_from("H", peer.unix.recv(64)) == (2,)
     assert peer.next_clc() is None
     assert peer.echo(b"on TCP") == b"on TCP"
     scene.check_reason("PEER_INCOMPATIBLE", "the same release")

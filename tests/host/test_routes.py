@@ -78,8 +78,9 @@ def test_a_probe_for_a_function_gets_the_same_answer(host, later):
     assert ours == plain and "io_setup 0 0" in plain
 
 
-def test_a_number_that_was_closed_unseen_is_not_the_old_socket(host):
-    play(host, "reissues_numbers")
+@pytest.mark.parametrize("case", ["reissues_numbers", "reissues_received_numbers"])
+def test_a_number_that_was_closed_unseen_is_not_the_old_socket(host, case):
+    play(host, case)
 
 
 def test_syscall_is_no_cancellation_point(host):

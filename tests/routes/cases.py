@@ -292,6 +292,15 @@ def reissues_numbers() -> None:
         is_reissued_by(issue)
 
 
+def reissues_received_numbers() -> None:
+    with socket.create_server("\0routes", family=socket.AF_UNIX) as listener:
+        (caller := socket.socket(socket.AF_UNIX)).connect(listener.getsockname())
+        is_reissued_by(lambda: int(PROCESS.accept(listener.fileno(), None, None)))
+    left, right = socket.socketpair()
+    socket.send_fds(left, [b"x"], [caller.fileno()])
+    is_reissued_by(lambda: socket.recv_fds(right, 1, 1)[1][0])
+
+
 def is_not_cancelled_in_syscall() -> None:
     sender, receiver = on_lanes()
     before = kernel_bytes(sender)

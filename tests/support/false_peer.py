@@ -20,7 +20,8 @@ RING = 16384
 # Offsets in a group's memory, and in a lane.
 SLOTS, SLOT_SIZE, TO_SERVER, TO_CLIENT = 2432, 320, 0, 128
 PRODUCED, PHASE, READER_BELLS, CONSUMED = 0, 8, 16, 64
-OFFERED, OPEN = 1, 2
+OFFERED, OPEN, FLUSHED = 1, 2, 4
+TCP_TIMESTAMP, CLOCK = 24, 2
 
 
 def sealed(size: int, seals: int = fcntl.F_SEAL_SHRINK) -> int:
@@ -44,6 +45,8 @@ class FalsePeer:
         fcntl.lockf(self.board, fcntl.LOCK_SH, 1, (1 << 20) + 2 * server[1])
         with client.entered():
             self.tcp = socket.create_connection(server, 30)
+        self.connected = self._clock()
+        self.clock_error = 0
         self.net = client.cookie
         self.subject = (_endpoint(self.tcp.getsockname()) + _endpoint(server)
                         + struct.pack("I", 7) + struct.pack("QQ", self.net, 0))
@@ -56,7 +59,7 @@ class FalsePeer:
         self.given: dict[tuple[int, int], int] = {}
         self.send(HELLO, struct.pack("I", 1))
 
-    def send(self, kind: int, body: bytes, fd: Optional[int] = None, version: int = 1) -> None:
+    def send(self, kind: int, body: bytes, fd: Optional[int] = None, version: int = 2) -> None:
         rights = [] if fd is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [fd]))]
         self.unix.sendmsg([struct.pack("HH", version, kind) + body], rights)
 
@@ -64,10 +67,19 @@ class FalsePeer:
         self.tcp.sendall(data)
         return self.tcp.recv(len(data), socket.MSG_WAITALL)
 
+    def claim(self) -> bytes:
+        """Its timestamp clock, which this kernel must start at random for each connection."""
+        now = self._clock()
+        return struct.pack("Q4I", 0, CLOCK, (self.connected - 5000 + self.clock_error) % 2**32,
+                           (self.connected + self.clock_error) % 2**32, now)
+
+    def _clock(self) -> int:
+        return self.tcp.getsockopt(socket.IPPROTO_TCP, TCP_TIMESTAMP) % 2**32
+
     def send_clc(self, kind: int, flags: int, body: bytes) -> None:
         eye = SMCR if kind == PROPOSAL else SMCD
         message = eye + struct.pack("!BHB", kind, len(body) + 12, flags) + body + eye
-        self.send(CLC, self.subject + struct.pack("II", 0, len(message)) + message)
+        self.send(CLC, self.subject + struct.pack("II", 0, len(message)) + self.claim() + message)
 
     def note(self, what: int, fd: int, index: int = 0, ring_size: int = 0) -> None:
         self.send(NOTE, struct.pack("BBHIIIQ", what, 1, 0, self.group, index, ring_size, 0), fd)
@@ -94,7 +106,7 @@ class FalsePeer:
                 return None
             kind, body = struct.unpack_from("H", message, 2)[0], message[4:]
             if kind == CLC:
-                return body[64:]
+                return body[88:]
             if kind == ABSENT:
                 # The server has not accepted yet, or has ended its search; traffic starts another.
                 self.echo(b"?")

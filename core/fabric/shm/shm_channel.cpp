@@ -160,6 +160,11 @@ void shm_channel::ring_released() noexcept {
     release_unused_memory();
 }
 
+void shm_channel::lost_order() noexcept {
+    host_.tcp().abort();
+    host_.lost_order();
+}
+
 void shm_channel::breached() noexcept {
     peer_ = peer_state::left;
     obstacle_ = diag::reason::peer_protocol_error;

@@ -30,6 +30,7 @@ public:
     void withdraw() noexcept override;
     bool settle() noexcept override;
     receive_view look_receiving() noexcept override;
+    bool holds_only_copy() noexcept override { return reader_.holds_only_copy(); }
     bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }
 
     bool send_steadily(io_cursor& from) noexcept override;
@@ -61,6 +62,9 @@ private:
     tcp_port& tcp() noexcept { return host_.tcp(); }
     [[gnu::noinline]] void wake_peer(std::uint64_t bells) noexcept;
     bool peer_died() noexcept { return peer() == peer_state::died; }
+    bool confirm_order() noexcept { return host_.confirm_order(); }
+    void keep_error(int error) noexcept { host_.keep_error(error); }
+    [[gnu::noinline]] void lost_order() noexcept;
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept;
     [[gnu::noinline]] void ring_released() noexcept;
     [[gnu::noinline]] void breached() noexcept;

@@ -52,6 +52,7 @@ void relay_channel::ask_for_acknowledgement() noexcept {
 
 void relay_channel::take_back(diag::take_back_cause cause) noexcept {
     if (!writer_.is_open()) return;
+    if (!host_.confirm_order()) host_.tcp().abort();
     const std::size_t count = writer_.take_back(line_->fresh_news(), host_.tcp());
     publish();
     host_.took_back(cause, count);

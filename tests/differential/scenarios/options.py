@@ -11,8 +11,7 @@ import time
 from socket import IPPROTO_TCP, SOL_SOCKET
 
 from differential.actions import (PATIENCE, QUIET, await_bytes, await_event, echo, events, fill, pattern,
-                                  queued,
-                                  receive)
+                                  ping, queued, receive)
 from differential.libc import buffer, c, packed, timeval
 from differential.stage import scenario
 from support.waiting import wait_until
@@ -213,3 +212,68 @@ def options_that_change_what_a_read_returns(t, option):
     await_event(s, select.POLLIN)
     for flags in (socket.MSG_PEEK, socket.MSG_PEEK, 0):
         t(s.recvmsg, 3, 100, flags)
+
+
+@scenario(option=["SO_RCVTIMEO", "SO_SNDTIMEO"])
+def a_negative_timeout_never_waits(t, option):
+    s, _ = t.connection()
+    t(s.setsockopt, SOL_SOCKET, getattr(socket, option), struct.pack("ll", -1, 0))
+    t(s.getsockopt, SOL_SOCKET, getattr(socket, option), 16)
+    t(s.recv, 1) if option == "SO_RCVTIMEO" else t(s.sendall, bytes(64 << 20))
+
+
+@scenario()
+def a_user_timeout_is_reported_as_one(t):
+    s, _ = t.connection()
+    s.setsockopt(IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 300)
+    t(s.sendall, bytes(64 << 20))
+    t(s.send, b"x")
+
+
+@scenario(option=[29, 35, 37, 63, 64, 65])
+def every_timestamp_option_gives_timestamps(t, option):
+    s, peer = t.connection()
+    s.setsockopt(SOL_SOCKET, option, 24 if option in (37, 65) else 1)
+
+    def stamps():
+        peer.sendall(b"x")
+        return [part[:2] for part in s.recvmsg(1, 512)[1]]
+    t.note(wait_until(stamps, "a timestamp", PATIENCE))
+
+
+@scenario(kind=["timestamp", "invalid"])
+def a_control_message_reaches_the_kernel(t, kind):
+    s, peer = t.connection_in_use()
+    t(s.sendmsg, [b"stamped"], [(SOL_SOCKET, 37 if kind == "timestamp" else 999, struct.pack("I", 2))])
+    t(events, s, 0, PATIENCE if kind == "timestamp" else 0)
+    t.finish(s, peer)
+
+
+@scenario()
+def a_cork_keeps_the_lane(t):
+    s, peer = t.connection()
+    for corked in (1, 0):
+        s.setsockopt(IPPROTO_TCP, socket.TCP_CORK, corked)
+        s.sendall(b"part")
+    t(peer.do, receive, 8)
+    t.prove_lane(s, peer)
+
+
+@scenario()
+def a_busy_connection_looks_busy_and_keeps_its_own_keepalive(t):
+    s, peer = t.connection()
+
+    def keepalive():
+        return [s.getsockopt(SOL_SOCKET, socket.SO_KEEPALIVE),
+                *(s.getsockopt(IPPROTO_TCP, name) for name in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL))]
+    start = time.monotonic()
+    peer.begin(echo)
+    while time.monotonic() < start + 2.5:
+        ping(s, 1)
+        time.sleep(0.01)
+    info = s.getsockopt(IPPROTO_TCP, socket.TCP_INFO, 104)
+    sent, _, received, acknowledged = struct.unpack_from("4I", info, 44)
+    t.note(max(sent, received, acknowledged) < 1500, keepalive())
+    s.setsockopt(IPPROTO_TCP, socket.TCP_KEEPIDLE, 77)
+    t.note(keepalive())
+    t.reap(t.child(lambda: t.note(keepalive())))

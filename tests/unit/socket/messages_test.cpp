@@ -26,20 +26,22 @@ const std::string subject_hex =
     "00000000000000000000ffffc0000202b09c00000000000000000000ffffc00002015000"
     "0700000001100000000000000210000000000000";
 
-/// Version 1 as it was first released. A later release must read these, or change the version.
+/// Version 2 as it was first released. A later release must read these, or change the version.
 const std::vector<std::pair<message::body, std::string>> recorded{
-    {message::hello{0x123456}, "0100000056341200"},
-    {message::invite{sample_subject()}, "01000100" + subject_hex},
-    {message::challenge{sample_subject(), 1}, "01000200" + subject_hex + "0100000000000000"},
-    {message::nonce_port{4097, 7, 5000, 1}, "0100030001100000000000000700000088130100"},
+    {message::hello{0x123456}, "0200000056341200"},
+    {message::invite{sample_subject()}, "02000100" + subject_hex},
+    {message::challenge{sample_subject(), 1}, "02000200" + subject_hex + "0100000000000000"},
+    {message::nonce_port{4097, 7, 5000, 1}, "0200030001100000000000000700000088130100"},
     {message::nonce_echo{0x0102030405060708, 4097, 7},
-     "01000400080706050403020101100000000000000700000000000000"},
-    {message::absent{sample_subject(), 1}, "01000500" + subject_hex + "0100000000000000"},
+     "02000400080706050403020101100000000000000700000000000000"},
+    {message::absent{sample_subject(), 1}, "02000500" + subject_hex + "0100000000000000"},
     {shm::note{shm::note::kind::rings, shm::role::client, 0, 9, 2, 131072, 0},
-     "01000600040100000900000002000000000002000000000000000000"},
-    {message::clc_envelope{{sample_subject(), 1},
-                           clc::decline{.protocol = clc::version::v1, .code = 0x03030000}},
-     "01000700" + subject_hex + "010000001c000000e2d4c3d904001c1000000000000000000303000000000000e2d4c3d9"},
+     "02000600040100000900000002000000000002000000000000000000"},
+    {message::clc_envelope{
+         {sample_subject(), 1, 0, {0x0807060504030201, message::claim::basis::clock, {1, 2, 3}}},
+         clc::decline{.protocol = clc::version::v1, .code = 0x03030000}},
+     "02000700" + subject_hex + "010000001c000000" + "010203040506070802000000010000000200000003000000" +
+         "e2d4c3d904001c1000000000000000000303000000000000e2d4c3d9"},
 };
 
 }  // namespace
@@ -62,9 +64,9 @@ TEST_CASE("a cut message is malformed, and another version or type is told apart
                     message::fault::malformed);
         }
     }
-    CHECK(std::get<message::fault>(message::decode(from_hex("0200000056341200"))) ==
+    CHECK(std::get<message::fault>(message::decode(from_hex("0100000056341200"))) ==
           message::fault::other_version);
-    CHECK(std::get<message::fault>(message::decode(from_hex("0100630056341200"))) ==
+    CHECK(std::get<message::fault>(message::decode(from_hex("0200630056341200"))) ==
           message::fault::unknown_type);
 }
 

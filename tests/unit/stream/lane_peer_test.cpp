@@ -14,6 +14,8 @@ namespace {
 struct lane_end {
     testing::slow_socket socket;
     int breaches = 0;
+    int error = 0;
+    bool is_in_order = true;
 
     tcp_port& tcp() { return socket; }
     void wake_peer(std::uint64_t /*bells*/) {}
@@ -21,6 +23,9 @@ struct lane_end {
     static bool peer_died() { return false; }
     void ring_released() {}
     void breached() { ++breaches; }
+    bool confirm_order() const { return is_in_order; }
+    void lost_order() { is_in_order = false; }
+    void keep_error(int kept) { error = kept; }
 };
 
 struct open_lane {
@@ -87,6 +92,46 @@ TEST_CASE("a reader's cursor may not pass the writer's") {
     CHECK(lane.sending.breaches == 1);
     CHECK(lane.sending.socket.unsent() == 0);
     CHECK_FALSE(lane.writer.is_open());
+}
+
+TEST_CASE("the ring makes up for the bytes of a take-back that a reset cut short") {
+    open_lane lane;
+    std::vector<std::byte> sent(600);
+    for (std::size_t i = 0; i < sent.size(); ++i) sent[i] = static_cast<std::byte>(i % 251);
+    lane.send(sent);
+    lane.writer.take_back(diag::take_back_cause::close);
+    lane.sending.socket.deliver(GENERATE(0, 1, 599, 600));
+    lane.sending.socket.abort();
+    lane.sending.socket.deliver(0);
+    std::vector<std::byte> received(sent.size());
+    for (std::size_t at = 0; at < received.size();) {
+        const std::span<std::byte> rest = std::span{received}.subspan(at);
+        transfer got = lane.receive(rest);
+        const iovec part{rest.data(), rest.size()};
+        io_cursor into{&part, rest.size()};
+        if (got.result == transfer::outcome::use_tcp) got.count = lane.receiving.socket.receive(into, false);
+        REQUIRE(static_cast<long>(got.count) > 0);
+        at += got.count;
+    }
+    CHECK(received == sent);
+}
+
+TEST_CASE("bytes that went round an open lane are never delivered") {
+    open_lane lane;
+    std::vector<std::byte> bytes(10);
+    const iovec part{bytes.data(), bytes.size()};
+    lane.sending.socket.flush({&part, bytes.size()});
+    lane.sending.socket.deliver(bytes.size());
+    SECTION("the writer notices") {
+        lane.sending.is_in_order = false;
+        lane.writer.take_back(diag::take_back_cause::idle);
+        CHECK(lane.sending.socket.is_reset());
+    }
+    SECTION("the reader notices") {
+        lane.reader.withdraw();
+    }
+    CHECK(lane.receive(bytes).count == 0);
+    CHECK_FALSE(lane.receiving.is_in_order);
 }
 
 TEST_CASE("two threads move a stream through a small ring") {

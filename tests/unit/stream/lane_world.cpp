@@ -114,6 +114,9 @@ class world final : scheduler {
         }
         /// The ring may be given to another connection at once.
         void ring_released() { std::ranges::fill(owner.ring_, std::byte{0xee}); }
+        void keep_error(int /*error*/) { owner.has_kept_error_ = true; }
+        bool confirm_order() { return true; }
+        void lost_order() { owner.fail("a take-back was taken for bytes that went round the lane"); }
         void breached() {
             if (this == &owner.reading_ || !owner.is_dead_) owner.fail("an honest peer was taken for a liar");
         }
@@ -255,6 +258,7 @@ private:
                                  : outcome::failed,
                    result > 0 ? static_cast<std::size_t>(result) : 0};
         }
+        if (got.result == outcome::end && has_kept_error_ && !as_child) got.result = outcome::failed;
         if (got.result == outcome::end || got.result == outcome::failed)
             return finish(got.result, as_child && lane_in_play);
         if (got.result == outcome::would_block) return;
@@ -294,6 +298,7 @@ private:
     bool is_taking_back_ = false;
     bool is_shared_ = false;
     bool has_ended_ = false;
+    bool has_kept_error_ = false;
 };
 
 }  // namespace lane_model

@@ -1,0 +1,78 @@
+#pragma once
+#include <optional>
+
+#include "base/address.hpp"
+#include "core/socket/kernel_socket.hpp"
+
+namespace usersmc {
+
+/// What tells one TCP connection from another that address translation has given the same four-tuple: the
+/// client's initial sequence number, or its timestamp clock where the kernel starts that at random for each
+/// connection. None of it adds a byte to the stream.
+///
+/// A server reads both from the saved SYN. A client can ask for its clock. An end that has neither *tags* one
+/// of the program's sends, which has the kernel loop that segment's headers back on the error queue.
+class fingerprint {
+public:
+    /// The client's timestamp clock, in the kernel's ticks.
+    struct clock_readings {
+        std::uint32_t before_syn = 0;
+        std::uint32_t after_syn = 0;
+        std::uint32_t latest = 0;
+    };
+
+    /// Around a client's connect().
+    void before_connect(instant now) noexcept { syn_from_ = std::min(syn_from_, now); }
+    void after_connect(instant now) noexcept { syn_until_ = std::min(syn_until_, now); }
+    /// Before listen(). A connection inherits `hides_saved_syn` from its listener.
+    void save_syns(const kernel_socket& listener) noexcept;
+    /// TCP_SAVE_SYN is on for our sake, and not the program's.
+    bool hides_saved_syn = false;
+
+    /// Takes what the kernel will tell without a send. Harmless to repeat.
+    void gather(const kernel_socket& socket, const flow& ends) noexcept;
+    /// The kernel gives it only once.
+    void read_saved_syn(const kernel_socket& socket, const flow& ends) noexcept;
+    [[nodiscard]] bool is_known() const noexcept { return first_sequence_ || has_own_clock_; }
+    /// At this end or, by its own word, at the peer.
+    [[nodiscard]] bool is_lacking() const noexcept {
+        return (is_gathered_ && !is_known()) || peer_needs_bytes;
+    }
+
+    [[nodiscard]] bool wants_header() const noexcept {
+        return is_gathered_ && !is_known() && tags_ < most_tags;
+    }
+    /// Sends the first segment's worth of `from`. Returns as send does, or 0 if its header would come late.
+    long send_tagged(kernel_socket& socket, const flow& ends, io_cursor& from) noexcept;
+    [[nodiscard]] bool has_tagged() const noexcept { return tags_ > 0; }
+    /// A retransmission of the tagged segment would raise POLLERR again.
+    [[nodiscard]] bool may_loop() const noexcept { return tagged_end_ != 0; }
+    /// Ends `may_loop` if the segment has been acknowledged, and returns whether it is over.
+    bool is_quiet(kernel_socket& socket) noexcept;
+    void drop_headers(const kernel_socket& socket) const noexcept;
+
+    /// The number of the client's first byte. It goes only to a peer that has proved its namespace.
+    [[nodiscard]] std::optional<std::uint32_t> first_sequence() const noexcept { return first_sequence_; }
+    /// A client's, if they tell connections apart.
+    [[nodiscard]] std::optional<clock_readings> read_clock(const kernel_socket& socket) const noexcept;
+    /// A server's: whether the timestamp that it has seen came from that clock.
+    [[nodiscard]] bool has_seen(const clock_readings& clock) const noexcept;
+
+    /// The peer can show nothing before the programs have sent bytes on TCP.
+    bool peer_needs_bytes = false;
+
+private:
+    static constexpr std::uint8_t most_tags = 3;
+
+    instant syn_from_ = never;
+    instant syn_until_ = never;
+    std::uint64_t tagged_end_ = 0;
+    std::optional<std::uint32_t> first_sequence_;
+    std::optional<std::uint32_t> clients_timestamp_;
+    bool timestamp_is_syns_ = false;
+    bool has_own_clock_ = false;
+    bool is_gathered_ = false;
+    std::uint8_t tags_ = 0;
+};
+
+}  // namespace usersmc
