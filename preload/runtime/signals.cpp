@@ -3,9 +3,14 @@
 #include <ucontext.h>
 
 #include <array>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <utility>
 
 #include "base/sys.hpp"
 #include "base/thread_role.hpp"
+#include "preload/runtime/alternate_stack.hpp"
 #include "preload/runtime/real.hpp"
 #include "preload/runtime/vfork.hpp"
 
@@ -33,37 +38,163 @@ bool is_synchronous(int number) noexcept {
     return (faults & bit(number)) != 0;
 }
 
+/// Signals 32 and 33 are libc's own.
+constexpr std::uint64_t real_time = ~(bit(34) - 1);
+constexpr std::uint64_t every_signal = ~std::uint64_t{0};
+
+/// A real-time signal that the kernel has delivered, and whose handler has yet to run.
+struct kept_signal {
+    siginfo_t info;
+    full_handler handler;
+    /// What is blocked while the handler runs.
+    std::uint64_t mask;
+    bool wants_alternate_stack;
+    /// A forked child has no pending signals.
+    long thread;
+    std::unique_ptr<kept_signal> next;
+};
+
+/// What a thread has to undo on its way out. Changed only with every signal blocked.
+struct arrears {
+    /// The signals that we have blocked and the program has not.
+    std::uint64_t blocked;
+    /// Those that a nested delivery has left for the outer one to block, and to count as held.
+    std::uint64_t to_block;
+    std::uint64_t to_hold;
+    /// Owned, oldest first.
+    kept_signal* kept;
+    bool has_sent_again;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local arrears owed{};
+/// The last way out ran the handler of every signal that had been held back.
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool left_none_pending = false;
+
+/// Returns the mask before.
+std::uint64_t set_mask(std::uint64_t mask) noexcept {
+    std::uint64_t before = 0;
+    sys::call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sys::signal_set_size);
+    return before;
+}
+
+std::uint64_t word_of(const sigset_t& set) noexcept {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &set, sizeof word);
+    return word;
+}
+
+void store_word(sigset_t& set, std::uint64_t word) noexcept {
+    std::memcpy(&set, &word, sizeof word);
+}
+
 void on_signal(int number, siginfo_t* info, void* context);
 
-void hold_back(int number, siginfo_t* info, ucontext_t& interrupted) noexcept {
-    const std::uint64_t mask = bit(number);
-    struct sigaction action {};
-    real::sigaction(number, nullptr, &action);
+/// Whether the kernel has stacked this delivery on another, whose handler has not begun.
+bool is_nested(const ucontext_t& interrupted) noexcept {
+#if defined(__x86_64__)
+    return interrupted.uc_mcontext.gregs[REG_RIP] == sys::word(&on_signal);
+#else
+    return sys::word(interrupted.uc_mcontext.pc) == sys::word(&on_signal);
+#endif
+}
+
+/// `mask` is the one that the kernel has set for the handler. False if there is no memory.
+bool keep(const siginfo_t& info, const struct sigaction& action, std::uint64_t mask) noexcept {
+    const int number = info.si_signo;
+    mask = (mask & ~(owed.blocked | owed.to_block)) | word_of(action.sa_mask);
+    if ((action.sa_flags & SA_NODEFER) == 0) mask |= bit(number);
+    auto* added = new (std::nothrow) kept_signal{info,
+                                                 actions[static_cast<std::size_t>(number)].handler.load(),
+                                                 mask,
+                                                 (action.sa_flags & SA_ONSTACK) != 0,
+                                                 sys::call(SYS_gettid),
+                                                 nullptr};
+    if (added == nullptr) return false;
+    kept_signal* last = owed.kept;
+    while (last != nullptr && last->next) last = last->next.get();
+    if (last == nullptr) {
+        owed.kept = added;
+    } else {
+        last->next.reset(added);
+    }
+    return true;
+}
+
+void send_again(int number, siginfo_t* info, struct sigaction action) noexcept {
     if ((action.sa_flags & SA_RESETHAND) != 0 && action.sa_handler == SIG_DFL) {
         action.sa_sigaction = on_signal;
         real::sigaction(number, &action, nullptr);
     }
     sys::call(SYS_rt_tgsigqueueinfo, sys::getpid(), sys::call(SYS_gettid), number, info);
-    if (sigismember(&interrupted.uc_sigmask, number) == 0) {
-        sigaddset(&interrupted.uc_sigmask, number);
-        state.held = state.held | mask;
-    }
+    owed.has_sent_again = true;
+}
+
+/// Only the outermost delivery's mask outlasts the handlers, and only it shows what the program has blocked.
+void block_on_return(ucontext_t& interrupted, int number, std::uint64_t others) noexcept {
+    const std::uint64_t before = word_of(interrupted.uc_sigmask);
+    owed.to_block |= bit(number) | others;
+    owed.to_hold |= bit(number);
+    store_word(interrupted.uc_sigmask, before | owed.to_block);
+    if (is_nested(interrupted)) return;
+    owed.blocked |= std::exchange(owed.to_block, 0) & ~before;
+    state.held = state.held | (std::exchange(owed.to_hold, 0) & owed.blocked);
+}
+
+void hold_back(int number, siginfo_t* info, ucontext_t& interrupted) noexcept {
+    const std::uint64_t handlers_mask = set_mask(every_signal);
+    struct sigaction action {};
+    real::sigaction(number, nullptr, &action);
+    const bool is_kept = (bit(number) & real_time) != 0 && keep(*info, action, handlers_mask);
+    if (!is_kept) send_again(number, info, action);
+    block_on_return(interrupted, number, is_kept ? real_time : 0);
     if ((action.sa_flags & SA_RESTART) == 0) state.forbids_restart = true;
     state.interrupted = true;
     state.sleep_time = {};
 }
 
-void on_signal(int number, siginfo_t* info, void* context) {
-    if (this_thread_role != thread_role::program && !is_synchronous(number)) {
-        // Another signal must not get in between a load of `held` and its store.
-        const std::uint64_t all = ~std::uint64_t{0};
-        sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &all, nullptr, sys::signal_set_size);
-        return hold_back(number, info, *static_cast<ucontext_t*>(context));
-    }
+void run_handler(full_handler handler, int number, siginfo_t* info, void* context) {
     const int outer = state.handling;
     state.handling = number;
-    actions[static_cast<std::size_t>(number)].handler.load()(number, info, context);
+    handler(number, info, context);
     state.handling = outer;
+}
+
+void on_signal(int number, siginfo_t* info, void* context) {
+    // A thread that has left with signals held is about to deliver them, and they come first.
+    if ((this_thread_role != thread_role::program || state.interrupted) && !is_synchronous(number))
+        return hold_back(number, info, *static_cast<ucontext_t*>(context));
+    run_handler(actions[static_cast<std::size_t>(number)].handler.load(), number, info, context);
+}
+
+/// Takes and leaves every signal blocked. `mask` is the thread's, which a handler may change in its context.
+/// `waiting` are the signals that must not come before this one.
+[[gnu::noinline]] void deliver(kept_signal& signal, std::uint64_t& mask, std::uint64_t waiting) {
+    ucontext_t context{};
+    getcontext(&context);
+    store_word(context.uc_sigmask, mask);
+    sys::call(SYS_sigaltstack, nullptr, &context.uc_stack);
+    const auto handle = [&] {
+        set_mask(signal.mask | waiting);
+        run_handler(signal.handler, signal.info.si_signo, &signal.info, &context);
+        set_mask(every_signal);
+    };
+    if (signal.wants_alternate_stack) {
+        on_alternate_stack(handle);
+    } else {
+        handle();
+    }
+    mask = word_of(context.uc_sigmask);
+}
+
+void deliver_all(std::unique_ptr<kept_signal> rest, std::uint64_t& mask, std::uint64_t sent_again) {
+    while (rest) {
+        // Moved to the stack, since the handler may never return.
+        kept_signal first = std::move(*rest);
+        rest = std::move(first.next);
+        std::uint64_t waiting = sent_again;
+        for (const kept_signal* later = rest.get(); later != nullptr; later = later->next.get())
+            waiting |= bit(later->info.si_signo);
+        if (first.thread == sys::call(SYS_gettid)) deliver(first, mask, waiting);
+    }
 }
 
 bool is_function(const struct sigaction& action) noexcept {
@@ -73,14 +204,20 @@ bool is_function(const struct sigaction& action) noexcept {
 }  // namespace
 
 void deliver_held() {
-    const std::uint64_t held = state.held;
+    std::uint64_t mask = set_mask(every_signal);
+    const arrears due = std::exchange(owed, {});
+    const std::uint64_t sent_again = state.held & ~real_time;
+    mask &= ~due.blocked;
     state.held = 0;
     state.interrupted = false;
     state.forbids_restart = false;
-    sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &held, nullptr, sys::signal_set_size);
+    deliver_all(std::unique_ptr<kept_signal>{due.kept}, mask, sent_again);
+    set_mask(mask);
+    left_none_pending = !due.has_sent_again;
 }
 
 void deliver_under(const sigset_t& mask) {
+    if (std::exchange(left_none_pending, false)) return;
     timespec now{};
     sys::call(SYS_ppoll, nullptr, 0, &now, &mask, sys::signal_set_size);
 }

@@ -3,10 +3,13 @@
 import collections
 import ctypes
 import os
+import re
+import resource
 import signal
 import socket
 import struct
 import time
+from pathlib import Path
 
 from differential import actions
 from differential.actions import QUIET, await_bytes, pattern, receive
@@ -126,6 +129,39 @@ def a_handler_opens_connections(t):
     peer.begin(actions.echo)
     count = t(native.connect_under_signals, s, t.address.encode(), listener.getsockname()[1], 100)
     t.note({receive(listener.accept()[0]) for _ in range(count)})
+
+
+ACTION_FLAGS = {"plain": 0, "onstack": 0x08000000, "nodefer": 0x40000000, "resethand": -0x80000000}
+
+
+@scenario(action=ACTION_FLAGS, target=["thread", "process"])
+def queued_signals_come_once_and_in_order(t, action, target):
+    s, peer = t.connection()
+    faults = native.receive_queued_signals(s, ACTION_FLAGS[action], target == "process", False)
+    t.note(faults)
+    assert faults == 0
+    t.prove_lane(s, peer)
+
+
+@scenario(target=["thread", "process"])
+def queued_signals_that_only_a_wait_lets_in(t, target):
+    s, peer = t.connection()
+    faults = native.receive_queued_signals(s, 0, target == "process", True)
+    t.note(faults)
+    assert faults == 0
+    t.prove_lane(s, peer)
+
+
+@scenario()
+def no_signal_is_lost_to_a_full_queue(t):
+    s, peer = t.connection()
+    # The count is the user's, whose other processes have some too.
+    queued = int(re.search(r"SigQ:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    resource.setrlimit(resource.RLIMIT_SIGPENDING, (queued + 4,) * 2)
+    faults = native.receive_queued_signals(s, 0, False, False)
+    t.note(faults)
+    assert faults == 0
+    t.prove_lane(s, peer)
 
 
 @scenario(call=WAITS)
