@@ -63,6 +63,24 @@ public:
     static bool move_away(int fd) noexcept;
     /// In a forked child, whose copy of the control plane is never destroyed.
     static void close_control_descriptors() noexcept;
+    /// Closes each descriptor of a directory, other than `spared`. Its owner is then empty.
+    static void close_directories(int spared) noexcept;
+
+    /// Numbers above the soft open-file limit cost the program nothing. Of those below it we take a sixteenth
+    /// at most, and making another descriptor then fails.
+    struct allowance {
+        /// That sixteenth.
+        long share;
+        /// How many more descriptors there is room for, on both sides of the limit. May be negative.
+        long spare;
+    };
+    /// For the descriptors that the control plane holds only for a moment.
+    static constexpr long working_room = 5;
+    /// With less, the control plane and one peer do not fit.
+    static constexpr long least_useful_share = 16;
+    static allowance current_allowance() noexcept;
+    /// Whether a change of the limit has left us with more than our share.
+    static bool exceeds_share() noexcept;
 
 private:
     hidden_fd(int fd, kind sort) noexcept;

@@ -1,6 +1,7 @@
 #include "base/mapping.hpp"
 
 #include <sys/mman.h>
+#include <sys/shm.h>
 
 #include <bit>
 
@@ -14,7 +15,9 @@ mapping::mapping(std::size_t size, int protection, int flags, int fd) noexcept {
 }
 
 mapping mapping::anonymous(std::size_t size) noexcept {
-    return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+    mapping made{size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+    made.keep_out_of_core_dumps();
+    return made;
 }
 
 mapping mapping::shared_with_children(std::size_t size) noexcept {
@@ -25,12 +28,23 @@ mapping mapping::of_file(int fd, std::size_t size, bool writable) noexcept {
     return {size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, fd};
 }
 
+mapping mapping::of_segment(int id, std::size_t size, bool writable) noexcept {
+    mapping made;
+    const long address = sys::call(SYS_shmat, id, nullptr, writable ? 0 : SHM_RDONLY);
+    if (address > 0) made.bytes_ = {std::bit_cast<std::byte*>(address), size};
+    return made;
+}
+
 mapping::~mapping() {
     if (!bytes_.empty()) sys::call(SYS_munmap, bytes_.data(), bytes_.size());
 }
 
 void mapping::hide_from_children() const noexcept {
     if (!bytes_.empty()) sys::call(SYS_madvise, bytes_.data(), bytes_.size(), MADV_DONTFORK);
+}
+
+void mapping::keep_out_of_core_dumps() const noexcept {
+    if (!bytes_.empty()) sys::call(SYS_madvise, bytes_.data(), bytes_.size(), MADV_DONTDUMP);
 }
 
 }  // namespace usersmc

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <concepts>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -18,6 +19,9 @@ public:
     brief_file(int directory, const char* name, int flags, mode_t mode = 0) noexcept
         : fd_{static_cast<int>(
               sys::call(SYS_openat, directory, name, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, mode))} {}
+    /// `make` returns a new descriptor or a negative errno.
+    template <std::invocable Make>
+    explicit brief_file(Make make) noexcept : fd_{static_cast<int>(make())} {}
     brief_file(const brief_file&) = delete;
     brief_file& operator=(const brief_file&) = delete;
     ~brief_file() {
@@ -29,8 +33,10 @@ public:
     [[nodiscard]] int get() const noexcept { return fd_; }
     /// Hands the descriptor over to a long-lived owner, which is empty if no high number is free.
     hidden_fd keep() noexcept {
-        return hidden_fd::open([&] { return std::exchange(fd_, -EBADF); }, hidden_fd::kind::movable);
+        return hidden_fd::open([&] { return release(); }, hidden_fd::kind::movable);
     }
+    /// Leaves closing it to the caller, who holds a guard of its own.
+    int release() noexcept { return std::exchange(fd_, -EBADF); }
     /// All zeros on failure.
     [[nodiscard]] struct stat status() const noexcept {
         struct stat result {};

@@ -1,5 +1,7 @@
 #include "core/config/run_directory.hpp"
 
+#include <linux/mount.h>
+#include <linux/openat2.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -18,10 +20,14 @@ constexpr duration retry_pause = 1s;
 
 // Set under the descriptor guard to a descriptor that is already open. Never freed, so readers need no lock.
 constinit std::atomic<hidden_fd*> held{nullptr};
-// These three belong to the descriptor guard.
+// The rest belongs to the descriptor guard.
 constinit fixed_text<255> last_problem;
 constinit int last_error = 0;
 constinit instant next_attempt{};
+constinit path_text opened_path;
+constinit audience admitted;
+constinit bool is_detached = false;
+constinit bool is_outside = false;
 
 /// What the parent user namespace calls `uid`. Every user's `unshare -r` is root, and they share /dev/shm.
 std::uint64_t outer_uid(std::uint64_t uid) noexcept {
@@ -83,8 +89,40 @@ int open_inner(const path_text& where, int outer) noexcept {
     if (!kept) return fail(where, -EMFILE);
     auto* owner = new (std::nothrow) hidden_fd{std::move(kept)};
     if (owner == nullptr) return fail(where, -ENOMEM);
+    opened_path = where;
     held.store(owner, std::memory_order_release);
     return owner->get();
+}
+
+/// Whether everybody may pass through the directories above `outer`.
+bool is_in_public_place(int outer) noexcept {
+    struct stat status {};
+    struct stat root {};
+    sys::call(SYS_newfstatat, AT_FDCWD, "/", &root, 0);
+    for (auto up = fixed_text<255>::of(".."); sys::call(SYS_newfstatat, outer, up.c_str(), &status, 0) == 0 &&
+                                              (status.st_mode & S_IXOTH) != 0 && up.size() < 250;
+         up << "/..") {
+        if (status.st_dev == root.st_dev && status.st_ino == root.st_ino) return true;
+    }
+    return false;
+}
+
+audience audience_of(const brief_file& outer) noexcept {
+    const struct stat status = outer.status();
+    if ((status.st_mode & S_IXGRP) == 0) return {};
+    const bool is_public = (status.st_mode & S_IXOTH) != 0 && is_in_public_place(outer.get());
+    return {static_cast<mode_t>(is_public ? S_IRGRP | S_IROTH : S_IRGRP), status.st_gid};
+}
+
+/// Takes `other` for the held descriptor if it is the same directory.
+bool trade_for(brief_file other, hidden_fd& owner) noexcept {
+    struct stat ours {};
+    const struct stat theirs = other.status();
+    if (!other || sys::call(SYS_fstat, owner.get(), &ours) < 0) return false;
+    if (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino) return false;
+    owner.reset();
+    owner = other.keep();
+    return static_cast<bool>(owner);
 }
 
 int open_directory() noexcept {
@@ -102,6 +140,8 @@ int open_directory() noexcept {
             return fail(where, -EPERM, "Is open to other users; its mode must be 0700");
         }
     }
+    if (!is_default) admitted = audience_of(outer);
+    is_detached = false;
     return open_inner(where, outer.get());
 }
 
@@ -132,6 +172,52 @@ path_text path() noexcept {
     const path_text& chosen = current().run_directory;
     if (chosen.size() != 0) return chosen;
     return path_text::of(default_prefix, outer_uid(static_cast<std::uint64_t>(sys::call(SYS_geteuid))));
+}
+
+audience readers() noexcept {
+    const descriptor_guard guard;
+    return admitted;
+}
+
+int fd_if_open() noexcept {
+    const hidden_fd* owner = held.load(std::memory_order_acquire);
+    return owner != nullptr ? owner->get() : -1;
+}
+
+bool follow_new_root() noexcept {
+    const descriptor_guard guard;
+    hidden_fd* owner = held.load();
+    if (owner == nullptr || !*owner || is_detached) return true;
+    const auto inner = path_text::of(opened_path, '/', inner_name);
+    // The kernel's links in /proc lead out of any root.
+    const open_how how{.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+    const auto by_path = [&] { return sys::call(SYS_openat2, AT_FDCWD, inner.c_str(), &how, sizeof how); };
+    if (trade_for(brief_file{by_path}, *owner)) return true;
+    // Takes CAP_SYS_ADMIN. A mount that is attached nowhere has nothing above it.
+    const auto as_mount = [&] {
+        return sys::call(SYS_open_tree, owner->get(), "",
+                         OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    };
+    is_detached = trade_for(brief_file{as_mount}, *owner);
+    is_outside = !is_detached;
+    return is_detached;
+}
+
+void give_up(std::string_view why) noexcept {
+    const descriptor_guard guard;
+    if (hidden_fd* owner = held.load()) owner->reset();
+    last_error = fail(opened_path, -ENOENT, why);
+    next_attempt = never;
+}
+
+void give_up_if_outside() noexcept {
+    const descriptor_guard guard;
+    if (is_outside) give_up("Is outside this process's root");
+}
+
+bool is_given_up() noexcept {
+    const descriptor_guard guard;
+    return next_attempt == never;
 }
 
 }  // namespace usersmc::config::run_directory

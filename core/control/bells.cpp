@@ -21,6 +21,11 @@ struct doorbell {
     hidden_fd set;
     /// This process's own.
     hidden_fd ringer;
+    /// It takes too much of a small share of descriptors to be kept while nobody uses it, so it may be
+    /// closed, under the descriptor guard. Set by its owner before anybody can ring it, and never cleared.
+    std::atomic<bool> is_dear{false};
+    /// A peer holds a ringer. Belongs to the descriptor guard.
+    bool is_shared = false;
 };
 
 constinit immortal<std::array<doorbell, bell_count>> doorbells;
@@ -36,9 +41,15 @@ hidden_fd add_ringer(bell_id bell, hidden_fd::kind sort) noexcept {
     return ringer;
 }
 
+bool is_beyond_means(bell_id bell) noexcept {
+    const hidden_fd::allowance left = hidden_fd::current_allowance();
+    return left.spare < left.share && bell > control_bell + left.share / 16;
+}
+
 bool open(bell_id bell) noexcept {
     doorbell& made = (*doorbells)[bell];
     if (!made.set) {
+        if (is_beyond_means(bell)) made.is_dear.store(true);
         made.set = hidden_fd::open([] { return sys::call(SYS_epoll_create1, EPOLL_CLOEXEC); },
                                    hidden_fd::kind::movable);
     }
@@ -64,6 +75,13 @@ std::optional<bell_id> acquire() noexcept {
 }
 
 void release(bell_id bell) noexcept {
+    if (doorbell& unused = (*doorbells)[bell]; unused.is_dear.load(std::memory_order_relaxed)) {
+        const descriptor_guard guard;
+        if (!unused.is_shared) {
+            unused.ringer.reset();
+            unused.set.reset();
+        }
+    }
     taken[bell / word_bits].fetch_and(~(std::uint64_t{1} << bell % word_bits));
 }
 
@@ -76,11 +94,17 @@ int descriptor(bell_id bell) noexcept {
 }
 
 hidden_fd ringer_for_peer(bell_id bell) noexcept {
-    return add_ringer(bell, hidden_fd::kind::control);
+    const descriptor_guard guard;
+    hidden_fd ringer = add_ringer(bell, hidden_fd::kind::control);
+    if (ringer) (*doorbells)[bell].is_shared = true;
+    return ringer;
 }
 
 void ring(bell_id bell) noexcept {
-    ring_descriptor((*doorbells)[bell].ringer.get());
+    const doorbell& rung = (*doorbells)[bell];
+    std::optional<descriptor_guard> guard;
+    if (rung.is_dear.load(std::memory_order_relaxed)) guard.emplace();
+    ring_descriptor(rung.ringer.get());
 }
 
 void silence(bell_id bell) noexcept {
@@ -98,6 +122,7 @@ void close_all_in_child() noexcept {
     for (doorbell& each : *doorbells) {
         each.set.reset();
         each.ringer.reset();
+        if (each.is_shared) each.is_shared = false;
     }
     for (auto& word : taken) {
         if (word.load() != 0) word.store(0);

@@ -8,6 +8,7 @@
 #include "core/config/files.hpp"
 #include "core/diag/log.hpp"
 #include "core/diag/output.hpp"
+#include "core/diag/output_file.hpp"
 #include "core/diag/process.hpp"
 
 namespace usersmc::diag::capture {
@@ -96,7 +97,7 @@ private:
 
 /// What is wrong with the file, if anything. Several processes may do this at once: they write the same.
 std::string_view prepare_file(const config::brief_file& opened) noexcept {
-    if (!opened) return config::error_text(opened.get());
+    if (!opened) return output_error_text(opened.get());
     const struct stat status = opened.status();
     if (!S_ISREG(status.st_mode) || status.st_uid != sys::call(SYS_geteuid)) return "Not a file of this user";
     file_header header;
@@ -159,7 +160,7 @@ void open() noexcept {
     opened_by = process_id();
     if (file != nullptr && !names_process(pattern)) return;
     const config::path_text path = for_this_process(pattern);
-    config::brief_file opened{AT_FDCWD, path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR};
+    config::brief_file opened = open_output(path, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
     if (const std::string_view problem = prepare_file(opened); !problem.empty()) {
         // A child that cannot have its own file keeps its parent's.
         if (file == nullptr)

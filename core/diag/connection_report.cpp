@@ -3,15 +3,11 @@
 #include "core/diag/link_report.hpp"
 #include "core/diag/log.hpp"
 #include "core/diag/process.hpp"
-#include "core/diag/stats_file.hpp"
 #include "core/diag/status_file.hpp"
-#include "core/diag/sweep.hpp"
+#include "core/diag/tally.hpp"
 
 namespace usersmc::diag {
 namespace {
-
-// The process that last swept. Only spaces sweeps out.
-constinit std::atomic<int> swept_by{0};
 
 fixed_text<15> code_text(std::uint32_t code) noexcept {
     return fixed_text<15>::of("0x", hex{code, 8});
@@ -70,19 +66,16 @@ void connection_report::begin(const flow& ends, int socket, bool is_client) noex
     if (!open(record_kind::connection, ends, socket, is_client ? role::client : role::server)) return;
     captures_ = config::current().capture_file.size() != 0;
     if (captures_) capture::write_handshake(status());
-    stats_record* stats = stats_for(ends.net);
-    if (stats == nullptr) return;
-    add(stats->counted.connections[is_client ? 1 : 0]);
-    if (swept_by.load(std::memory_order_relaxed) != process_id() && !is_sandboxed()) {
-        swept_by.store(process_id(), std::memory_order_relaxed);
-        sweep_if_due(*stats);
-    }
+    totals more;
+    more.connections[is_client ? 1 : 0] = 1;
+    tally::add(ends.net, more);
+    status_file::refresh();
 }
 
 void connection_report::begin_listening(net_cookie net, const endpoint& local, int socket) noexcept {
     open(record_kind::listener, {.net = net, .local = local}, socket, role::server);
-    // A server may have no descriptor to spare by the time of its first connection.
-    stats_for(net);
+    tally::prepare(net);
+    status_file::refresh();
 }
 
 void connection_report::joined(mode kind, std::uint32_t link_group) noexcept {
@@ -101,12 +94,13 @@ void connection_report::joined(mode kind, std::uint32_t link_group) noexcept {
 void connection_report::switched() noexcept {
     if (record_ == nullptr || status().has_switched != 0) return;
     status().has_switched = 1;
-    if (stats_record* stats = stats_for(status().net)) {
-        fabric_totals& lanes = stats->counted.of(status().fabric);
-        add(lanes.switched[status().side == role::client ? 1 : 0]);
-        add(lanes.send_rings[size_class(status().send_ring)]);
-        add(lanes.receive_rings[size_class(status().receive_ring)]);
-    }
+    totals more;
+    fabric_totals& lanes = more.of(status().fabric);
+    lanes.switched[status().side == role::client ? 1 : 0] = 1;
+    lanes.send_rings[size_class(status().send_ring)] = 1;
+    lanes.receive_rings[size_class(status().receive_ring)] = 1;
+    tally::add(status().net, more);
+    status_file::refresh();
     if (logs(level::info)) log_switch(status());
 }
 
@@ -125,7 +119,8 @@ void connection_report::fell_back(reason why, std::string_view detail, std::uint
         status().detail = detail;
     }
     STAP_PROBE4(smc, smc_switch_to_fallback, this, status().fd, status().net, code_of(why));
-    if (stats_record* stats = stats_for(status().net)) count_fallback(*stats, why, status().side);
+    tally::add_fallback(status().net, why, status().side);
+    status_file::refresh();
     const bool is_failure = config::current().strict && why != reason::denied_by_rule;
     if (logs(is_failure ? level::error : level::info)) log_fallback(status(), detail);
 }
@@ -140,9 +135,10 @@ void connection_report::took_back(take_back_cause cause, std::size_t count) noex
         moved.tcp_tx += returned;
         moved.taken_back += returned;
     }
-    if (stats_record* stats = stats_for(status().net)) {
-        add(stats->counted.of(status().fabric).take_backs[static_cast<std::size_t>(cause)]);
-    }
+    totals more;
+    more.of(status().fabric).take_backs[static_cast<std::size_t>(cause)] = 1;
+    tally::add(status().net, more);
+    status_file::refresh();
     log(level::debug, "take_back", status().net, to_text(status().local), " to ", to_text(status().peer),
         ": ", count, " bytes, ", name_in(take_back_cause_names, cause));
 }
@@ -152,13 +148,13 @@ void connection_report::end() noexcept {
     const bool is_connection = record_->head.kind == record_kind::connection;
     if (is_connection && logs(level::info)) log_close(status());
     if (std::exchange(captures_, false)) capture::write_close(status());
-    stats_record* stats = is_connection ? stats_for(status().net) : nullptr;
     {
         const record_change change{*record_};
         record_->head.kind = record_kind::free;
-        if (stats != nullptr) count_end(*stats, status());
+        if (is_connection) tally::add_end(status());
     }
     status_file::release(std::exchange(record_, nullptr));
+    status_file::refresh();
 }
 
 }  // namespace usersmc::diag

@@ -15,7 +15,8 @@ namespace usersmc::diag {
 
 /// Everything that operators learn about one connection: its log lines, status record, stats and probes.
 /// The owner serialises calls. No call throws or calls malloc, and none can fail; all but `begin` do nothing
-/// until begun. Only a process's first connection makes system calls, unless a line is logged.
+/// until begun. Only a process's first connection makes system calls, but for log lines and the rationed
+/// copies to the status file.
 class connection_report {
 public:
     constexpr connection_report() noexcept = default;

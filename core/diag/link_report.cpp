@@ -19,11 +19,14 @@ constinit link_report* all_links = nullptr;
 template <class Fill>
 void store(status_record* record, record_kind kind, Fill fill) noexcept {
     if (record == nullptr) return;
-    const record_change change{*record};
-    // Clears what a larger record has left, since a later release may put fields there.
-    record->connection = {};
-    fill(*record);
-    record->head.kind = kind;
+    {
+        const record_change change{*record};
+        // Clears what a larger record has left, since a later release may put fields there.
+        record->connection = {};
+        fill(*record);
+        record->head.kind = kind;
+    }
+    status_file::refresh();
 }
 
 void discard(status_record* record) noexcept {

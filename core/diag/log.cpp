@@ -7,6 +7,7 @@
 
 #include "core/config/files.hpp"
 #include "core/diag/output.hpp"
+#include "core/diag/output_file.hpp"
 #include "core/diag/process.hpp"
 
 namespace usersmc::diag {
@@ -88,7 +89,7 @@ void open_log() noexcept {
     if (opened_by == process_id()) return;
     if (has_file() && !names_process(pattern)) return;
     const config::path_text path = for_this_process(pattern);
-    config::brief_file file{AT_FDCWD, path.c_str(), O_WRONLY | O_CREAT | O_APPEND, DEFFILEMODE};
+    config::brief_file file = open_output(path, O_WRONLY | O_CREAT | O_APPEND, DEFFILEMODE);
     const int error = file ? -EMFILE : file.get();
     if (log_file == nullptr) log_file = new (std::nothrow) hidden_fd;
     hidden_fd kept = file.keep();
@@ -98,7 +99,7 @@ void open_log() noexcept {
     } else if (!has_file() && error != -EMFILE) {
         // A child that cannot have its own file keeps its parent's.
         const auto detail =
-            fixed_text<511>::of("SMC_LOG_FILE: cannot open ", path, ": ", config::error_text(error));
+            fixed_text<511>::of("SMC_LOG_FILE: cannot open ", path, ": ", output_error_text(error));
         log_line line = event_line(level::error, "bad_setting", 0, detail.view());
         emit(line);
     }

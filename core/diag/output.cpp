@@ -57,11 +57,4 @@ bool may_grow_file_to(std::uint64_t size) noexcept {
     return sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 && size <= limit.rlim_cur;
 }
 
-bool reserve_pages(int fd, std::uint64_t from, std::uint64_t to) noexcept {
-    if (!may_grow_file_to(to)) return false;
-    long result = -EINTR;
-    while (result == -EINTR) result = sys::call(SYS_fallocate, fd, 0, from, to - from);
-    return result == 0;
-}
-
 }  // namespace usersmc::diag

@@ -18,7 +18,5 @@ config::path_text for_this_process(const config::path_text& pattern) noexcept;
 long write_quietly(int fd, std::span<const iovec> parts) noexcept;
 /// False if RLIMIT_FSIZE would answer with SIGXFSZ.
 bool may_grow_file_to(std::uint64_t size) noexcept;
-/// Backs a range with real pages, so that storing through a mapping cannot raise SIGBUS.
-bool reserve_pages(int fd, std::uint64_t from, std::uint64_t to) noexcept;
 
 }  // namespace usersmc::diag

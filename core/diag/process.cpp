@@ -5,10 +5,12 @@
 #include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
 #include "core/config/options.hpp"
+#include "core/config/run_directory.hpp"
 #include "core/diag/capture.hpp"
 #include "core/diag/link_report.hpp"
 #include "core/diag/log.hpp"
 #include "core/diag/status_file.hpp"
+#include "core/diag/tally.hpp"
 
 namespace usersmc::diag {
 namespace {
@@ -46,6 +48,9 @@ void prepare() noexcept {
 void enter_sandbox() noexcept {
     // Waits for a line that another thread is writing.
     const descriptor_guard guard;
+    status_file::refresh_now();
+    // We could not close it at a later chroot.
+    config::run_directory::give_up("The program has installed a seccomp filter");
     sandboxed.store(true, std::memory_order_relaxed);
 }
 
@@ -59,7 +64,9 @@ void after_fork_in_parent() noexcept {
 
 void after_fork_in_child() noexcept {
     known_pid.store(0, std::memory_order_relaxed);
+    config::run_directory::give_up_if_outside();
     status_file::abandon();
+    tally::forget_all();
     link_report::forget_all();
     release_fork_guard();
 }

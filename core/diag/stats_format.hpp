@@ -7,15 +7,12 @@
 
 /// A stats file, `stats.VERSION.COOKIE.UID` in the run directory: the totals of one user in one namespace.
 ///
-/// It is all 64-bit words in host order, which its user's processes change with atomic additions. It grows
-/// only at its end, and a reader takes what is missing as zero.
+/// It is all 64-bit words in host order, and has the counts of processes that have ended; the status files
+/// have the rest. It grows only at its end, and a reader takes what is missing as zero.
 namespace usersmc::diag {
 
 inline constexpr std::string_view stats_prefix = "stats.";
 inline constexpr std::uint32_t stats_version = 1;
-
-/// Indexed by `role`.
-using by_role = std::array<std::uint64_t, 2>;
 
 struct fabric_totals {
     /// Connections that opened a lane.
@@ -45,11 +42,7 @@ struct totals {
     }
 };
 
-struct fallback_count {
-    /// 0 while the entry is free; set once.
-    std::uint64_t code = 0;
-    by_role count{};
-};
+using totals_words = std::array<std::uint64_t, sizeof(totals) / sizeof(std::uint64_t)>;
 
 struct stats_record {
     /// Seconds of the wall clock.
@@ -61,8 +54,16 @@ struct stats_record {
 
 static_assert(sizeof(stats_record) == 3968);
 
-/// Adds a connection's traffic, safely against other processes that do the same.
 void add_traffic(totals& into, const connection_status& status) noexcept;
-void add(std::uint64_t& counter, std::uint64_t amount = 1) noexcept;
+void add_counts(totals& into, const counts_status& counts) noexcept;
+
+/// Whether a connection that ends now has no reason yet, and so counts as SHORT_LIVED.
+constexpr bool ends_unexplained(const connection_status& status) noexcept {
+    return status.why == reason::none && status.has_switched == 0;
+}
+
+constexpr fallback_count one_fallback(reason why, role side) noexcept {
+    return {code_of(why), {side == role::server ? 1U : 0U, side == role::client ? 1U : 0U}};
+}
 
 }  // namespace usersmc::diag

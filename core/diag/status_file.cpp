@@ -2,43 +2,39 @@
 
 #include <sys/prctl.h>
 
-#include <cstring>
 #include <new>
 
 #include "base/clock.hpp"
-#include "base/mapping.hpp"
 #include "base/random.hpp"
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
 #include "core/diag/output.hpp"
 #include "core/diag/process.hpp"
+#include "core/diag/status_part.hpp"
 #include "core/diag/sweep.hpp"
 
 namespace usersmc::diag::status_file {
 namespace {
 
-constexpr std::size_t first_size = 4096;
-constexpr std::size_t largest_step = std::size_t{128} << 10U;
 constexpr duration retry_pause = 1s;
+/// Copies are paid for in time, a millisecond for each 8 KiB or part of it, with this much credit.
+constexpr duration copying_credit = 250ms;
+constexpr std::size_t copied_per_millisecond = 8192;
 
 struct open_file {
     hidden_fd fd;
+    ino_t inode = 0;
     fixed_text<47> name;
-    int owner = 0;
-    std::size_t size = 0;
-    std::size_t records = 0;
-    /// Each maps the file from its start and reaches further than the last; records keep their addresses.
-    std::array<mapping, 8> views;
-    std::size_t view_count = 0;
+    status_header header;
+    std::array<status_part, status_parts> parts;
+    std::size_t part_count = 0;
 
-    [[nodiscard]] std::span<std::byte> widest() const noexcept {
-        return view_count == 0 ? std::span<std::byte>{} : views[view_count - 1].bytes();
-    }
-    [[nodiscard]] status_record* record(std::size_t index) const noexcept {
-        return reinterpret_cast<status_record*>(widest().data() + sizeof(status_header)) + index;
-    }
+    /// A vfork child has descriptors of its own.
+    [[nodiscard]] bool is_ours() const noexcept { return static_cast<int>(header.pid) == sys::getpid(); }
 };
 
+// When the copies so far will have been paid for. Written under the descriptor guard; it orders nothing.
+constinit std::atomic<instant> paid_until{};
 // Both belong to the descriptor guard.
 constinit open_file* file = nullptr;
 constinit instant next_attempt{};
@@ -79,50 +75,59 @@ stored_text<16> process_name() noexcept {
     return std::string_view{buffer.data()};
 }
 
-bool grow(open_file& target) noexcept {
-    const std::size_t size = target.size + std::clamp(target.size, first_size, largest_step);
-    if (!reserve_pages(target.fd.get(), target.size, size)) return false;
-    if (size > target.widest().size()) {
-        if (target.view_count == target.views.size()) return false;
-        mapping wider = mapping::of_file(target.fd.get(), 8 * size);
-        if (!wider) return false;
-        target.views[target.view_count++] = std::move(wider);
+bool write_copy(const open_file& source) noexcept {
+    std::array<iovec, 1 + status_parts> pieces{
+        {{const_cast<status_header*>(&source.header), sizeof source.header}}};
+    std::size_t size = sizeof source.header;
+    for (std::size_t i = 0; i < source.part_count; ++i) {
+        const std::span<status_record> records = source.parts[i].records();
+        pieces[1 + i] = {records.data(), records.size_bytes()};
+        size += records.size_bytes();
     }
-    target.size = size;
-    const std::size_t records = (size - sizeof(status_header)) / sizeof(status_record);
-    for (std::size_t i = records; i > target.records; --i) published.push(target.record(i - 1));
-    target.records = records;
-    return true;
+    const duration price = std::chrono::milliseconds{1 + size / copied_per_millisecond};
+    paid_until.store(std::max(paid_until.load(), clock_now()) + price, std::memory_order_relaxed);
+    // A program that has closed the descriptor behind our back may have a file of its own under that number.
+    struct stat status {};
+    if (sys::call(SYS_fstat, source.fd.get(), &status) < 0 || status.st_ino != source.inode) return false;
+    return source.is_ours() && may_grow_file_to(size) &&
+           sys::call(SYS_pwritev, source.fd.get(), pieces.data(), 1 + source.part_count, 0, 0) > 0;
 }
 
-void write_header(const open_file& target) noexcept {
-    auto& header = *reinterpret_cast<status_header*>(target.widest().data());
-    header = {.version = status_version,
-              .header_size = sizeof(status_header),
-              .record_size = sizeof(status_record),
-              .pid = static_cast<std::uint32_t>(target.owner),
-              .uid = static_cast<std::uint32_t>(sys::call(SYS_geteuid)),
-              .process_name = process_name()};
-    std::atomic_ref{header.magic}.store(status_magic, std::memory_order_release);
+/// Readers find a part only through the header.
+bool add_part(open_file& target) noexcept {
+    if (target.part_count == status_parts) return false;
+    status_part& part = target.parts[target.part_count];
+    part = status_part::create(target.header.token, target.part_count);
+    if (!part) return false;
+    target.header.segments[target.part_count++] = part.segment();
+    if (write_copy(target) || target.part_count > 1) return true;
+    part.remove();
+    return false;
 }
 
 bool create(open_file& target, int directory) noexcept {
-    target.owner = sys::getpid();
-    target.name << status_prefix << target.owner << '.' << hex{random_word()};
+    target.header = {.magic = status_magic,
+                     .version = status_version,
+                     .header_size = sizeof(status_header),
+                     .record_size = sizeof(status_record),
+                     .pid = static_cast<std::uint32_t>(sys::getpid()),
+                     .uid = static_cast<std::uint32_t>(sys::call(SYS_geteuid)),
+                     .process_name = process_name(),
+                     .token = random_word() | 1U};
+    target.header.segments.fill(-1);
+    target.name << status_prefix << target.header.pid << '.' << hex{target.header.token};
     config::brief_file made{directory, target.name.c_str(), O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR};
     if (!made) return false;
     share_for_reading(made.get());
+    target.inode = made.status().st_ino;
     if (mark_in_use(made.get())) target.fd = made.keep();
-    if (!target.fd || !grow(target)) {
-        sys::call(SYS_unlinkat, directory, target.name.c_str(), 0);
-        return false;
-    }
-    write_header(target);
-    return true;
+    if (target.fd && add_part(target)) return true;
+    sys::call(SYS_unlinkat, directory, target.name.c_str(), 0);
+    return false;
 }
 
-bool make_room() noexcept {
-    if (file != nullptr) return grow(*file);
+bool open_if_need_be() noexcept {
+    if (file != nullptr) return true;
     const int directory = config::run_directory::fd();
     if (directory < 0) return false;
     file = new (std::nothrow) open_file;
@@ -130,16 +135,35 @@ bool make_room() noexcept {
     return file != nullptr;
 }
 
+status_record* new_record() noexcept {
+    if (!open_if_need_be()) return nullptr;
+    const auto extend = [] { return file->parts[file->part_count - 1].extend(); };
+    status_record* record = extend();
+    return record == nullptr && add_part(*file) ? extend() : record;
+}
+
 status_record* acquire_slowly() noexcept {
     const descriptor_guard guard;
-    while (!is_sandboxed() && clock_now() >= next_attempt) {
-        if (status_record* record = published.pop()) return record;
-        if (!make_room()) next_attempt = clock_now() + retry_pause;
+    if (!is_sandboxed() && clock_now() >= next_attempt) {
+        if (status_record* record = new_record()) return record;
+        next_attempt = clock_now() + retry_pause;
     }
     return new (std::nothrow) status_record{{.sequence = private_mark}};
 }
 
+bool has_connections(const open_file& source) noexcept {
+    return std::ranges::any_of(source.parts, [](const status_part& part) {
+        return std::ranges::any_of(part.records(), [](const status_record& record) {
+            return record.head.kind == record_kind::connection;
+        });
+    });
+}
+
 }  // namespace
+
+bool is_published(const status_record& record) noexcept {
+    return record.head.sequence < private_mark;
+}
 
 status_record* acquire() noexcept {
     status_record* record = published.pop();
@@ -150,26 +174,42 @@ status_record* acquire() noexcept {
 }
 
 void release(status_record* record) noexcept {
-    if (record->head.sequence >= private_mark) {
-        delete record;
-    } else {
+    if (is_published(*record)) {
         published.push(record);
+    } else {
+        delete record;
     }
+}
+
+void prepare() noexcept {
+    const descriptor_guard guard;
+    if (!is_sandboxed()) open_if_need_be();
+}
+
+bool refresh() noexcept {
+    if (is_sandboxed()) return true;
+    if (paid_until.load(std::memory_order_relaxed) > clock_now() + copying_credit) return false;
+    refresh_now();
+    return true;
+}
+
+void refresh_now() noexcept {
+    const descriptor_guard guard;
+    if (file != nullptr && !is_sandboxed()) write_copy(*file);
 }
 
 void abandon() noexcept {
     published.forget_all();
     next_attempt = {};
+    paid_until.store({});
     delete std::exchange(file, nullptr);
 }
 
 void remove() noexcept {
     const descriptor_guard guard;
-    if (file == nullptr || file->owner != sys::getpid()) return;
-    for (std::size_t i = 0; i < file->records; ++i) {
-        if (file->record(i)->head.kind == record_kind::connection) return;
-    }
-    sys::call(SYS_unlinkat, config::run_directory::fd(), file->name.c_str(), 0);
+    if (file == nullptr || !file->is_ours()) return;
+    write_copy(*file);
+    if (!has_connections(*file)) sweep_own(file->name.c_str(), file->fd.get(), file->header);
 }
 
 }  // namespace usersmc::diag::status_file

@@ -14,6 +14,9 @@
 ///
 /// Its process holds a lock on it for as long as it lives. The header and the records grow only at their
 /// ends, which the stored sizes allow for; any other change takes a new version. Readers trust nothing in it.
+///
+/// The file is a recent copy: the records themselves are in memory that nobody can truncate
+/// (status_part.hpp).
 namespace usersmc::diag {
 
 /// Text in a record: padded with zeros, and not terminated when full.
@@ -33,6 +36,8 @@ inline constexpr std::string_view status_prefix = "status.";
 inline constexpr std::uint32_t status_magic = 0x53434d53;  // "SMCS" on a little-endian host
 inline constexpr std::uint32_t status_version = 1;
 
+inline constexpr std::size_t status_parts = 4;
+
 struct status_header {
     /// Stored last, once the file is locked.
     std::uint32_t magic = 0;
@@ -42,11 +47,14 @@ struct status_header {
     std::uint32_t pid = 0;
     std::uint32_t uid = 0;
     stored_text<16> process_name;
-    std::array<std::uint8_t, 24> reserved{};
+    /// The TOKEN of the file's name, which each of its segments repeats. 0 if the file is all there is.
+    std::uint64_t token = 0;
+    /// For each part of the records, the ID of its System V segment, or -1.
+    std::array<std::int32_t, status_parts> segments{};
 };
 
 /// Readers skip kinds that they do not know.
-enum class record_kind : std::uint32_t { free, connection, listener, link_group, link };
+enum class record_kind : std::uint32_t { free, connection, listener, link_group, link, counts, fallbacks };
 
 struct record_head {
     /// Odd while the record changes. Traffic counters change without it, each with one aligned store.
@@ -139,6 +147,28 @@ struct link_status {
     stored_text<56> path;
 };
 
+/// A stretch of the words of `totals`: what this process has counted, and the stats file does not have yet.
+struct counts_status {
+    net_cookie net = 0;
+    std::uint64_t first_word = 0;
+    std::array<std::uint64_t, 45> words{};
+};
+
+/// Indexed by `role`.
+using by_role = std::array<std::uint64_t, 2>;
+
+struct fallback_count {
+    /// 0 while the entry is free; set once.
+    std::uint64_t code = 0;
+    by_role count{};
+};
+
+/// The same for the reasons.
+struct fallbacks_status {
+    net_cookie net = 0;
+    std::array<fallback_count, 15> entries{};
+};
+
 struct status_record {
     constexpr explicit status_record(record_head first = {}) noexcept : head{first}, connection{} {}
 
@@ -147,6 +177,8 @@ struct status_record {
         connection_status connection;
         link_group_status group;
         link_status link;
+        counts_status counts;
+        fallbacks_status fallbacks;
         /// In a free record, for its process alone.
         status_record* next_free;
     };

@@ -1,6 +1,7 @@
 #include "core/diag/sweep.hpp"
 
 #include <dirent.h>
+#include <sys/file.h>
 
 #include <cstring>
 #include <ctime>
@@ -8,6 +9,7 @@
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
 #include "core/diag/stats_file.hpp"
+#include "core/diag/status_part.hpp"
 
 namespace usersmc::diag {
 namespace {
@@ -23,31 +25,44 @@ bool is_older(std::uint64_t time, std::uint64_t age) noexcept {
 }
 
 template <class T>
-bool read_at(const brief_file& file, std::uint64_t offset, T& value) noexcept {
-    return sys::call(SYS_pread64, file.get(), &value, sizeof value, offset) == sizeof value;
+bool read_at(int fd, std::uint64_t offset, T& value) noexcept {
+    return sys::call(SYS_pread64, fd, &value, sizeof value, offset) == sizeof value;
 }
 
-void save_totals(const brief_file& file, const status_header& header) noexcept {
+void save_totals(int directory, int fd, const status_header& header) noexcept {
     // A file with holes is none of ours, and could be endless.
     constexpr std::uint64_t block = 512;
-    const std::uint64_t end = static_cast<std::uint64_t>(file.status().st_blocks) * block;
-    status_record record;
-    for (std::uint64_t at = header.header_size; at < end && read_at(file, at, record);
-         at += header.record_size) {
-        if (record.head.kind != record_kind::connection) continue;
-        if (stats_record* stats = stats_for(record.connection.net)) count_end(*stats, record.connection);
+    struct stat status {};
+    sys::call(SYS_fstat, fd, &status);
+    const std::uint64_t end = static_cast<std::uint64_t>(status.st_blocks + 8) * block;
+    stats_update stats{directory};
+    std::uint64_t start = header.header_size;
+    for (std::size_t index = 0; index < status_parts; ++index) {
+        const std::uint64_t next = start + status_part::capacity(index) * header.record_size;
+        const status_part part = status_part::find(header, index);
+        for (const status_record& record : part.records()) stats.add(status_record{record});
+        part.remove();
+        status_record copy;
+        for (std::uint64_t at = start; !part && at < std::min(next, end) && read_at(fd, at, copy);
+             at += header.record_size) {
+            stats.add(copy);
+        }
+        start = next;
     }
 }
 
-void sweep_status(int directory, const char* name) noexcept {
+void sweep_status(int directory, const char* name, duration& longest_wait) noexcept {
     const brief_file file{directory, name, O_RDONLY | O_NOFOLLOW};
     // The header is read first: a new file is locked before it gets one.
     status_header header;
-    const bool readable = read_at(file, 0, header) && is_readable(header);
+    const bool readable = read_at(file.get(), 0, header) && is_readable(header);
     if (!file || is_in_use(file.get())) return;
     if (!readable && !is_older(static_cast<std::uint64_t>(file.status().st_mtime), minute)) return;
+    const counting_lock lock{directory, ".", counting_lock::purpose::move, longest_wait};
+    if (!lock) longest_wait = {};
     // Of several sweepers, the one whose unlink succeeds does the counting.
-    if (sys::call(SYS_unlinkat, directory, name, 0) == 0 && readable) save_totals(file, header);
+    if (lock && sys::call(SYS_unlinkat, directory, name, 0) == 0 && readable)
+        save_totals(directory, file.get(), header);
 }
 
 void sweep_stats(int directory, const char* name) noexcept {
@@ -56,7 +71,7 @@ void sweep_stats(int directory, const char* name) noexcept {
     if (!is_older(static_cast<std::uint64_t>(status.st_mtime), week)) return;
     const brief_file file{directory, name, O_RDONLY | O_NOFOLLOW};
     std::uint64_t last_used = 0;
-    read_at(file, offsetof(stats_record, last_used), last_used);
+    read_at(file.get(), offsetof(stats_record, last_used), last_used);
     if (file && is_older(last_used, week) && !is_in_use(file.get()))
         sys::call(SYS_unlinkat, directory, name, 0);
 }
@@ -91,7 +106,19 @@ bool is_readable(const status_header& header) noexcept {
            header.record_size >= sizeof(status_record) && header.record_size <= largest_part;
 }
 
-void sweep() noexcept {
+counting_lock::counting_lock(int directory, const char* name, purpose wanted, duration longest_wait) noexcept
+    : directory_{directory, name, O_RDONLY | O_DIRECTORY} {
+    const int operation = (wanted == purpose::read ? LOCK_SH : LOCK_EX) | LOCK_NB;
+    const instant limit = clock_now() + longest_wait;
+    const timespec pause = to_timespec(200us);
+    long result = 0;
+    while ((result = sys::call(SYS_flock, directory_.get(), operation)) == -EAGAIN && clock_now() < limit)
+        sys::call(SYS_nanosleep, &pause, nullptr);
+    // On a file system without such locks, a rare count that is lost beats files that pile up.
+    is_held_ = directory_ && result != -EAGAIN;
+}
+
+void sweep(duration longest_wait) noexcept {
     const descriptor_guard guard;
     const int directory = config::run_directory::fd();
     if (directory < 0) return;
@@ -101,7 +128,8 @@ void sweep() noexcept {
          (size = sys::call(SYS_getdents64, listing.get(), entries.data(), entries.size())) > 0;) {
         for (const char* entry = entries.data(); entry < entries.data() + size;) {
             const char* name = entry + offsetof(dirent64, d_name);
-            if (std::string_view{name}.starts_with(status_prefix)) sweep_status(directory, name);
+            if (std::string_view{name}.starts_with(status_prefix))
+                sweep_status(directory, name, longest_wait);
             if (std::string_view{name}.starts_with(stats_prefix)) sweep_stats(directory, name);
             std::uint16_t length = 0;
             std::memcpy(&length, entry + offsetof(dirent64, d_reclen), sizeof length);
@@ -110,10 +138,16 @@ void sweep() noexcept {
     }
 }
 
-void sweep_if_due(stats_record& stats) noexcept {
-    // Only spaces sweeps out; two at once are harmless.
-    const std::uint64_t now = wall_seconds();
-    if (std::atomic_ref{stats.last_swept}.exchange(now, std::memory_order_relaxed) != now) sweep();
+void sweep_if_due(net_cookie net) noexcept {
+    const descriptor_guard guard;
+    if (join_stats(config::run_directory::fd(), net)) sweep();
+}
+
+void sweep_own(const char* name, int fd, const status_header& header) noexcept {
+    const descriptor_guard guard;
+    const int directory = config::run_directory::fd();
+    const counting_lock lock{directory, ".", counting_lock::purpose::move, 1ms};
+    if (lock && sys::call(SYS_unlinkat, directory, name, 0) == 0) save_totals(directory, fd, header);
 }
 
 }  // namespace usersmc::diag

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "base/immortal.hpp"
-#include "base/mapping.hpp"
 #include "base/random.hpp"
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
@@ -17,29 +16,26 @@ namespace {
 constexpr off_t listeners = 0;
 constexpr off_t clients = off_t{1} << 20;
 constexpr off_t tokens = off_t{1} << 24;
+constexpr off_t confined = off_t{1} << 26;
 constexpr off_t tuples = off_t{1} << 62;
 constexpr int tuple_span_bits = 24;
 constexpr process_token token_count = 1U << (tuple_span_bits - 1);
 constexpr std::size_t max_publishers = 64;
 
+// Stamps are read and written by system calls: through a mapping, truncating the file would raise SIGBUS.
 constexpr std::size_t stamp_count = 16384;
 using stamp = std::uint32_t;
 constexpr std::size_t file_size = stamp_count * sizeof(stamp);
 
-struct open_board {
-    hidden_fd file;
-    /// Only where nobody else could truncate the file under us.
-    mapping stamps;
-};
-constinit immortal<open_board> state;
-// Stored after `state`, which then never changes.
+constinit immortal<hidden_fd> board_file;
+// Stored after `board_file`, which then never changes.
 constinit std::atomic<bool> is_open{false};
 // A hint, as is the next: writing past RLIMIT_FSIZE would raise SIGXFSZ.
 constinit std::atomic<bool> may_write{false};
 constinit std::array<std::atomic<std::uint64_t>, 1024> announced_clients{};
 
 long lock_call(int command, flock& range) noexcept {
-    return is_open.load() ? sys::call(SYS_fcntl, state->file.get(), command, &range) : -EBADF;
+    return is_open.load() ? sys::call(SYS_fcntl, board_file->get(), command, &range) : -EBADF;
 }
 
 bool set(int command, short type, off_t offset) noexcept {
@@ -72,22 +68,14 @@ off_t span_of(const four_tuple& tuple, bool is_client) noexcept {
     return tuples + static_cast<off_t>(hash(tuple, is_client) >> 27 << tuple_span_bits);
 }
 
-bool is_private(int directory) noexcept {
-    struct stat outer {};
-    return sys::call(SYS_newfstatat, directory, "..", &outer, 0) == 0 && (outer.st_mode & 077) == 0;
-}
-
 int open_in(int directory, int flags) noexcept {
     config::brief_file file{directory, "board", O_RDWR | O_NOFOLLOW | flags, 0666};
     if (!file) return file.get();
     if (!S_ISREG(file.status().st_mode)) return -EINVAL;
     if ((flags & O_CREAT) != 0) sys::call(SYS_fchmod, file.get(), 0666);
     limits_changed();
-    if (may_write && is_private(directory) && sys::call(SYS_fallocate, file.get(), 0, 0, file_size) == 0) {
-        state->stamps = mapping::of_file(file.get(), file_size);
-    }
-    state->file = file.keep();
-    return state->file ? 0 : -EMFILE;
+    *board_file = file.keep();
+    return *board_file ? 0 : -EMFILE;
 }
 
 }  // namespace
@@ -142,10 +130,8 @@ void leave_stamp(const four_tuple& tuple, bool is_client) noexcept {
     if (!is_open.load()) return;
     const std::uint64_t key = hash(tuple, is_client);
     const auto mark = static_cast<stamp>(key >> 32);
-    if (state->stamps) {
-        state->stamps.as<std::atomic<stamp>>()[key % stamp_count].store(mark, std::memory_order_relaxed);
-    } else if (may_write) {
-        sys::call(SYS_pwrite64, state->file.get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
+    if (may_write) {
+        sys::call(SYS_pwrite64, board_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
     }
 }
 
@@ -153,11 +139,7 @@ bool has_stamp(const four_tuple& tuple, bool is_client) noexcept {
     if (!is_open.load()) return false;
     const std::uint64_t key = hash(tuple, is_client);
     stamp mark = 0;
-    if (state->stamps) {
-        mark = state->stamps.as<std::atomic<stamp>>()[key % stamp_count].load(std::memory_order_relaxed);
-    } else {
-        sys::call(SYS_pread64, state->file.get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
-    }
+    sys::call(SYS_pread64, board_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
     return mark == static_cast<stamp>(key >> 32);
 }
 
@@ -165,9 +147,25 @@ std::optional<process_token> claim_token() noexcept {
     constexpr int attempts = 16;
     for (int i = 0; i < attempts; ++i) {
         const auto token = static_cast<process_token>(random_word() % token_count);
-        if (set(F_SETLK, F_WRLCK, tokens + 2 * off_t{token})) return token;
+        if (claim_again(token)) return token;
     }
     return std::nullopt;
+}
+
+bool claim_again(process_token token) noexcept {
+    return set(F_SETLK, F_WRLCK, tokens + 2 * off_t{token});
+}
+
+void announce_confined(process_token token) noexcept {
+    set(F_SETLK, F_RDLCK, confined + 2 * off_t{token});
+}
+
+bool is_confined(process_token token) noexcept {
+    return find(F_OFD_GETLK, confined + 2 * off_t{token}, 1).has_value();
+}
+
+bool has_confined() noexcept {
+    return find(F_OFD_GETLK, confined, 2 * off_t{token_count}).has_value();
 }
 
 void release_token(process_token token) noexcept {

@@ -47,8 +47,14 @@ bool has_stamp(const four_tuple& tuple, bool is_client) noexcept;
 
 /// The rest is for the control plane; a forked child inherits none of it.
 std::optional<process_token> claim_token() noexcept;
+/// Closing any descriptor of the board has dropped its claims.
+bool claim_again(process_token token) noexcept;
 void release_token(process_token token) noexcept;
 bool is_claimed(process_token token) noexcept;
+/// This process can no longer reach the run directory, so it cannot dial, and must be dialled.
+void announce_confined(process_token token) noexcept;
+bool is_confined(process_token token) noexcept;
+bool has_confined() noexcept;
 /// This process holds one end of `tuple` and wants to meet the other.
 void publish(const four_tuple& tuple, bool is_client, process_token token) noexcept;
 void unpublish(const four_tuple& tuple, bool is_client, process_token token) noexcept;

@@ -80,29 +80,31 @@ void* run(void* /*unused*/) {
     return nullptr;
 }
 
-bool spawn() noexcept {
+void* prepare_door(void* /*unused*/) {
+    this_thread_role = thread_role::control;
+    thread_id = sys::call(SYS_gettid);
+    door::enter_run_directory();
+    door::prepare_for_confinement();
+    return nullptr;
+}
+
+bool create_thread(void* (*body)(void*)) noexcept {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    stop.store(false);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack_size);
-    int error = pthread_create(&thread, &attributes, run, nullptr);
+    int error = pthread_create(&thread, &attributes, body, nullptr);
     // The program's thread-local storage comes out of the stack, and may be larger.
-    if (error == EINVAL) error = pthread_create(&thread, nullptr, run, nullptr);
+    if (error == EINVAL) error = pthread_create(&thread, nullptr, body, nullptr);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    running.store(error == 0);
-    if (error == 0) count_in_libc(-1);
     return error == 0;
 }
 
-void join() noexcept {
-    count_in_libc(+1);
-    stop.store(true);
-    bells::ring(control_bell);
+void await_thread() noexcept {
     int cancellation = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_join(thread, nullptr);
@@ -111,6 +113,21 @@ void join() noexcept {
     const instant limit = clock_now() + 1s;
     while (sys::call(SYS_tgkill, sys::getpid(), thread_id, 0) == 0 && clock_now() < limit)
         sys::call(SYS_sched_yield);
+}
+
+bool spawn() noexcept {
+    stop.store(false);
+    const bool is_made = create_thread(run);
+    running.store(is_made);
+    if (is_made) count_in_libc(-1);
+    return is_made;
+}
+
+void join() noexcept {
+    count_in_libc(+1);
+    stop.store(true);
+    bells::ring(control_bell);
+    await_thread();
 }
 
 }  // namespace
@@ -150,12 +167,18 @@ void pause::tear_down() noexcept {
     this_thread_role = role;
 }
 
+void pause::prepare_for_confinement() noexcept {
+    // Binding takes a working directory, and the program's is not ours to change.
+    if (create_thread(prepare_door)) await_thread();
+}
+
 void forget_in_child() noexcept {
     lifecycle.reset();
     running.store(false);
     plane.store(nullptr);
     new (&gate) read_gate;
     service_queue::forget_all();
+    door::forget_in_child();
     hidden_fd::close_control_descriptors();
 }
 

@@ -1,6 +1,8 @@
 #include "core/handshake/session.hpp"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
 #include "base/sys.hpp"
 
@@ -11,6 +13,8 @@ namespace {
 constexpr std::size_t max_backlog = 4096;
 /// Then other sessions get their turn.
 constexpr int messages_per_turn = 64;
+/// Nothing tells us when descriptors in flight have arrived.
+constexpr duration flight_retry = 10ms;
 
 /// A control message with one descriptor.
 struct rights {
@@ -46,7 +50,8 @@ session::session(reactor& loop, session_listener& listener, hidden_fd socket, st
       listener_token_{listener_token},
       dialled_{dialled},
       watch_{loop, socket_.get(), [this] { receive_all(); }},
-      closer_{loop, [this] { listener_.on_closed(*this, *failure_); }} {
+      closer_{loop, [this] { listener_.on_closed(*this, *failure_); }},
+      retry_{loop, [this] { send_backlog(); }} {
     sys::get_option(socket_.get(), SOL_SOCKET, SO_PEERCRED, credentials_);
 }
 
@@ -61,7 +66,6 @@ void session::send(const message::body& body, int fd) {
     std::vector<std::byte> bytes = message::encode(body);
     if (backlog_.empty() && try_send(bytes, fd)) return;
     if (backlog_.size() == max_backlog) return fail(diag::reason::peer_timed_out);
-    if (backlog_.empty()) watch_.when_writable([this] { send_backlog(); });
     backlog_.push_back(
         {std::move(bytes), hidden_fd::open([&] { return sys::call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0); })});
 }
@@ -74,17 +78,31 @@ bool session::try_send(std::span<const std::byte> bytes, int fd) {
         control.put(fd);
         control.attach(header);
     }
-    const long result = sys::call(SYS_sendmsg, socket_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const long result = fd < 0 || listener_.may_pass_descriptor()
+                            ? sys::call(SYS_sendmsg, socket_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL)
+                            : -ETOOMANYREFS;
+    if (result == -EAGAIN) {
+        watch_.when_writable([this] { send_backlog(); });
+        return false;
+    }
+    if (result == -ETOOMANYREFS) {
+        retry_.expire_at(clock_now() + flight_retry);
+        return false;
+    }
+    if (result >= 0 && fd >= 0) ++in_flight_;
     // A peer that has gone shows as the end of its messages, after the last of them.
-    if (result < 0 && result != -EAGAIN && result != -EPIPE && result != -ECONNRESET)
-        fail(diag::reason::memory);
-    return result != -EAGAIN;
+    if (result < 0 && result != -EPIPE && result != -ECONNRESET) fail(diag::reason::memory);
+    return true;
 }
 
 void session::send_backlog() {
     while (!backlog_.empty() && try_send(backlog_.front().bytes, backlog_.front().fd.get()))
         backlog_.pop_front();
-    if (!backlog_.empty()) watch_.when_writable([this] { send_backlog(); });
+}
+
+long session::descriptors_in_flight() noexcept {
+    if (in_flight_ != 0 && sys::queue_length(socket_.get(), SIOCOUTQ) == 0) in_flight_ = 0;
+    return in_flight_;
 }
 
 void session::receive_all() {

@@ -19,6 +19,8 @@ public:
     virtual void on_message(session& from, const message::body& body, hidden_fd fd) = 0;
     /// The listener destroys the session. `why` is none when the peer simply went away.
     virtual void on_closed(session& closed, diag::reason why) = 0;
+    /// Whether one more descriptor may be in flight now.
+    virtual bool may_pass_descriptor() = 0;
 
 protected:
     ~session_listener() = default;
@@ -49,6 +51,9 @@ public:
     /// Ends the session after the current callback.
     void fail(diag::reason why);
 
+    /// At most this many descriptors that we have sent have yet to be received.
+    long descriptors_in_flight() noexcept;
+
     [[nodiscard]] std::uint64_t key() const noexcept { return key_; }
     [[nodiscard]] process_token listener_token() const noexcept { return listener_token_; }
     [[nodiscard]] bool we_dialled() const noexcept { return dialled_; }
@@ -66,7 +71,7 @@ private:
         hidden_fd fd;
     };
 
-    /// False when the socket is full.
+    /// False if the message has to wait; then `send_backlog` will be called.
     bool try_send(std::span<const std::byte> bytes, int fd);
     void send_backlog();
     void receive_all();
@@ -79,9 +84,11 @@ private:
     bool dialled_;
     ucred credentials_{};
     std::deque<outgoing> backlog_;
+    long in_flight_ = 0;
     std::optional<diag::reason> failure_;
     fd_watch watch_;
     timer closer_;
+    timer retry_;
 };
 
 }  // namespace usersmc

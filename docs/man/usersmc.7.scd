@@ -34,6 +34,11 @@ setuid program it ignores them all.
 	A path to append to, a whole line at a time; %p is the process ID. Without
 	it the log goes to standard error, unless that is a socket.
 
+	A path through a symbolic link is refused, with a line on standard error.
+	The exceptions are the names of descriptors (/dev/stderr, /dev/stdout,
+	/dev/fd/N, /proc/PID/fd/N) and links to directories that only root can have
+	placed, such as /var/run. The same holds for *SMC_CAPTURE*.
+
 *SMC_LOG_FORMAT*
 	text, json. The first is logfmt, the second one object a line.
 	Default: text.
@@ -108,6 +113,28 @@ _net_, the cookie of the network namespace.
 	One named by the variable is created if missing, with the umask's mode.
 	Every user who may search it is admitted, so its mode and group decide who
 	shares it.
+
+	After *chroot*(2) or *pivot_root*(2) the library keeps no descriptor from
+	which ".." leads out. It uses the directory's path if the new root has it,
+	and otherwise, given CAP_SYS_ADMIN, a detached mount of it. Failing both, the
+	process still gets lanes with peers that can reach the directory, but
+	children that it forks afterwards stay on TCP (RUN_DIRECTORY_UNUSABLE).
+
+System V shared memory, keys 0x534d4000 to 0x534d41ff
+	Each process's connection records and counters, of which its status file in
+	the run directory is a recent copy. A killed process's segment goes when the
+	next process or command has saved its totals. Without a segment, only the
+	copy is kept.
+
+# LIMITS
+
+The library's descriptors lie above the soft open-file limit. Where the hard
+limit leaves no room there, it takes at most a sixteenth of the limit: about 14
+descriptors, and two or three for each peer process. Connections with further
+peers stay on TCP (NO_DESCRIPTORS). A change of the limit that leaves it with
+more puts all connections back on TCP.
+
+Rings and the library's heap are left out of core dumps.
 
 # SEE ALSO
 

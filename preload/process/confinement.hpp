@@ -1,6 +1,8 @@
 #pragma once
 #include <sys/resource.h>
 
+#include <cstdint>
+
 #include "base/hidden_fd.hpp"
 #include "core/handshake/control_thread.hpp"
 #include "preload/runtime/entry.hpp"
@@ -31,15 +33,49 @@ int set_limit(int resource, const rlimit* limit, Call call) {
     return to_libc_int(result);
 }
 
+/// Notices that a call has changed the root directory or the mount namespace, whichever call it was, and
+/// leaves no descriptor of ours from which ".." leads out. For use while the control thread is paused.
+class root_watch {
+public:
+    /// False where we must make no system call, or where the descriptors are not the ones that we know of.
+    static bool is_possible() noexcept;
+
+    template <class Call>
+    static long around(Call call) {
+        long result = 0;
+        bool keeps_run_directory = true;
+        {
+            // Holds forks up, whose children would keep the descriptors.
+            const descriptor_guard guard;
+            const place before = current_root();
+            result = from_libc(call());
+            if (result >= 0) keeps_run_directory = follow(before);
+        }
+        if (!keeps_run_directory) give_up_run_directory();
+        return result;
+    }
+
+private:
+    struct place {
+        std::uint64_t device = 0;
+        /// 0 if it is not known.
+        std::uint64_t inode = 0;
+        std::uint64_t mount = 0;
+    };
+    static place current_root() noexcept;
+    static bool follow(const place& before) noexcept;
+    static void give_up_run_directory() noexcept;
+};
+
 /// For a call that changes the calling thread alone, or needs it to be the only one. The control thread is
 /// started anew afterwards, so it never keeps what the program has given up. `call` is as libc's.
 template <class Call>
 long without_control_thread(Call call) {
     prepare();
-    if (!called_by_program() || !control_thread::is_running() || vfork_child::is_running()) return call();
+    if (!root_watch::is_possible()) return call();
     return to_libc(inside([&] {
         const control_thread::pause stopped;
-        return from_libc(call());
+        return root_watch::around(call);
     }));
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <list>
 #include <set>
 
 #include "base/random.hpp"
@@ -43,12 +44,20 @@ std::set<fs::path> run_directories() {
     return all;
 }
 
+constexpr duration lock_patience = 200ms;
+
+void sweep_own_directory() {
+    if (access(own_directory().c_str(), W_OK) == 0) diag::sweep(lock_patience);
+}
+
 void keep_only(const scope& where, process_status& process) {
     const auto elsewhere = [&](const auto& record) { return !where.contains(record.net); };
     std::erase_if(process.connections, elsewhere);
     std::erase_if(process.listeners, elsewhere);
     std::erase_if(process.groups, elsewhere);
     std::erase_if(process.links, elsewhere);
+    std::erase_if(process.counts, elsewhere);
+    std::erase_if(process.fallbacks, elsewhere);
 }
 
 }  // namespace
@@ -73,8 +82,16 @@ void warn_unreadable(const std::string& name, std::string_view why) {
     fmt::print(stderr, "{}: cannot read {}: {}\n", program_invocation_short_name, printable(name), why);
 }
 
+void with_counts_at_rest(const std::function<void()>& read) {
+    sweep_own_directory();
+    std::list<diag::counting_lock> locks;
+    for (const fs::path& directory : run_directories())
+        locks.emplace_back(AT_FDCWD, directory.c_str(), diag::counting_lock::purpose::read, lock_patience);
+    read();
+}
+
 std::vector<process_status> read_processes(const scope& where, include_dead dead) {
-    if (access(own_directory().c_str(), W_OK) == 0) diag::sweep();
+    if (dead == include_dead::no) sweep_own_directory();
     std::vector<process_status> processes;
     for_each_run_file(diag::status_prefix, [&](const std::string& name, int fd) {
         const bool is_alive = diag::is_in_use(fd);

@@ -15,8 +15,10 @@ void for_each_run_file(std::string_view prefix, const std::function<void(const s
 void warn_unreadable(const std::string& name, std::string_view why);
 
 enum class include_dead : bool { no, yes };
-/// Sweeps, then reads each process's records in `where`, in order of pid. Warns about files that it cannot
-/// read. The dead are those that this user may not sweep.
+/// Sweeps, then calls `read` while no counts move from status files to stats files.
+void with_counts_at_rest(const std::function<void()>& read);
+/// Reads each process's records in `where`, in order of pid. Warns about files that it cannot read. The dead
+/// are those that have not been swept; if they are not wanted, it sweeps first.
 std::vector<process_status> read_processes(const scope& where, include_dead dead = include_dead::no);
 
 /// Opens the run directory, creating it if need be. Throws if it is unusable.

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <thread>
 
+#include "core/diag/status_part.hpp"
 #include "core/diag/sweep.hpp"
 #include "tools/common/table.hpp"
 
@@ -45,6 +47,33 @@ void copy_record_again(int fd, std::string& bytes, std::size_t offset, std::size
     }
     const record_head changing{.sequence = 1};
     std::memcpy(&bytes[offset], &changing, sizeof changing);
+}
+
+/// The same for one in memory.
+void copy_live_record(const diag::status_record& record, char* into) {
+    const volatile std::uint32_t& sequence = record.head.sequence;
+    for (int attempt = 0; attempt < attempts; ++attempt) {
+        const std::uint32_t before = sequence;
+        std::atomic_thread_fence(std::memory_order_acquire);
+        std::memcpy(into, &record, sizeof record);
+        std::atomic_thread_fence(std::memory_order_acquire);
+        if (before == sequence && before % 2 == 0) return;
+        std::this_thread::yield();
+    }
+    const record_head changing{.sequence = 1};
+    std::memcpy(into, &changing, sizeof changing);
+}
+
+void overlay_live_records(const status_header& header, std::string& bytes) {
+    std::size_t start = header.header_size;
+    for (std::size_t index = 0; index < diag::status_parts; ++index) {
+        const auto part = diag::status_part::find(header, index);
+        const std::span records = part.records();
+        if (part) bytes.resize(std::max(bytes.size(), start + records.size_bytes()));
+        for (std::size_t i = 0; i < records.size(); ++i)
+            copy_live_record(records[i], &bytes[start + i * sizeof(diag::status_record)]);
+        start += diag::status_part::capacity(index) * header.record_size;
+    }
 }
 
 void check(const status_header& header) {
@@ -89,6 +118,7 @@ std::string copy_status(int fd) {
             copy_record_again(fd, bytes, at, header.record_size);
         }
     }
+    overlay_live_records(header, bytes);
     return bytes;
 }
 
@@ -110,6 +140,8 @@ process_status parse_status(std::string_view bytes) {
         take(record_kind::listener, result.listeners);
         take(record_kind::link_group, result.groups);
         take(record_kind::link, result.links);
+        take(record_kind::counts, result.counts);
+        take(record_kind::fallbacks, result.fallbacks);
     }
     return result;
 }

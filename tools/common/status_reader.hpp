@@ -18,6 +18,8 @@ struct process_status {
     std::vector<diag::connection_status> listeners;
     std::vector<diag::link_group_status> groups;
     std::vector<diag::link_status> links;
+    std::vector<diag::counts_status> counts;
+    std::vector<diag::fallbacks_status> fallbacks;
 };
 
 /// `name/pid`, for a table.
@@ -30,7 +32,8 @@ struct unreadable_status : std::runtime_error {
 
 /// Decodes a copy of a status file, leaving out records in mid-change. Throws unreadable_status.
 process_status parse_status(std::string_view bytes);
-/// Copies a status file that may be changing, without ever waiting for its process.
+/// Copies a status file that may be changing, with the records themselves where they are in sight, and
+/// without ever waiting for its process.
 std::string copy_status(int fd);
 /// Up to `limit` bytes from the start of a regular file.
 std::string read_file(int fd, std::size_t limit);

@@ -11,7 +11,7 @@
 namespace usersmc::tools {
 namespace {
 
-using words = std::array<std::uint64_t, sizeof(diag::totals) / sizeof(std::uint64_t)>;
+using words = diag::totals_words;
 
 diag::stats_record read_record(int fd) {
     const std::string bytes = read_file(fd, sizeof(diag::stats_record));
@@ -52,6 +52,12 @@ std::size_t index_of(diag::mode fabric) {
 }
 
 void add_process(stats_by_namespace& all, const process_status& process) {
+    for (const auto& counts : process.counts) diag::add_counts(all[counts.net].counted, counts);
+    for (const auto& fallbacks : process.fallbacks) {
+        diag::stats_record record;
+        std::ranges::copy(fallbacks.entries, record.fallbacks.begin());
+        merge(all[fallbacks.net], record, std::plus{});
+    }
     for (const auto& connection : process.connections) {
         namespace_stats& stats = all[connection.net];
         diag::add_traffic(stats.counted, connection);
@@ -71,9 +77,12 @@ void add_process(stats_by_namespace& all, const process_status& process) {
 
 stats_by_namespace read_stats(const scope& where) {
     stats_by_namespace all{{where.own(), {}}};
-    for (const process_status& process : read_processes(where, include_dead::yes)) add_process(all, process);
-    for_each_record(diag::stats_prefix, [&](net_cookie net, uid_t, const diag::stats_record& record) {
-        if (where.contains(net)) merge(all[net], record, std::plus{});
+    with_counts_at_rest([&] {
+        for (const process_status& process : read_processes(where, include_dead::yes))
+            add_process(all, process);
+        for_each_record(diag::stats_prefix, [&](net_cookie net, uid_t, const diag::stats_record& record) {
+            if (where.contains(net)) merge(all[net], record, std::plus{});
+        });
     });
     for (auto& [net, stats] : all) {
         for (diag::fabric_totals* lanes : {&stats.counted.smcd, &stats.counted.smcr})

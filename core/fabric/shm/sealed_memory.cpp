@@ -20,6 +20,7 @@ sealed_memory sealed_memory::create(const char* name, std::size_t size, access w
     if (!made.fd || sys::call(SYS_ftruncate, made.fd.get(), size) < 0) return made;
     mapping memory = mapping::of_file(made.fd.get(), size);
     memory.hide_from_children();
+    memory.keep_out_of_core_dumps();
     const int seals =
         F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | (who == access::peers_read ? F_SEAL_FUTURE_WRITE : 0);
     if (sys::call(SYS_fcntl, made.fd.get(), F_ADD_SEALS, seals) == 0) made.memory = std::move(memory);
@@ -37,6 +38,7 @@ mapping map_sealed(int fd, std::size_t size, bool writable) noexcept {
     if (!sound) return {};
     mapping memory = mapping::of_file(fd, size, writable);
     memory.hide_from_children();
+    memory.keep_out_of_core_dumps();
     return memory;
 }
 

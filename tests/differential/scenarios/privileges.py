@@ -1,8 +1,10 @@
 """Servers that give up privileges, change namespace or enter a sandbox with connections open."""
 
+import contextlib
 import os
 import resource
 import socket
+import struct
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,8 @@ NOBODY = 65534
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
 PR_SET_KEEPCAPS = 8
 MS_PRIVATE_RECURSIVE = 0x44000
+MNT_DETACH = 2
+CAP_SYS_ADMIN = 21
 
 CHANGES = {
     "setuid": [NOBODY], "seteuid": [NOBODY], "setreuid": [NOBODY] * 2, "setresuid": [NOBODY] * 3,
@@ -73,6 +77,63 @@ def jailed_as_haproxy_is(t, connected):
     t.prove_lane(s, peer)
     t.note(os.getcwd(), os.listdir("/"))
     t.finish(s, peer)
+
+
+def give_up_mounting():
+    """Leaves what a container's root has: CAP_SYS_CHROOT, but not CAP_SYS_ADMIN."""
+    header, sets = packed("Ii", 0x20080522, 0), packed("6I", *[0] * 6)
+    c.capget(header, sets)
+    words = struct.unpack("6I", sets.raw)
+    c.capset(header, packed("6I", *(word & ~(1 << CAP_SYS_ADMIN) for word in words[:3]), *words[3:]))
+
+
+def ways_out(proc, landmark):
+    """The descriptors and working directories from which ".." reaches the old root, which has `landmark`."""
+    def listed(path):
+        directory = os.open(path, os.O_RDONLY, dir_fd=proc)
+        names = os.listdir(directory)
+        os.close(directory)
+        return names
+
+    def leads_out(path):
+        with contextlib.suppress(OSError):
+            return os.stat(f"{path}/{'../' * 20}{landmark}", dir_fd=proc)
+
+    places = [f"self/fd/{fd}" for fd in listed("self/fd") if int(fd) != proc]
+    places += [f"self/task/{task}/{link}" for task in listed("self/task") for link in ("cwd", "root")]
+    return [os.readlink(place, dir_fd=proc) for place in places if leads_out(place)]
+
+
+def enter_jail(how):
+    jail = tempfile.mkdtemp(dir=".")
+    if how == "pivot_root":
+        c.unshare(CLONE_NEWNS)
+        c.mount(None, b"/", None, MS_PRIVATE_RECURSIVE, None)
+        c.mount(b"tmpfs", jail.encode(), b"tmpfs", 0, None)
+        os.chdir(jail)
+        c.pivot_root(b".", b".")
+        c.umount2(b".", MNT_DETACH)
+    else:
+        if how == "chroot_alone":
+            give_up_mounting()
+        os.chroot(jail)
+    os.chdir("/")
+
+
+@scenario(how=["chroot", "chroot_alone", "pivot_root"], connected=["before", "after"])
+def nothing_leads_out_of_a_jail(t, how, connected):
+    proc, landmark = os.open("/proc", os.O_RDONLY), os.getcwd()
+    if connected == "before":
+        t.connection()
+    listener, remote = t.listener(), t.remote_listener()
+    t.may_lose_rdma()
+    enter_jail(how)
+    t(ways_out, proc, landmark)
+    peer = t.puppet.call(actions.connect, listener.getsockname())
+    t.prove_lane(actions.accept(listener), peer)
+    t.prove_lane(actions.connect(remote.getsockname()), remote.do(actions.accept))
+    t(ways_out, proc, landmark)
+    t.reap(t.child(lambda: t(ways_out, proc, landmark)))
 
 
 @scenario()

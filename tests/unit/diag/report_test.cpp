@@ -5,11 +5,11 @@
 #include <catch2/catch.hpp>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "core/diag/connection_report.hpp"
 #include "core/diag/process.hpp"
-#include "core/diag/stats_file.hpp"
 #include "core/diag/sweep.hpp"
 #include "tools/common/status_reader.hpp"
 
@@ -23,28 +23,56 @@ namespace {
 struct run_directory {
     std::string path = fs::temp_directory_path() / "usersmc-unit-XXXXXX";
     run_directory() { setenv("SMC_RUNDIR", mkdtemp(path.data()), 1); }
-    ~run_directory() { fs::remove_all(path); }
+    ~run_directory() {
+        at_exit();
+        fs::remove_all(path);
+    }
 } const scratch;
 
-/// The connections in `net`, in every status file.
-std::vector<connection_status> listed(net_cookie net) {
-    std::vector<connection_status> found;
+std::vector<tools::process_status> processes() {
+    std::vector<tools::process_status> found;
     for (const auto& entry : fs::directory_iterator{scratch.path + "/run"}) {
         if (!entry.path().filename().native().starts_with(status_prefix)) continue;
         const int fd = open(entry.path().c_str(), O_RDONLY);
-        std::ranges::copy_if(tools::parse_status(tools::copy_status(fd)).connections,
-                             std::back_inserter(found),
-                             [&](const connection_status& one) { return one.net == net; });
+        found.push_back(tools::parse_status(tools::copy_status(fd)));
         close(fd);
     }
     return found;
 }
 
-std::uint64_t fallbacks(net_cookie net, reason why) {
-    for (const fallback_count& entry : stats_for(net)->fallbacks) {
-        if (entry.code == code_of(why)) return entry.count[0] + entry.count[1];
+/// The connections in `net`, in every status file.
+std::vector<connection_status> listed(net_cookie net) {
+    std::vector<connection_status> found;
+    for (const tools::process_status& process : processes()) {
+        std::ranges::copy_if(process.connections, std::back_inserter(found),
+                             [&](const connection_status& one) { return one.net == net; });
     }
-    return 0;
+    return found;
+}
+
+/// What has been counted in `net`, but for the traffic of open connections.
+stats_record counted_in(net_cookie net) {
+    stats_record sum;
+    std::ifstream{scratch.path + "/run/stats.1." + std::to_string(net) + "." + std::to_string(geteuid())}
+        .read(reinterpret_cast<char*>(&sum), sizeof sum);
+    auto* vacant = std::ranges::find(sum.fallbacks, 0, &fallback_count::code);
+    for (const tools::process_status& process : processes()) {
+        for (const counts_status& counts : process.counts) {
+            if (counts.net == net) add_counts(sum.counted, counts);
+        }
+        for (const fallbacks_status& reasons : process.fallbacks) {
+            if (reasons.net == net) vacant = std::ranges::copy(reasons.entries, vacant).out;
+        }
+    }
+    return sum;
+}
+
+std::uint64_t fallbacks(net_cookie net, reason why) {
+    std::uint64_t sum = 0;
+    for (const fallback_count& entry : counted_in(net).fallbacks) {
+        if (entry.code == code_of(why)) sum += entry.count[0] + entry.count[1];
+    }
+    return sum;
 }
 
 }  // namespace
@@ -70,7 +98,7 @@ TEST_CASE("a connection's record follows it, and its totals outlive it") {
     report.end();
 
     CHECK(listed(1).empty());
-    const totals& counted = stats_for(1)->counted;
+    const totals counted = counted_in(1).counted;
     CHECK(counted.connections == by_role{0, 1});
     CHECK(counted.smcd.smc_tx == 16300);
     CHECK(counted.smcd.sends == size_histogram{1, 1});
@@ -98,7 +126,8 @@ TEST_CASE("a killed child is swept exactly once, and its parent is not") {
     sweep();
     REQUIRE(listed(3).size() == 1);
     CHECK(listed(3).front().fd == 5);
-    CHECK(stats_for(3)->counted.tcp_tx == 77);
+    CHECK(counted_in(3).counted.tcp_tx == 77);
+    CHECK(counted_in(3).counted.connections == by_role{0, 2});
     parents.end();
 }
 

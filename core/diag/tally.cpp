@@ -1,0 +1,119 @@
+#include "core/diag/tally.hpp"
+
+#include <new>
+
+#include "base/hidden_fd.hpp"
+#include "core/diag/process.hpp"
+#include "core/diag/status_file.hpp"
+#include "core/diag/sweep.hpp"
+
+namespace usersmc::diag::tally {
+namespace {
+
+constexpr std::size_t words_per_record = counts_status{}.words.size();
+constexpr std::size_t count_records = (totals_words{}.size() + words_per_record - 1) / words_per_record;
+/// Room for 75 reasons.
+constexpr std::size_t fallback_records = 5;
+
+struct namespace_tally {
+    net_cookie net = 0;
+    std::array<status_record*, count_records + fallback_records> records{};
+    const namespace_tally* next = nullptr;
+};
+
+// Entries are added under the descriptor guard, whole, and never changed or freed, so readers need no lock.
+constinit std::atomic<const namespace_tally*> tallies{nullptr};
+
+const namespace_tally* look_up(net_cookie net) noexcept {
+    const namespace_tally* entry = tallies.load(std::memory_order_acquire);
+    while (entry != nullptr && entry->net != net) entry = entry->next;
+    return entry;
+}
+
+bool acquire_records(namespace_tally& entry) noexcept {
+    for (status_record*& record : entry.records) {
+        record = status_file::acquire();
+        if (record != nullptr && status_file::is_published(*record)) continue;
+        for (status_record* taken : entry.records) {
+            if (taken != nullptr) status_file::release(taken);
+        }
+        return false;
+    }
+    return true;
+}
+
+void label_records(const namespace_tally& entry) noexcept {
+    for (std::size_t i = 0; i < entry.records.size(); ++i) {
+        status_record& record = *entry.records[i];
+        const record_change change{record};
+        if (i < count_records) {
+            record.counts = {.net = entry.net, .first_word = i * words_per_record};
+        } else {
+            record.fallbacks = {.net = entry.net};
+        }
+        record.head.kind = i < count_records ? record_kind::counts : record_kind::fallbacks;
+    }
+}
+
+const namespace_tally* tally_for(net_cookie net) noexcept {
+    if (const namespace_tally* known = look_up(net); known != nullptr || is_sandboxed()) return known;
+    const descriptor_guard guard;
+    if (const namespace_tally* known = look_up(net)) return known;
+    auto* made = new (std::nothrow) namespace_tally{.net = net, .next = tallies.load()};
+    if (made == nullptr || !acquire_records(*made)) {
+        delete made;
+        return nullptr;
+    }
+    label_records(*made);
+    tallies.store(made, std::memory_order_release);
+    sweep_if_due(net);
+    return made;
+}
+
+/// Counters are independent of each other.
+void increase(std::uint64_t& counter, std::uint64_t amount) noexcept {
+    if (amount != 0) std::atomic_ref{counter}.fetch_add(amount, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+void prepare(net_cookie net) noexcept {
+    tally_for(net);
+}
+
+void add(net_cookie net, const totals& more) noexcept {
+    const namespace_tally* entry = tally_for(net);
+    if (entry == nullptr) return;
+    const auto words = std::bit_cast<totals_words>(more);
+    for (std::size_t i = 0; i < words.size(); ++i) {
+        if (words[i] != 0)
+            increase(entry->records[i / words_per_record]->counts.words[i % words_per_record], words[i]);
+    }
+}
+
+void add_fallback(net_cookie net, reason why, role side) noexcept {
+    const namespace_tally* entry = tally_for(net);
+    if (entry == nullptr) return;
+    for (status_record* record : std::span{entry->records}.subspan(count_records)) {
+        for (fallback_count& counted : record->fallbacks.entries) {
+            // Whoever claims a free entry first names it for good.
+            const std::atomic_ref code{counted.code};
+            std::uint64_t found = code.load(std::memory_order_relaxed);
+            if (found == 0 && code.compare_exchange_strong(found, code_of(why))) found = code_of(why);
+            if (found == code_of(why)) return increase(counted.count[side == role::client ? 1 : 0], 1);
+        }
+    }
+}
+
+void add_end(const connection_status& status) noexcept {
+    totals more;
+    add_traffic(more, status);
+    add(status.net, more);
+    if (ends_unexplained(status)) add_fallback(status.net, reason::short_lived, status.side);
+}
+
+void forget_all() noexcept {
+    tallies.store(nullptr);
+}
+
+}  // namespace usersmc::diag::tally
