@@ -34,11 +34,17 @@ def test_no_crash_stall_or_wrong_byte(files, record_property, server):
 
 
 @pytest.mark.slow
-def test_new_children_of_apache_survive_wrk(files):
+def test_new_children_of_apache_survive_wrk(network, files):
     """Each child has its first lane only once, so this takes a longer round."""
-    tally = Runner("apache", Plan(range(1), seconds=4, kinds=["wrk"]), files, print).run()
-    assert not tally.findings, "\n".join(tally.findings)
-    assert tally.replies > 100 and tally.share > 0
+    rig = Rig(network, SERVERS["apache"], files, smc=True, stall_seconds=15)
+    network.env["SMC_LOG"] = "info"
+    rig.server.start(rig.site)
+    try:
+        clients.wrk(clients.Round(rig, "", seconds=4, most_connections=2))
+    finally:
+        rig.check_alive()
+    assert len({event["pid"] for event in rig.site.processes[0].events("switch")}) > 2
+    rig.stop()
 
 
 def test_kernel_tcp_meets_the_same_demands_but_has_no_share(files):

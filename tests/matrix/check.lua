@@ -20,9 +20,14 @@ function request()
   return requests[turn]
 end
 
--- wrk does not say which request a reply answers, so any of the objects will do.
-function response(status, _, body)
-  if status ~= 200 or not bodies[body] then wrong = wrong + 1 end
+-- wrk does not say which request a reply answers, so any of the objects will do. It keeps the start of a reply
+-- that was cut short, and the next one then shows as too long.
+function response(status, headers, body)
+  if status == 200 and bodies[body] then return end
+  wrong = wrong + 1
+  if wrong > 3 then return end
+  io.stderr:write(string.format("status %d, %d bytes for Content-Length %s, starting %q\n", status, #body,
+    tostring(headers["Content-Length"]), body:sub(1, 20)))
 end
 
 function done(summary)

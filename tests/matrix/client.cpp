@@ -120,6 +120,7 @@ private:
 
     /// Of every three connections, one asks for large objects, one for small ones, and one mostly for small.
     const object& draw_object(bool small_only) {
+        small_only = small_only || given_.objects.back().bytes.size() < smallest_large;
         const bool large = !small_only && (number_ % 3 == 0 || (number_ % 3 == 2 && below(16) == 0));
         while (true) {
             const object& drawn = given_.objects[below(given_.objects.size())];

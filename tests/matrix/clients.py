@@ -8,7 +8,7 @@ import struct
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Callable, Optional, Sequence
 
 from matrix.objects import LARGE, SMALL
 from matrix.rig import Finding, Rig
@@ -29,6 +29,8 @@ class Round:
         self.random = random.Random(seed)
         self.seconds = seconds
         self.connections = min(self.random.choice((2, 3, 6, 12, 24)), most_connections)
+        # With more threads that never pause, most of a short round would be over before its lanes opened.
+        self.busy_connections = min(self.connections, max(3, int(4 * seconds)))
         self.done: Counter[str] = Counter()
         self.url = f"http://{rig.site.host.address}:{rig.server.port}"
         self._end = time.monotonic() + seconds
@@ -44,14 +46,14 @@ class Round:
     def start(self, argv: Sequence[object]) -> Process:
         return self.rig.client.start(argv, smc=self.rig.smc)
 
-    def start_checker(self, habit: str, connections: int) -> Process:
+    def start_checker(self, habit: str, connections: int, largest: Optional[int] = None) -> Process:
         rig, server, ledger = self.rig, self.rig.server, self.new_file()
         ledger.write_bytes(bytes(8 * len(LEDGER)))
         settings = {
             "address": rig.site.host.address, "port": server.port, "protocol": server.protocol,
             "objects": rig.objects, "ledger": ledger, "habit": habit, "connections": connections,
-            "seed": self.random.getrandbits(32), "stall": rig.stall_seconds, "largest": server.largest,
-            "largest_upload": server.largest_upload}
+            "seed": self.random.getrandbits(32), "stall": rig.stall_seconds,
+            "largest": largest or server.largest, "largest_upload": server.largest_upload}
         if server.keep_alive is not None:
             settings["keep_alive"] = server.keep_alive * 1000
         process = self.start([helper("faults/matrix_client"), *(f"{k}={v}" for k, v in settings.items())])
@@ -71,8 +73,8 @@ class Round:
         self.await_traffic(checker)
         self._end = time.monotonic() + self.seconds
 
-    def keep_up(self, habit: str) -> None:
-        checker = self.start_checker(habit, self.connections)
+    def keep_up(self, habit: str, connections: int) -> None:
+        checker = self.start_checker(habit, connections)
         self.start_clock(checker)
         self.finish(checker)
 
@@ -109,19 +111,20 @@ def fill(play: Round) -> None:
 
 
 def fast(play: Round) -> None:
-    play.keep_up("fast")
+    play.keep_up("fast", play.busy_connections)
 
 
 def slow(play: Round) -> None:
-    play.keep_up("slow")
+    play.keep_up("slow", play.connections)
 
 
 def bursty(play: Round) -> None:
-    play.keep_up("bursty")
+    play.keep_up("bursty", play.connections)
 
 
 def stopped(play: Round) -> None:
-    sleeper, bystander = play.start_checker("fast", play.connections), play.start_checker("bursty", 2)
+    sleeper = play.start_checker("fast", play.busy_connections)
+    bystander = play.start_checker("bursty", 2)
     play.start_clock(sleeper)
     while play.seconds_left or not play.done["stops"]:
         time.sleep(play.random.uniform(0.01, 0.3))
@@ -168,7 +171,9 @@ def curl(play: Round) -> None:
 
 def run_wrk(play: Round) -> int:
     """Returns the number of replies."""
-    sizes = [*play.random.sample(SMALL, 4), *LARGE[:play.random.choice((0, 1, 3))]]
+    sizes = play.random.sample(SMALL, 4)
+    if not play.rig.server.reload:
+        sizes += LARGE[:play.random.choice((0, 1, 3))]
     load = play.start([
         "wrk", "--threads", 2, "--connections", 32 + 4 * play.connections, "--duration",
         max(1, round(play.seconds)), "--timeout", play.rig.stall_seconds, "--script",
@@ -181,7 +186,7 @@ def run_wrk(play: Round) -> int:
     summary = json.loads(load.stdout.splitlines()[-1])
     play.done.update(bytes=summary["bytes"], small=summary["replies"])
     if summary["wrong"]:
-        raise Finding(f"wrong byte: wrk counts {summary}")
+        raise Finding(f"wrong byte: wrk counts {summary}\n{load.stderr}")
     if summary["late"]:
         raise Finding(f"stall: wrk counts {summary}")
     if summary["broken"] and play.rig.server.keep_alive != 0:
@@ -191,7 +196,10 @@ def run_wrk(play: Round) -> int:
 
 def wrk(play: Round) -> None:
     """wrk does not notice a connection that stalls for good, so a checker runs beside it."""
-    bystander = play.start_checker("bursty", 2)
+    if play.rig.server.reload:
+        bystander = play.start_checker("fast", 1, max(SMALL))
+    else:
+        bystander = play.start_checker("bursty", 2)
     play.start_clock(bystander)
     wait_until(lambda: run_wrk(play), "a reply to wrk", play.rig.stall_seconds)
     play.finish(bystander)

@@ -57,7 +57,7 @@ def burning(play: clients.Round) -> Iterator[None]:
 
 
 class Runner:
-    """The server stays up from round to round, and is started anew after a finding."""
+    """The server stays up from round to round, and is started anew after a finding or a reload."""
 
     def __init__(self, server: str, plan: Plan, objects: Path, say: Callable[[str], object]):
         self._server = server
@@ -101,8 +101,10 @@ class Runner:
         if not tally.replies:
             raise Finding("stall: no reply in a whole round")
         rig.drop_access_logs()
-        if last:
+        # After a reload, spare workers would go on retiring into the next round.
+        if last or (kind == "wrk" and rig.server.reload):
             rig.stop()
+            self._close()
 
     @staticmethod
     @contextlib.contextmanager

@@ -144,7 +144,8 @@ class Server:
     retires_workers: bool = False
     # Seconds after a request from which it may close the connection, if that can come within a round.
     keep_alive: Optional[int] = None
-    # Has it replace its workers gracefully, as logrotate does. Each new one meets its first lane under load.
+    # Has it replace its workers under wrk, so that each new one meets its first lane under load. Apache's old
+    # children cut short a reply that has filled the socket, on TCP too, so that round has only small objects.
     reload: Optional[signal.Signals] = None
 
 
