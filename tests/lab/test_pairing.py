@@ -13,7 +13,7 @@ def check(guest, series, timestamps, record_property):
     set_tcp(host, timestamps=timestamps)
     translate(host, "output", "127.0.0.9", "127.0.0.1")
     # Large messages make a connection busy in few calls, and calls are what emulation makes slow.
-    counts = check_twins(host, host, 400, size=12288, batch=16, patience=5)
+    counts = check_twins(host, host, 400, size=12288, batch=40, patience=5)
     record_property("report", f"twins on Linux {series}, tcp_timestamps={timestamps}: {counts}")
 
 
