@@ -17,8 +17,9 @@ namespace usersmc::diag::status_file {
 namespace {
 
 constexpr duration retry_pause = 1s;
-/// Copies are paid for in time, a millisecond for each 8 KiB or part of it, with this much credit.
-constexpr duration copying_credit = 250ms;
+/// Copies are paid for in time, by their number and their size, with this much credit.
+constexpr duration copying_credit = 500ms;
+constexpr duration price_of_a_copy = 4ms;
 constexpr std::size_t copied_per_millisecond = 8192;
 
 struct open_file {
@@ -84,7 +85,7 @@ bool write_copy(const open_file& source) noexcept {
         pieces[1 + i] = {records.data(), records.size_bytes()};
         size += records.size_bytes();
     }
-    const duration price = std::chrono::milliseconds{1 + size / copied_per_millisecond};
+    const duration price = price_of_a_copy + std::chrono::milliseconds{size / copied_per_millisecond};
     paid_until.store(std::max(paid_until.load(), clock_now()) + price, std::memory_order_relaxed);
     // A program that has closed the descriptor behind our back may have a file of its own under that number.
     struct stat status {};

@@ -4,10 +4,12 @@
 
 #include <bit>
 
+#include "base/clock.hpp"
 #include "base/immortal.hpp"
 #include "base/random.hpp"
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
+#include "core/handshake/stamp_segment.hpp"
 
 namespace usersmc::board {
 namespace {
@@ -17,25 +19,36 @@ constexpr off_t listeners = 0;
 constexpr off_t clients = off_t{1} << 20;
 constexpr off_t tokens = off_t{1} << 24;
 constexpr off_t confined = off_t{1} << 26;
+/// Each process locks the entry of its stamp segment's ID plus one.
+constexpr off_t segments = off_t{1} << 33;
+constexpr off_t segments_end = 2 * segments;
 constexpr off_t tuples = off_t{1} << 62;
 constexpr int tuple_span_bits = 24;
 constexpr process_token token_count = 1U << (tuple_span_bits - 1);
 constexpr std::size_t max_publishers = 64;
 
-// Stamps are read and written by system calls: through a mapping, truncating the file would raise SIGBUS.
-constexpr std::size_t stamp_count = 16384;
-using stamp = std::uint32_t;
+// Stamps are in a segment, and also in the file while some process on the board does not share that segment.
+// The file is never mapped, since truncating it would raise SIGBUS.
+using stamp = stamp_segment::stamp;
+constexpr std::size_t stamp_count = stamp_segment::stamp_count;
+/// A newcomer may miss stamps for this long, which can only give a brief connection the wrong reason.
+constexpr duration outsider_check_interval = 1ms;
 constexpr std::size_t file_size = stamp_count * sizeof(stamp);
 
 constinit immortal<hidden_fd> board_file;
-// Stored after `board_file`, which then never changes.
+constinit immortal<stamp_segment> shared_stamps;
+// Stored after those two, which then never change.
 constinit std::atomic<bool> is_open{false};
 // A hint, as is the next: writing past RLIMIT_FSIZE would raise SIGXFSZ.
 constinit std::atomic<bool> may_write{false};
 constinit std::array<std::atomic<std::uint64_t>, 1024> announced_clients{};
+// A cache and its age; a lost update costs one more look.
+constinit std::atomic<bool> saw_outsider{true};
+constinit std::atomic<instant> outsiders_checked{};
 
 long lock_call(int command, flock& range) noexcept {
-    return is_open.load() ? sys::call(SYS_fcntl, board_file->get(), command, &range) : -EBADF;
+    if (!*board_file) return -EBADF;
+    return sys::call(SYS_fcntl, board_file->get(), command, &range);
 }
 
 bool set(int command, short type, off_t offset) noexcept {
@@ -68,14 +81,44 @@ off_t span_of(const four_tuple& tuple, bool is_client) noexcept {
     return tuples + static_cast<off_t>(hash(tuple, is_client) >> 27 << tuple_span_bits);
 }
 
+off_t entry_of(const stamp_segment& segment) noexcept {
+    return segments + 2 * (off_t{segment.id()} + 1);
+}
+
+void share_stamps(std::uint64_t board) noexcept {
+    // Other users could not be trusted with it.
+    if (config::run_directory::readers().permissions == 0) {
+        const auto entry = find(F_OFD_GETLK, segments + 2, segments_end - segments - 2);
+        *shared_stamps = entry ? stamp_segment::join(static_cast<int>((*entry - segments) / 2 - 1), board)
+                               : stamp_segment::create(board);
+    }
+    set(F_OFD_SETLK, F_RDLCK, entry_of(*shared_stamps));
+}
+
+bool has_outsider() noexcept {
+    if (!*shared_stamps) return true;
+    const instant now = clock_now();
+    if (now - outsiders_checked.load(std::memory_order_relaxed) > outsider_check_interval) {
+        const off_t own = entry_of(*shared_stamps);
+        saw_outsider.store(
+            find(F_OFD_GETLK, segments, own - segments) || find(F_OFD_GETLK, own + 1, segments_end - own),
+            std::memory_order_relaxed);
+        outsiders_checked.store(now, std::memory_order_relaxed);
+    }
+    return saw_outsider.load(std::memory_order_relaxed);
+}
+
 int open_in(int directory, int flags) noexcept {
     config::brief_file file{directory, "board", O_RDWR | O_NOFOLLOW | flags, 0666};
     if (!file) return file.get();
-    if (!S_ISREG(file.status().st_mode)) return -EINVAL;
+    const struct stat status = file.status();
+    if (!S_ISREG(status.st_mode)) return -EINVAL;
     if ((flags & O_CREAT) != 0) sys::call(SYS_fchmod, file.get(), 0666);
     limits_changed();
     *board_file = file.keep();
-    return *board_file ? 0 : -EMFILE;
+    if (!*board_file) return -EMFILE;
+    share_stamps(status.st_ino ^ status.st_dev << 40U);
+    return 0;
 }
 
 }  // namespace
@@ -130,7 +173,8 @@ void leave_stamp(const four_tuple& tuple, bool is_client) noexcept {
     if (!is_open.load()) return;
     const std::uint64_t key = hash(tuple, is_client);
     const auto mark = static_cast<stamp>(key >> 32);
-    if (may_write) {
+    if (*shared_stamps) (*shared_stamps)[key % stamp_count].store(mark, std::memory_order_relaxed);
+    if (may_write && has_outsider()) {
         sys::call(SYS_pwrite64, board_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
     }
 }
@@ -138,9 +182,13 @@ void leave_stamp(const four_tuple& tuple, bool is_client) noexcept {
 bool has_stamp(const four_tuple& tuple, bool is_client) noexcept {
     if (!is_open.load()) return false;
     const std::uint64_t key = hash(tuple, is_client);
+    const auto wanted = static_cast<stamp>(key >> 32);
+    if (*shared_stamps && (*shared_stamps)[key % stamp_count].load(std::memory_order_relaxed) == wanted)
+        return true;
+    // An outsider may have stamped and gone.
     stamp mark = 0;
     sys::call(SYS_pread64, board_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
-    return mark == static_cast<stamp>(key >> 32);
+    return mark == wanted;
 }
 
 std::optional<process_token> claim_token() noexcept {

@@ -21,7 +21,7 @@ It never waits for a process or disturbs it. A stopped process is listed, and a
 killed one is not.
 
 A process in another IPC namespace is shown as of its last status file. That is
-written when a connection opens, closes or changes mode, up to 1,000 times a
+written when a connection opens, closes or changes mode, up to 250 times a
 second, and within two seconds while the process uses a lane.
 
 # OPTIONS

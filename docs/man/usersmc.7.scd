@@ -124,7 +124,8 @@ System V shared memory, keys 0x534d4000 to 0x534d41ff
 	Each process's connection records and counters, of which its status file in
 	the run directory is a recent copy. A killed process's segment goes when the
 	next process or command has saved its totals. Without a segment, only the
-	copy is kept.
+	copy is kept. A private run directory also has one segment without a key,
+	which goes with its last process.
 
 # LIMITS
 

@@ -124,6 +124,20 @@ def test_another_ipc_namespace_sees_the_copy_and_keeps_its_totals(pair):
     assert (stats["smc_connections"], stats["smc_tx"] + stats["tcp_tx"]) == (1, sent)
 
 
+@pytest.mark.parametrize("wrapper", [[], ["unshare", "--ipc"]], ids=["shared", "apart"])
+def test_brief_connections_are_not_taken_for_plain_peers(pair, wrapper):
+    server = talk.serve(pair.server)
+    program = ENDS + """
+for _ in range(300):
+    with connect() as s:
+        trip(s)
+"""
+    client = pair.client.run([*wrapper, tool("smc_run"), PYTHON, "-IS", "-c", program])
+    wait_until(lambda: len(server.events("close")) == 300, "the server to close them all")
+    seen = {event.get("why") for process in (client, server) for event in process.events("close")}
+    assert "SHORT_LIVED" in seen and "PEER_NO_SMC" not in seen
+
+
 def segments_of(pid):
     """The permissions of the System V segments that a process has made."""
     rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
