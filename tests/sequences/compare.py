@@ -6,14 +6,20 @@ from typing import Any
 
 from support.paths import helper
 
+LAST_LINES = 8
+ROUTINE = tuple(f"event={kind} " for kind in ("switch", "close", "fallback", "link_added", "link_removed"))
+
 
 def play(host: Any, seeds: range, *arguments: str, smc: bool) -> tuple[dict[int, str], str]:
     """Each seed's transcript, and the complaints."""
     argv = [helper("sequences/sequences"), f"first={seeds.start}", f"count={len(seeds)}", f"lanes={int(smc)}",
             f"pauses={int(smc)}", "show=1", *arguments]
-    process = host.run(argv, smc=smc, env={"SMC_LOG": "error"}, check=False, timeout=150 + len(seeds) / 10)
+    process = host.run(argv, smc=smc, env={"SMC_LOG": "info"}, check=False, timeout=150 + len(seeds) / 10)
     played = re.finditer(r"(?m)(?:^ .*\n)*^(\d+) .*\n", process.stdout)
-    return {int(match[1]): match[0] for match in played}, process.stderr + process.log
+    # A sequence that waits in vain for a lane ends the run, so its reason is among the last lines.
+    lines = process.log.splitlines(True)
+    log = [line for line in lines[:-LAST_LINES] if not line.startswith(ROUTINE)] + lines[-LAST_LINES:]
+    return {int(match[1]): match[0] for match in played}, process.stderr + "".join(log)
 
 
 def difference(host: Any, seeds: range, *arguments: str) -> str:
