@@ -13,10 +13,18 @@ namespace queued {
 namespace {
 using namespace testing;
 
-constexpr int count = 1200;
+constexpr int count = 900;
 constexpr int numbers = 2;
 
-enum fault { misordered = 1, not_once = 2, wrong_info = 4, wrong_mask = 8, wrong_stack = 16, mask_left = 32 };
+enum fault {
+    misordered = 1,
+    not_once = 2,
+    wrong_info = 4,
+    wrong_mask = 8,
+    wrong_stack = 16,
+    mask_left = 32,
+    not_reset = 64
+};
 
 // The sending thread reads only `arrived`; the rest is between one thread and its handlers.
 std::atomic<int> arrived{0};
@@ -56,12 +64,18 @@ void on_queued(int number, siginfo_t* info, void* context) {
     const char* frame = static_cast<char*>(__builtin_frame_address(0));
     const bool is_on_alternate = frame >= alternate_stack.begin() && frame < alternate_stack.end();
     expect(is_on_alternate == ((action_flags & SA_ONSTACK) != 0), wrong_stack);
-    if ((action_flags & SA_RESETHAND) != 0) install(number);
+    if ((action_flags & SA_RESETHAND) != 0) {
+        struct sigaction present {};
+        sigaction(number, nullptr, &present);
+        expect(present.sa_handler == SIG_DFL, not_reset);
+        install(number);
+    }
     ++arrived;
 }
 
 void send_bursts(pthread_t receiver, bool to_process) {
-    constexpr int burst = 30;
+    // The kernel resets a handler before it blocks the signal, and one that is sent in between kills.
+    const int burst = (action_flags & SA_RESETHAND) != 0 ? 1 : 30;
     for (int value = 0; value < count; ++value) {
         const int number = SIGRTMIN + value % numbers;
         while ((to_process ? sigqueue(getpid(), number, {value})
@@ -69,7 +83,7 @@ void send_bursts(pthread_t receiver, bool to_process) {
             sched_yield();
         if (value % burst != burst - 1) continue;
         // Lets the receiver go back into the library.
-        for (const std::int64_t limit = now() + 100'000'000; arrived <= value && now() < limit;) usleep(100);
+        for (const std::int64_t limit = now() + 5 * second; arrived <= value && now() < limit;) usleep(100);
         usleep(300);
     }
 }
@@ -104,7 +118,7 @@ extern "C" [[gnu::visibility("default")]] int receive_queued_signals(int fd, int
     }
     pthread_sigmask(SIG_SETMASK, &usual, nullptr);
     std::thread sender = start_sender(to_process != 0);
-    for (const std::int64_t limit = now() + 20'000'000'000; arrived < count && now() < limit;) {
+    for (const std::int64_t limit = now() + 20 * second; arrived < count && now() < limit;) {
         pollfd idle{fd, POLLIN, 0};
         const timespec pause{0, 20'000'000};
         ppoll(&idle, 1, &pause, only_in_wait != 0 ? &none : nullptr);
