@@ -24,10 +24,11 @@ CURL_TIMED_OUT = 28
 class Round:
     """`done` counts the ledger's fields, and `stops` and `kills`."""
 
-    def __init__(self, rig: Rig, seed: str, seconds: float, most_connections: int):
+    def __init__(self, rig: Rig, seed: str, seconds: float, most_connections: int, download: int = LARGE[-1]):
         self.rig = rig
         self.random = random.Random(seed)
         self.seconds = seconds
+        self.download = download
         self.connections = min(self.random.choice((2, 3, 6, 12, 24)), most_connections)
         # With more threads that never pause, most of a short round would be over before its lanes opened.
         self.busy_connections = min(self.connections, max(3, int(4 * seconds)))
@@ -150,8 +151,8 @@ def churning(play: Round) -> None:
 
 
 def curl(play: Round) -> None:
-    """Three at a time fetch the largest object, each at its own rate."""
-    size = play.rig.server.largest
+    """Three at a time fetch one large object, each at its own rate."""
+    size = play.download
     original = (play.rig.objects / str(size)).read_bytes()
     while play.seconds_left or not play.done["large"]:
         downloads = {}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Optional, Sequence
 
 from matrix import clients
+from matrix.objects import LARGE
 from matrix.rig import Finding, Rig
 from matrix.servers import SERVERS
 from matrix.verdict import Tally
@@ -33,6 +34,11 @@ class Plan:
     @property
     def most_connections(self) -> int:
         return 6 if self.in_guest else 24
+
+    @property
+    def download(self) -> int:
+        """Under emulation the largest would outlast a short round, and outweigh all the other kinds."""
+        return LARGE[-2] if self.in_guest else LARGE[-1]
 
     def kinds_for(self, server: str) -> list[str]:
         return [kind for kind in clients.kinds_for(SERVERS[server]) if kind in self.kinds]
@@ -92,7 +98,7 @@ class Runner:
     def _play(self, rig: Rig, kind: str, seed: int, last: bool) -> None:
         name = f"{self._server} {kind} {seed}"
         before = rig.wire_bytes()
-        play = clients.Round(rig, name, self._plan.seconds, self._plan.most_connections)
+        play = clients.Round(rig, name, self._plan.seconds, self._plan.most_connections, self._plan.download)
         with self._blaming_a_crash_first(rig), burning(play):
             clients.KINDS[kind](play)
         tally = Tally(self._server, 1, play.done, [now - then for now, then in zip(rig.wire_bytes(), before)])
