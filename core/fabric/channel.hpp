@@ -102,6 +102,8 @@ public:
     /// One step towards a socket that anybody may read, after `withdraw`. True when it is one, with every
     /// unread byte on TCP. The caller repeats this for a while and then calls `detach` regardless.
     virtual bool settle() noexcept = 0;
+    /// After `withdraw`: whether the writer has nothing left to send on TCP for this lane.
+    virtual bool is_settled() noexcept { return settle(); }
     /// Like `settle`, for a socket that is about to be closed: false while the writer may still send it bytes
     /// that the program has read already, which would draw a reset.
     virtual bool ready_to_close() noexcept { return true; }

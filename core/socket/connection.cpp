@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "core/config/settings.hpp"
+
 namespace usersmc {
 
 void connection::start_listening(net_cookie net, const endpoint& local) noexcept {
@@ -67,6 +69,7 @@ bool connection::settle() noexcept {
                (writer_is_late_ && pinned_for_ == diag::reason::none);
     }
     writer_is_late_ = false;
+    finish_shutdown();
     if (pinned_for_ != diag::reason::none) leave_group(false);
     return true;
 }
@@ -89,14 +92,42 @@ void connection::guard_against_marker() noexcept {
     keep_error(ECONNRESET);
 }
 
-void connection::shut_down(bool receiving, bool sending) noexcept {
-    if (phase_ < phase::dormant) return;
+bool connection::shut_down(bool receiving, bool sending) noexcept {
+    if (phase_ < phase::dormant) return false;
     if (channel_) follow_peer();
     shut_send_ = shut_send_ || sending;
     shut_receive_ = shut_receive_ || receiving;
     if (channel_ && sending) channel_->take_back(diag::take_back_cause::shutdown);
     if (channel_ && receiving) channel_->withdraw();
     wake();
+    if (!channel_ || !receiving || channel_->is_settled()) return false;
+    if (!arrived_at_shutdown_) arrived_at_shutdown_ = received_ + channel_->look_receiving().available;
+    channel_->arm(direction::receive, control_bell);
+    request_service();
+    return true;
+}
+
+void connection::finish_shutdown() noexcept {
+    if (!arrived_at_shutdown_ || (channel_ && !channel_->is_settled())) return;
+    const std::uint64_t arrived = *std::exchange(arrived_at_shutdown_, std::nullopt);
+    socket_.shut_down(SHUT_RD);
+    // TCP resets a connection that is sent more bytes after both halves have been shut down.
+    if (shut_send_ && mode_ == diag::mode::smcd && received_ + socket_.unread() > arrived + to_consume_) {
+        socket_.abort();
+        keep_error(ECONNRESET);
+    }
+    wake();
+}
+
+/// Returns whether the ring is left with no byte that TCP will not deliver.
+bool connection::keep_last_bytes() noexcept {
+    if (!channel_ || !channel_->holds_only_copy()) return true;
+    last_bytes_.keep(socket_.unread() + config::current().receive_ring, [&](io_cursor& into) {
+        for (transfer got; into.left() > 0 && (got = channel_->receive(into, false)).count > 0 &&
+                           (got.result == transfer::outcome::lane || got.result == transfer::outcome::tcp);)
+            continue;
+    });
+    return !channel_->holds_only_copy();
 }
 
 bool connection::is_ready_to_close(diag::take_back_cause cause) noexcept {
@@ -133,6 +164,7 @@ void connection::close(diag::take_back_cause cause) noexcept {
     phase_ = phase::finished;
     next_review_ = UINT64_MAX;
     report_.end();
+    last_bytes_.drop();
     holders_.leave();
 }
 
@@ -143,12 +175,14 @@ void connection::leave_group(bool closing) noexcept {
     } else if (why == diag::reason::no_active_link && !closing && may_use_lanes() && !socket_.ended()) {
         report_.fell_back(why, "the last link was lost");
     }
-    if (!closing && channel_->holds_only_copy()) ending_.fail(ECONNRESET);
+    if (!closing && !keep_last_bytes()) ending_.fail(ECONNRESET);
     channel_->detach(closing);
     path_.lane_closed(socket_);
+    pace_.release();
     retired_ = std::move(channel_);
     socket_.reset_on_death(false);
     report_.left_group();
+    if (!closing) finish_shutdown();
     stalled_ = writer_is_late_ = false;
     const bool may_return =
         pinned_for_ == diag::reason::none && !ending_.is_expected() && !inband_.is_remote();
@@ -168,7 +202,7 @@ void connection::share_with_child(holders::block* spare) noexcept {
 }
 
 void connection::before_fork() noexcept {
-    child_would_lose_bytes_ = channel_ && channel_->holds_only_copy();
+    child_would_lose_bytes_ = !keep_last_bytes();
 }
 
 void connection::forget_parent() noexcept {
@@ -179,6 +213,8 @@ void connection::forget_parent() noexcept {
     in_kernel_ = {};
     // Their memory is not mapped here, and their destructors would act for the parent.
     std::ignore = channel_.release();
+    pace_.release();
+    arrived_at_shutdown_.reset();
     std::ignore = retired_.release();
     report_.forget();
     reported_ = has_switched_ = stalled_ = false;

@@ -10,9 +10,11 @@
 #include "core/socket/holders.hpp"
 #include "core/socket/inband_state.hpp"
 #include "core/socket/kernel_socket.hpp"
+#include "core/socket/last_bytes.hpp"
 #include "core/socket/path_watch.hpp"
 #include "core/socket/sight.hpp"
 #include "core/socket/standstill.hpp"
+#include "core/socket/switch_pace.hpp"
 
 namespace usersmc {
 
@@ -78,8 +80,9 @@ public:
     /// Before a read. If a fork stopped waiting for an RDMA writer, only the parent can drop the marker that
     /// is still to come, so a child that wants the stream resets it.
     void guard_against_marker() noexcept;
-    /// Call it before the kernel's shutdown; for SHUT_RD, follow with `settle`.
-    void shut_down(bool receiving, bool sending) noexcept;
+    /// Call it before the kernel's shutdown. Returns whether the receiving half of that is to be left out: it
+    /// would refuse the bytes that the writer has yet to take back, so it is made once they have come.
+    bool shut_down(bool receiving, bool sending) noexcept;
     /// Whether `close` can follow at once. If not, repeat this for a short while, unlocked in between.
     bool is_ready_to_close(diag::take_back_cause cause) noexcept;
     /// The process is about to close its last descriptor, or to end.
@@ -127,7 +130,6 @@ public:
     [[nodiscard]] bool has_switched() const noexcept { return has_switched_; }
 
     // Bytes (connection_io.cpp).
-    /// With use_tcp, a count above 0 says that a lane would open if TCP had nothing unacknowledged.
     transfer send(io_cursor& from) noexcept;
     transfer receive(io_cursor& into, bool peek) noexcept;
     /// See channel::send_steadily. Where these move nothing, the two above know what to do.
@@ -150,6 +152,9 @@ public:
     void consume(const io_cursor& bytes) noexcept;
     /// Keeps the socket's error for the next call, when this one has bytes to report instead.
     void keep_error(int error) noexcept override;
+    /// A call needs `count` bytes at once. Returns whether it has to wait for them in the kernel.
+    bool needs_at_once(std::size_t count) noexcept;
+    [[nodiscard]] std::size_t count_last_bytes() const noexcept { return last_bytes_.available(); }
     /// Takes the sending lane back, so that bytes which go straight to the socket keep their place.
     void close_sending(diag::take_back_cause cause) noexcept;
     /// Opens the sending lane if it can. Returns whether it is open.
@@ -179,7 +184,8 @@ public:
     /// Whether the kernel alone answers for this socket, now and until the program's next call on it.
     [[nodiscard]] bool is_plain() const noexcept {
         return phase_ != phase::seeking && phase_ != phase::joined && !ending_.is_expected() &&
-               !inband_.is_active() && to_consume_ == 0 && !fingerprint_.may_loop();
+               !inband_.is_active() && to_consume_ == 0 && last_bytes_.available() == 0 &&
+               !fingerprint_.may_loop();
     }
     /// Whether its fabric has to be polled for the lanes to show news; shared memory shows it by itself.
     [[nodiscard]] bool needs_polling() const noexcept {
@@ -224,6 +230,10 @@ private:
     bool sent_round_lane() noexcept;
     void reset_for_order(std::string_view where) noexcept;
     bool finish_consuming() noexcept;
+    bool keep_last_bytes() noexcept;
+    void finish_shutdown() noexcept;
+    void passed_offer(std::size_t count) noexcept;
+    instant check_hold_back(instant now) noexcept;
     transfer count_sent_on_tcp(long result, const io_cursor& bytes) noexcept;
     void check_sending_lane(instant now) noexcept;
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept override;
@@ -231,6 +241,7 @@ private:
     void count_sent_on_lane(std::size_t count, const io_cursor& bytes) noexcept;
     void count_received(const transfer& result, const io_cursor& bytes) noexcept;
     transfer receive_slowly(io_cursor& into, bool peek, transfer first) noexcept;
+    transfer receive_last_bytes(io_cursor& into, bool peek) noexcept;
     transfer read_socket(io_cursor& into, bool peek) noexcept;
     void count_read_from_tcp(std::size_t count) noexcept;
     void follow_peer() noexcept;
@@ -265,6 +276,9 @@ private:
     bool reported_ = false;
     /// As of the last fork: the ring had bytes that a child cannot get.
     bool child_would_lose_bytes_ = false;
+    bool reads_beyond_ring_ = false;
+    /// While the kernel's SHUT_RD is put off: how many bytes had arrived at the program's.
+    std::optional<std::uint64_t> arrived_at_shutdown_;
     std::uint8_t search_ = 0;
     std::unique_ptr<channel> channel_;
     std::uint64_t activity_ = 0;
@@ -282,6 +296,9 @@ private:
     holders holders_;
     fingerprint fingerprint_;
     path_watch path_;
+    switch_pace pace_;
+    last_bytes last_bytes_;
+    std::uint64_t on_earlier_lanes_ = 0;
     std::uint64_t sent_before_lane_ = 0;
     std::unique_ptr<channel> retired_;
     diag::reason pinned_for_{};

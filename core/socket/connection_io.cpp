@@ -1,3 +1,4 @@
+#include "core/config/settings.hpp"
 #include "core/diag/log.hpp"
 #include "core/socket/connection.hpp"
 #include "core/socket/kernel_lane.hpp"
@@ -41,7 +42,11 @@ transfer connection::send(io_cursor& from) noexcept {
     transfer result = channel_->send(from);
     if (result.result == outcome::use_tcp) {
         if (!has_offer()) return result;
-        if (!open_sending()) return {outcome::use_tcp, 1};
+        if (!open_sending()) {
+            if (pace_.lets_pass(from.left())) return result;
+            refuse_send();
+            return {outcome::would_block};
+        }
         result = channel_->send(from);
     }
     if (result.result == outcome::lane) count_sent_on_lane(result.count, start);
@@ -71,7 +76,9 @@ transfer connection::room_to_send(std::size_t enough, std::size_t unit) noexcept
     if (const auto answer = inband_.is_active() ? inband_.room_to_send() : std::nullopt) return *answer;
     if (!open_sending()) {
         if (ending_.is_active()) return {outcome::lane, 1};
-        return {outcome::use_tcp, channel_ && has_offer() ? 1U : 0U};
+        if (!channel_ || !has_offer() || pace_.lets_pass(enough)) return {outcome::use_tcp};
+        refuse_send();
+        return {outcome::would_block};
     }
     channel::send_view view = channel_->look_sending(false);
     if (view.unread + std::max(enough, unit) > view.capacity) view = channel_->look_sending(true);
@@ -94,7 +101,22 @@ void connection::send_surely(io_cursor& from) noexcept {
 
 bool connection::has_offer() noexcept {
     return channel_->look_sending(false).state == lane_state::changing && may_use_lanes() && !shut_send_ &&
-           in_kernel_[sent] == 0;
+           in_kernel_[sent] == 0 && !pace_.is_barred(clock_now);
+}
+
+void connection::passed_offer(std::size_t count) noexcept {
+    if (count == 0 || !channel_ || !has_offer() || !pace_.passed_offer(count, clock_now())) return;
+    socket_.push();
+    request_service();
+}
+
+bool connection::needs_at_once(std::size_t count) noexcept {
+    if (inband_.is_active() || ending_.is_expected()) return false;
+    if (!channel_) return true;
+    const bool is_too_long = count + lane_capacity::most_spare > config::current().receive_ring;
+    reads_beyond_ring_ = reads_beyond_ring_ || is_too_long;
+    if (is_too_long || channel_->is_merely_offered()) channel_->withdraw();
+    return channel_->look_receiving().state == lane_state::closed;
 }
 
 bool connection::open_sending() noexcept {
@@ -118,6 +140,8 @@ bool connection::open_sending() noexcept {
     const std::size_t unread = socket_.unread();
     channel_->set_tcp_position(socket_.total_received() - unread);
     if (!channel_->open_sending()) return false;
+    pace_.opened();
+    on_earlier_lanes_ = on_lane_[sent];
     note_switch();
     lane_moved();
     return true;
@@ -126,11 +150,23 @@ bool connection::open_sending() noexcept {
 transfer connection::receive(io_cursor& into, bool peek) noexcept {
     if (const auto answer = inband_.is_active() ? inband_.receive(into, peek) : std::nullopt) return *answer;
     if (!finish_consuming()) return {outcome::would_block};
+    if (last_bytes_.available() > 0) return receive_last_bytes(into, peek);
     if (channel_ && offer_due_) offer_lane();
     const io_cursor start = into;
     transfer result = channel_ ? channel_->receive(into, peek) : transfer{outcome::use_tcp};
     if (!moved_bytes(result)) result = receive_slowly(into, peek, result);
     if (moved_bytes(result) && !peek) count_received(result, start);
+    if (!arrived_at_shutdown_) return result;
+    finish_shutdown();
+    return result.result == outcome::would_block && result.count == 0 ? transfer{outcome::end} : result;
+}
+
+transfer connection::receive_last_bytes(io_cursor& into, bool peek) noexcept {
+    const io_cursor start = into;
+    const transfer result{outcome::lane, last_bytes_.receive(into, peek)};
+    // A relative may have taken them first.
+    if (result.count == 0) return receive(into, peek);
+    if (!peek) count_received(result, start);
     return result;
 }
 
@@ -179,6 +215,7 @@ transfer connection::count_sent_on_tcp(long result, const io_cursor& bytes) noex
     count_activity(put.count);
     report_.sent_on_tcp(put.count);
     report_.capture_sent(bytes, put.count);
+    passed_offer(put.count);
     return put;
 }
 
@@ -197,7 +234,7 @@ transfer connection::send_tagged(io_cursor& from) noexcept {
 
 void connection::consume(const io_cursor& bytes) noexcept {
     io_cursor nowhere = io_cursor::discarding(bytes.left());
-    if (inband_.lane() != nullptr) return void(receive(nowhere, false));
+    if (inband_.lane() != nullptr || last_bytes_.available() > 0) return void(receive(nowhere, false));
     to_consume_ = bytes.left();
     if (finish_consuming()) report_.capture_received(bytes, bytes.left());
 }
@@ -282,6 +319,7 @@ void connection::leave_kernel(direction which, std::size_t count, bool would_blo
     if (count > 0) count_activity(count);
     if (which == direction::send) {
         report_.sent_on_tcp(count);
+        passed_offer(count);
         if (would_block) refuse_send();
         return;
     }
@@ -304,6 +342,7 @@ void connection::offer_lane() noexcept {
     if (in_kernel_[got] > 0) return;
     offer_due_ = false;
     if (!may_use_lanes() || shut_receive_ || channel_->look_receiving().state != lane_state::closed) return;
+    if (reads_beyond_ring_ || options().low_water > config::current().receive_ring / 2) return;
     // After a FIN or any holder's shutdown, a read must find the socket.
     shut_receive_ = socket_.events(POLLRDHUP) != 0;
     if (shut_receive_) return;

@@ -13,6 +13,8 @@ sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
     const auto verified = [&](sight seen) {
         const bool in_doubt = mode_ == diag::mode::smcr && (seen.trusted & wanted & events::readable) != 0;
         if (in_doubt && (socket_.events(POLLIN) & POLLIN) == 0) seen.trusted &= ~events::readable;
+        if (last_bytes_.available() > 0) seen.ready |= events::readable;
+        if (arrived_at_shutdown_) seen.ready |= events::readable | POLLRDHUP | (shut_send_ ? POLLHUP : 0);
         if (is_behind) seen.trusted &= ~events::readable;
         return seen;
     };
@@ -55,6 +57,7 @@ void connection::look_sending(sight& seen, unsigned wanted) noexcept {
     channel::send_view view = channel_->look_sending(false);
     const auto is_crowded = [&] { return view.state == lane_state::open && view.unread > view.capacity / 2; };
     if (is_crowded()) view = channel_->look_sending(true);
+    if (pace_.is_holding_back() && has_offer()) return;
     if (view.state != lane_state::open) {
         seen.needs_kernel = true;
         seen.trusted |= events::writable | POLLWRBAND;

@@ -50,9 +50,23 @@ instant connection::serve(instant now) noexcept {
         leave_group(false);
         return never;
     }
+    if (arrived_at_shutdown_) channel_->arm(direction::receive, control_bell);
+    finish_shutdown();
+    const instant hold_back_check = check_hold_back(now);
+    if (!channel_) return never;
     const instant stall_check = check_stall(now);
     const instant idleness_check = check_idleness(now);
-    return std::min(stall_check, idleness_check);
+    return std::min({hold_back_check, stall_check, idleness_check});
+}
+
+instant connection::check_hold_back(instant now) noexcept {
+    if (!pace_.is_holding_back() || open_sending() || !channel_) return never;
+    const instant next =
+        has_offer() ? pace_.keep_holding_back(channel_->peers_tcp_position() - socket_.unsent(), now) : never;
+    if (next != never) return next;
+    pace_.release();
+    wake();
+    return never;
 }
 
 instant connection::check_stall(instant now) noexcept {
@@ -66,7 +80,10 @@ instant connection::check_stall(instant now) noexcept {
     const duration limit = is_mutual ? mutual_stall_limit : stall_limit;
     if (stood < limit) return now + std::min(limit - stood, stall_limit / 2);
     stalled_ = false;
-    if (is_crowded) channel_->take_back(cause::stalled);
+    if (!is_crowded) return never;
+    const std::uint64_t read = moved_on_lane(direction::send) - on_earlier_lanes_ - view.unread;
+    pace_.stalled(limit, is_mutual, read > 2 * view.capacity, now);
+    channel_->take_back(cause::stalled);
     return never;
 }
 

@@ -22,7 +22,12 @@ public:
     };
 
     /// Around a client's connect().
-    void before_connect(instant now) noexcept { syn_from_ = std::min(syn_from_, now); }
+    void before_connect(kernel_socket& socket, instant now) noexcept {
+        // A program calls it again to ask how it went, or to try anew.
+        if (syn_from_ != never && !socket.is_dead()) return;
+        syn_from_ = now;
+        syn_until_ = never;
+    }
     void after_connect(instant now) noexcept { syn_until_ = std::min(syn_until_, now); }
     /// Before listen(). A connection inherits `hides_saved_syn` from its listener.
     void save_syns(const kernel_socket& listener) noexcept;

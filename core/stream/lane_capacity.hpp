@@ -9,6 +9,8 @@ namespace usersmc {
 /// are kept for small ones.
 class lane_capacity {
 public:
+    static constexpr std::size_t most_spare = 448;
+
     constexpr explicit lane_capacity(std::size_t whole = 0) noexcept : whole_{whole} {}
 
     [[nodiscard]] std::size_t for_any_send() const noexcept { return whole_ - spare(); }
@@ -20,7 +22,9 @@ public:
     }
 
 private:
-    [[nodiscard]] std::size_t spare() const noexcept { return std::min<std::size_t>(whole_ / 16, 448); }
+    [[nodiscard]] std::size_t spare() const noexcept {
+        return std::min<std::size_t>(whole_ / 16, most_spare);
+    }
 
     std::size_t whole_;
 };

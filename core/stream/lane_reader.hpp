@@ -42,6 +42,7 @@ public:
         words_.tcp_received.store(0);
         words_.run_start.store(0);
         words_.phase.store(lane_phase::offer_of(id));
+        if (words_.writer_bells.load() != 0) host_.wake_peer(words_.writer_bells.exchange(0));
     }
 
     /// Returns whether the writer has to act.
@@ -59,6 +60,9 @@ public:
 
     /// After `withdraw`: no unread byte is in the ring alone. A later one makes the writer take back at once.
     bool settled() noexcept { return !follow_phase() || flushed_ || in_ring(true) == 0; }
+
+    /// The same, and TCP has no repeat of them on its way either.
+    bool awaits_nothing() noexcept { return !follow_phase() || in_ring(true) == 0; }
 
     bool holds_only_copy() noexcept {
         if (!follow_phase() || !opened_ || !(host_.peer_died() || host_.tcp().is_dead())) return false;

@@ -159,7 +159,7 @@ USERSMC_EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
             discovery::announce_client(server->port);
             mark(fd, [](connection& ours) noexcept {
                 announcement::mark_client(ours);
-                ours.identity().before_connect(clock_now());
+                ours.identity().before_connect(ours.socket(), clock_now());
             });
         } else if (address != nullptr && length >= sizeof address->sa_family &&
                    address->sa_family == AF_UNSPEC) {

@@ -1,5 +1,7 @@
 #include "preload/io/blocking_call.hpp"
 
+#include <linux/futex.h>
+
 #include "core/handshake/control_thread.hpp"
 #include "preload/io/review.hpp"
 #include "preload/process/descriptors.hpp"
@@ -76,6 +78,27 @@ std::optional<verdict> blocking_call::wait_for_other(int fd, short wanted) {
         result = sleep::in_poll({&other, 1}, never, nullptr);
     }
     return after_sleep(result == 0 ? 1 : result);
+}
+
+std::optional<verdict> blocking_call::wait_on(std::atomic<std::uint32_t>& word, std::uint32_t seen) {
+    const instant limit = deadline();
+    const long result = while_unlocked([&] { return sleep::on_futex(word, seen, limit); });
+    return after_sleep(result == -EINTR ? result : clock_now() < limit ? 1 : 0);
+}
+
+bool blocking_call::await_change(instant limit) {
+    struct change final : watcher {
+        explicit change(connection& watched) noexcept : ours{watched} { ours.add_watcher(*this); }
+        ~change() { ours.remove_watcher(*this); }
+        void wake() noexcept override {
+            if (has_come.exchange(1) == 0) sys::call(SYS_futex, &has_come, FUTEX_WAKE, 1);
+        }
+        connection& ours;
+        std::atomic<std::uint32_t> has_come{0};  // Set once.
+    } awaited{ours_};
+    ours_.arm(events::writable, control_bell);
+    if (ours_.open_sending()) return true;
+    return while_unlocked([&] { return sleep::on_futex(awaited.has_come, 0, limit); }) != -EINTR;
 }
 
 std::optional<verdict> blocking_call::pause(duration time) {

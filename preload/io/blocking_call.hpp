@@ -26,10 +26,14 @@ public:
     std::optional<verdict> wait(std::size_t at_least = 1);
     /// The same, for the other end of a splice.
     std::optional<verdict> wait_for_other(int fd, short wanted);
+    /// The same, for another thread to change `word` and wake it.
+    std::optional<verdict> wait_on(std::atomic<std::uint32_t>& word, std::uint32_t seen);
     /// The same, where no event will tell.
     std::optional<verdict> pause(duration time);
     /// Sleeps whether the socket blocks or not. False if a signal has arrived.
     bool nap(duration time);
+    /// The same, until the connection wakes its watchers, or `limit`.
+    bool await_change(instant limit);
     void review();
     void poll_fabrics() noexcept;
     /// For work that may be slow, and is not on the socket.

@@ -1,12 +1,12 @@
 #pragma once
 #include "preload/io/blocking_call.hpp"
 
-/// The only two places where a send waits for a lane rather than going on TCP.
+/// The only place where a send waits for a lane rather than going on TCP.
 namespace usersmc::io {
 
-/// Under SMC_SWITCH=early and SMC_STRICT, holds a connection's first send until its lane opens. Returns false
-/// when signal handlers have to run first; the send is then restarted, since TCP would not have waited at
-/// all.
+/// Under SMC_STRICT, and for a blocking send under SMC_SWITCH=early, holds a connection's first send until
+/// its lane opens. Returns false when signal handlers have to run first; the send is then restarted, since
+/// TCP would not have waited at all.
 bool wait_before_first_send(blocking_call& call, socket_entry& ours);
 /// No lane can open before the programs have sent bytes on TCP, from which the ends prove their connection.
 inline bool needs_bytes_first(socket_entry& ours) noexcept {
@@ -14,8 +14,5 @@ inline bool needs_bytes_first(socket_entry& ours) noexcept {
     return ours.stage() == connection::phase::seeking &&
            (identity.wants_header() || identity.peer_needs_bytes);
 }
-/// With an offer in hand, lets a stream that always has bytes in flight run dry. Returns whether the lane
-/// opened.
-bool wait_for_tcp_to_drain(blocking_call& call, socket_entry& ours);
 
 }  // namespace usersmc::io

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "core/config/settings.hpp"
 #include "core/handshake/announcement.hpp"
 #include "core/socket/hold.hpp"
 #include "core/socket/kernel_lane.hpp"
@@ -147,7 +148,13 @@ long set_option(socket_entry& ours, int fd, int level, int name, const void* val
         return result;
     }
     ours.forget_options();
-    if (name == SO_RCVLOWAT) ours.wake();
+    if (name == SO_RCVLOWAT) {
+        const long result = from_libc(call());
+        if (ours.options().low_water > config::current().receive_ring / 2 && ours.lanes() != nullptr)
+            ours.lanes()->withdraw();
+        ours.wake();
+        return result;
+    }
     return name == SO_LINGER ? with_programs_linger(ours, call) : from_libc(call());
 }
 
@@ -183,6 +190,10 @@ long count_unread(socket_entry& ours, int fd, int* count) noexcept {
     if (ours.inband().is_active() && count != nullptr) {
         kernel_lane* lane = ours.inband().lane();
         *count = lane != nullptr ? static_cast<int>(lane->stream()->available()) : 0;
+        return 0;
+    }
+    if (ours.count_last_bytes() > 0 && count != nullptr) {
+        *count = static_cast<int>(ours.count_last_bytes());
         return 0;
     }
     const channel::receive_view view =
@@ -229,18 +240,14 @@ long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* 
 long shut_down(socket_entry& ours, int fd, int how) noexcept {
     const bool receiving = how == SHUT_RD || how == SHUT_RDWR;
     const bool sending = how == SHUT_WR || how == SHUT_RDWR;
-    std::unique_lock guard{ours};
+    const std::lock_guard guard{ours};
     if (ours.inband().awaits_option()) announcement::finish_connecting_alone(ours);
     const bool was_half_closed =
         ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending();
-    ours.shut_down(receiving, sending);
+    const bool puts_off_receiving = ours.shut_down(receiving, sending);
     if ((receiving || sending) && !ours.inband().shut_down()) return 0;
-    if (receiving && ours.lanes() != nullptr) {
-        guard.unlock();
-        escape::start_settling().for_connection(ours);
-        guard.lock();
-    }
-    const long result = from_libc(real::shutdown(fd, how));
+    if (puts_off_receiving && !sending) return 0;
+    const long result = from_libc(real::shutdown(fd, puts_off_receiving ? SHUT_WR : how));
     kernel_pace::stir();
     return result == -ENOTCONN && was_half_closed ? 0 : result;
 }

@@ -66,6 +66,10 @@ private:
 
     /// The socket is readable all along, so only an open lane can tell when there is more.
     std::optional<verdict> wait_to_peek(std::size_t target) {
+        if (call_.keeps_its_number() && ours_.needs_at_once(target)) {
+            call_.moved = 0;
+            return call_.hand_to_kernel();
+        }
         const sight seen = ours_.look(POLLIN | POLLRDHUP, target);
         if ((seen.ready & POLLRDHUP) != 0 || (!seen.on_lane && ours_.socket().ended())) return call_.done();
         return seen.on_lane ? call_.wait(target) : call_.pause(1ms);

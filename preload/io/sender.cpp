@@ -1,5 +1,7 @@
 #include "preload/io/sender.hpp"
 
+#include <linux/futex.h>
+
 #include "preload/io/batching.hpp"
 #include "preload/io/buffers.hpp"
 #include "preload/io/lane_wait.hpp"
@@ -21,7 +23,7 @@ std::optional<verdict> sender::begin() {
     }
     // TCP's buffer is seldom full, so programs get away with sending whole messages from several threads.
     while (ours_.mid_message && call_.may_block()) {
-        if (const std::optional<verdict> result = call_.pause(20us)) return result;
+        if (const std::optional<verdict> result = call_.wait_on(ours_.turn, ours_.turn |= 1)) return result;
     }
     this_thread_sends.before_send(ours_);
     return std::nullopt;
@@ -32,6 +34,14 @@ bool sender::may_leave_to_kernel(std::size_t size) noexcept {
     constexpr std::size_t long_call = std::size_t{1} << 20;
     is_long_ = is_long_ || (size >= long_call && !ours_.is_plain() && call_.may_block());
     return call_.moved == 0 && !is_long_ && call_.keeps_its_number();
+}
+
+void sender::end_turn() noexcept {
+    if (!std::exchange(owns_turn_, false)) return;
+    ours_.mid_message = false;
+    if (ours_.turn % 2 == 0) return;
+    ++ours_.turn;
+    sys::call(SYS_futex, &ours_.turn, FUTEX_WAKE, INT_MAX);
 }
 
 bool sender::may_tag() noexcept {
@@ -52,7 +62,6 @@ std::optional<verdict> sender::send(io_cursor& from) {
             if (put.result == outcome::tcp) this_thread_sends.used_kernel(ours_.socket().fd());
         }
         if (put.result == outcome::use_tcp) {
-            if (put.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
             if (may_leave_to_kernel(from.left())) return call_.hand_to_kernel();
             end_turn();
             put = ours_.send_on_tcp(from);
@@ -76,7 +85,6 @@ std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size
             return std::nullopt;
         }
         if (space.result == outcome::use_tcp) {
-            if (space.count > 0 && wait_for_tcp_to_drain(call_, ours_)) continue;
             if (may_leave_to_kernel(size) && !(may_tag() && ours_.socket().unsent() == 0))
                 return call_.hand_to_kernel();
             room = 0;

@@ -26,9 +26,7 @@ public:
 private:
     bool may_tag() noexcept;
     bool may_leave_to_kernel(std::size_t size) noexcept;
-    void end_turn() noexcept {
-        if (std::exchange(owns_turn_, false)) ours_.mid_message = false;
-    }
+    void end_turn() noexcept;
 
     blocking_call call_;
     socket_entry& ours_;

@@ -32,10 +32,8 @@ public:
     hidden_fd kept_open;
     /// A blocking send has put part of its message on the lane, and others should not cut in.
     bool mid_message = false;
-    /// Sends that went on TCP with an offer in hand, since the last wait for TCP to drain.
-    std::uint8_t sends_past_offer = 0;
-    std::uint8_t drain_backoff = 0;
-    instant next_drain{};
+    /// A futex that others wait on for the end of that. Changed under the lock: odd while one may be asleep.
+    std::atomic<std::uint32_t> turn{0};
     instant first_send_deadline = never;
     bool has_sent = false;
     /// The sockets that the current fork has locked.

@@ -78,3 +78,16 @@ def test_a_process_ends_when_its_own_last_thread_does(pair):
     client = pair.client.run([PYTHON, "-c", LEAVER, pair.server.address], smc=True, env={"SMC_STRICT": "1"})
     assert client.events("close")[0]["mode"] == "SMCD"
     server.wait()
+
+
+def test_an_early_switch_never_holds_a_non_blocking_send(host):
+    program = """if True:
+        import resource, socket
+        listener = socket.create_server(("127.0.0.1", 0))
+        link = socket.create_connection(listener.getsockname())
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        link.send(b"hello", socket.MSG_DONTWAIT)
+        print(resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before)"""
+    # Nobody accepts, so a send that waited for a lane would sleep every time. A contended lock seldom does.
+    runs = (host.run([PYTHON, "-c", program], smc=True, env={"SMC_SWITCH": "early"}) for _ in range(5))
+    assert any(run.stdout == "0\n" for run in runs)

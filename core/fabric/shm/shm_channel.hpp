@@ -29,6 +29,7 @@ public:
     bool offer() noexcept override;
     void withdraw() noexcept override;
     bool settle() noexcept override;
+    bool is_settled() noexcept override { return reader_.awaits_nothing(); }
     receive_view look_receiving() noexcept override;
     bool holds_only_copy() noexcept override { return reader_.holds_only_copy(); }
     bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }

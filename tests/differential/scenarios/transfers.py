@@ -139,24 +139,19 @@ def an_empty_send_queue_makes_a_reset_harmless(t, state):
 
 
 @scenario(then=["failed_exec", "fork", "exec"])
-def a_killed_writers_stream_is_whole_or_ends_in_an_error(t, then):
+def a_killed_writers_bytes_reach_the_reader(t, then):
     s, peer = t.connection()
     peer.sendall(pattern(50000))
     await_bytes(s, 50000)
     end_peer(t, peer, "kill")
 
-    def read_to_the_end():
-        try:
-            assert receive(s) == pattern(50000), "a clean end of file on a short stream"
-        except ConnectionResetError:
-            assert t.has_lanes
-
     if then == "fork":
-        return t.reap(t.child(read_to_the_end))
-    if then == "exec":
-        s.set_inheritable(True)
-    t(os.execv, "/nonexistent", ["nothing"])
-    read_to_the_end()
+        t.reap(t.child(lambda: t(receive, s, 20000)))
+    else:
+        s.set_inheritable(then == "exec")
+        t(os.execv, "/nonexistent", ["nothing"])
+    t.note(queued(s))
+    t(receive, s)
 
 
 @scenario(call=["sendfile", "syscall"])
