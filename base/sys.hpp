@@ -11,8 +11,13 @@
 /// alone: a failure is a negative errno.
 namespace usersmc::sys {
 
+/// The model kernel, in a build for the simulation.
+long simulated(long number, long a, long b, long c, long d, long e, long f) noexcept;
+
 inline long raw(long number, long a, long b, long c, long d, long e, long f) noexcept {
-#if defined(__x86_64__)
+#if defined(USERSMC_SIMULATED)
+    return simulated(number, a, b, c, d, e, f);
+#elif defined(__x86_64__)
     long result = 0;
     register long r10 asm("r10") = d;
     register long r8 asm("r8") = e;

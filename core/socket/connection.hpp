@@ -4,7 +4,6 @@
 #include "base/intrusive_list.hpp"
 #include "base/mutex.hpp"
 #include "base/ref_counted.hpp"
-#include "core/fabric/channel.hpp"
 #include "core/socket/ending.hpp"
 #include "core/socket/fingerprint.hpp"
 #include "core/socket/holders.hpp"
@@ -15,6 +14,7 @@
 #include "core/socket/sight.hpp"
 #include "core/socket/standstill.hpp"
 #include "core/socket/switch_pace.hpp"
+#include "core/transport/channel.hpp"
 
 namespace usersmc {
 

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "core/fabric/channel.hpp"
 #include "core/socket/sight.hpp"
+#include "core/transport/channel.hpp"
 #include "core/wire/signal.hpp"
 
 namespace usersmc {

@@ -2,9 +2,9 @@
 #include <memory>
 
 #include "base/clock.hpp"
-#include "core/fabric/channel.hpp"
-#include "core/link/switchboard.hpp"
 #include "core/stream/rfc_stream.hpp"
+#include "core/transport/channel.hpp"
+#include "core/transport/smcr/link/switchboard.hpp"
 
 namespace usersmc {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "base/clock.hpp"
-#include "core/fabric/peer_hint.hpp"
+#include "core/transport/peer_hint.hpp"
 
 namespace usersmc {
 

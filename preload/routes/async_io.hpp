@@ -1,17 +1,7 @@
 #pragma once
-#include "preload/process/escape.hpp"
-#include "preload/runtime/entry.hpp"
+#include "core/engine/process/async_io.hpp"
 
-/// The kernel works on sockets for an io_uring or an AIO context with no call that we could see.
 namespace usersmc::async_io {
-
-inline constexpr std::string_view has_ring = "the process has an io_uring";
-inline constexpr std::string_view has_context = "the process has a kernel AIO context";
-
-/// On a thread of the program's, outside any entry, before the ring or context can be used.
-inline void found(std::string_view what) {
-    if (called_by_program()) inside([&] { escape::everything(diag::reason::escaped_io_uring, what); });
-}
 
 /// Our stand-in for the set-up function `name` of liburing or libaio, or null for any other name.
 void* stand_in_for(const char* name) noexcept;

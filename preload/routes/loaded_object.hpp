@@ -1,8 +1,8 @@
 #pragma once
 #include <optional>
 
-#include "preload/runtime/real.hpp"
-#include "preload/runtime/symbol_table.hpp"
+#include "preload/libc/real.hpp"
+#include "preload/libc/symbol_table.hpp"
 
 namespace usersmc {
 

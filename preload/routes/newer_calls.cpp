@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "preload/libc/real.hpp"
 #include "preload/routes/loaded_object.hpp"
-#include "preload/runtime/real.hpp"
 
 namespace usersmc::newer_calls {
 namespace {

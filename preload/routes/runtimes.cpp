@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
-#include "preload/process/escape.hpp"
+#include "core/engine/process/escape.hpp"
+#include "preload/libc/real.hpp"
 #include "preload/routes/loaded_object.hpp"
-#include "preload/runtime/real.hpp"
 
 namespace usersmc::runtimes {
 namespace {

@@ -5,11 +5,11 @@
 
 #include "base/immortal.hpp"
 #include "core/control/bells.hpp"
-#include "core/handshake/lookout.hpp"
+#include "core/engine/table/table.hpp"
+#include "core/negotiate/lookout.hpp"
 #include "preload/routes/async_io.hpp"
 #include "preload/routes/proc_file.hpp"
 #include "preload/routes/unseen_waits.hpp"
-#include "preload/table/table.hpp"
 
 namespace usersmc::survey {
 namespace {
@@ -50,7 +50,6 @@ struct survey_state {
     proc_file mappings;
 };
 constinit immortal<survey_state> surveyed;
-constinit std::atomic<instant> set_closed_at{};  // Stored before the kernel closes the set.
 
 /// Listing the descriptors, or the members of a set, takes the kernel a microsecond for each.
 bool has_many_sockets() noexcept {
@@ -78,7 +77,7 @@ public:
         // Epoll sets share one anonymous inode with our bell; a ring has its own.
         if (file->stx_ino != bell_->stx_ino) {
             if (is_ring(fd)) escape::everything_soon(diag::reason::escaped_io_uring, async_io::has_ring);
-        } else if (is_epoll_set(fd) && clock_now() - set_closed_at.load() > 200ms) {
+        } else if (is_epoll_set(fd) && clock_now() - lookout::set_closed_at.load() > 200ms) {
             found_opaque_set = !unseen_waits::check_unknown_set(fd) || found_opaque_set;
         }
         return true;
@@ -140,7 +139,7 @@ void look_round(lookout::depth how) noexcept {
     state.for_mappings.spend_on(search_mappings);
     if (how != lookout::depth::thorough || state.mappings.is_denied()) return;
     state.for_threads.spend_on(unseen_waits::check_threads);
-    if (!has_many_sockets() || unseen_waits::have_been_found())
+    if (!has_many_sockets() || lookout::has_found_unseen_wait.load())
         state.for_sets.spend_on(unseen_waits::check_known_sets);
 }
 
@@ -155,10 +154,6 @@ constexpr lookout own_lookout{look_round, close_mappings};
 void install() noexcept {
     unseen_waits::prepare();
     process_lookout.store(&own_lookout);
-}
-
-void note_closing_set() noexcept {
-    set_closed_at.store(clock_now());
 }
 
 }  // namespace usersmc::survey

@@ -6,7 +6,5 @@ namespace usersmc::survey {
 
 /// At start-up.
 void install() noexcept;
-/// An epoll set has left the table, and for a moment looks like one that we never saw. For any thread.
-void note_closing_set() noexcept;
 
 }  // namespace usersmc::survey

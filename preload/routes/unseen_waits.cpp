@@ -5,18 +5,17 @@
 #include <bit>
 
 #include "base/fixed_text.hpp"
-#include "preload/process/escape.hpp"
+#include "core/engine/process/escape.hpp"
+#include "core/engine/table/table.hpp"
+#include "core/negotiate/lookout.hpp"
 #include "preload/routes/loaded_object.hpp"
 #include "preload/routes/proc_file.hpp"
-#include "preload/table/table.hpp"
 
 namespace usersmc::unseen_waits {
 namespace {
 
-constinit std::atomic<bool> any_found{false};  // A hint that orders nothing. Never cleared.
-
 void keep_on_tcp(socket_entry& ours, std::string_view detail) noexcept {
-    any_found.store(true, std::memory_order_relaxed);
+    lookout::has_found_unseen_wait.store(true, std::memory_order_relaxed);
     escape::socket_soon(ours, diag::reason::unseen_wait, detail);
 }
 
@@ -182,10 +181,6 @@ void check_threads() noexcept {
         };
         if (call && std::ranges::none_of(seen_callers, made_it)) follow_inline_call(*call);
     });
-}
-
-bool have_been_found() noexcept {
-    return any_found.load(std::memory_order_relaxed);
 }
 
 }  // namespace usersmc::unseen_waits

@@ -13,7 +13,4 @@ void check_known_sets() noexcept;
 /// Looks at the system call that each thread sleeps in.
 void check_threads() noexcept;
 
-/// Whether any such socket has been found. For any thread.
-bool have_been_found() noexcept;
-
 }  // namespace usersmc::unseen_waits

@@ -1,7 +1,7 @@
 # scripts/fuzz builds this, with clang. Elsewhere it is only there for the linter.
 executable('fuzzer', wire_samples, link_rig_sources,
   # The rest of its library would bring the whole engine along.
-  files('../../core/handshake/messages.cpp'),
+  files('../../core/negotiate/messages.cpp'),
   files(
     'config_targets.cpp',
     'entry.cpp',

@@ -1,4 +1,4 @@
-#include "core/handshake/messages.hpp"
+#include "core/negotiate/messages.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/unit/wire/samples.hpp"
 

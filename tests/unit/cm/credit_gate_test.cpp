@@ -1,4 +1,4 @@
-#include "core/fabric/cm/credit_gate.hpp"
+#include "core/transport/smcr/cm/credit_gate.hpp"
 
 #include <catch2/catch.hpp>
 #include <deque>

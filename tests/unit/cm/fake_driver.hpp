@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "core/fabric/cm/driver.hpp"
+#include "core/transport/smcr/cm/driver.hpp"
 
 namespace usersmc::testing {
 

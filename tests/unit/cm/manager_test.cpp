@@ -1,8 +1,8 @@
-#include "core/fabric/cm/manager.hpp"
+#include "core/transport/smcr/cm/manager.hpp"
 
 #include <catch2/catch.hpp>
 
-#include "core/fabric/cm/request.hpp"
+#include "core/transport/smcr/cm/request.hpp"
 #include "tests/unit/cm/fake_driver.hpp"
 #include "tests/unit/cm/path_records.hpp"
 

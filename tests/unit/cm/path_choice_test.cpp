@@ -1,4 +1,4 @@
-#include "core/fabric/cm/path_choice.hpp"
+#include "core/transport/smcr/cm/path_choice.hpp"
 
 #include <catch2/catch.hpp>
 #include <random>

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/fabric/cm/path_choice.hpp"
+#include "core/transport/smcr/cm/path_choice.hpp"
 
 namespace usersmc::testing {
 

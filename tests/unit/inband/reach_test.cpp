@@ -1,4 +1,4 @@
-#include "core/fabric/verbs/reach.hpp"
+#include "core/transport/smcr/verbs/reach.hpp"
 
 #include <arpa/inet.h>
 

@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "core/fabric/verbs/limits.hpp"
+#include "core/transport/smcr/verbs/limits.hpp"
 #include "tests/unit/link/rig.hpp"
 
 using namespace usersmc;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
-#include "core/link/device.hpp"
+#include "core/transport/smcr/link/device.hpp"
 
 namespace usersmc::testing {
 

@@ -1,7 +1,7 @@
 #pragma once
 #include <stdexcept>
 
-#include "core/fabric/verbs/relay_channel.hpp"
+#include "core/transport/smcr/verbs/relay_channel.hpp"
 #include "tests/unit/link/fake_tcp.hpp"
 #include "tests/unit/link/rig.hpp"
 #include "tests/unit/link/simulation.hpp"

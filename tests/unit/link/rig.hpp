@@ -1,7 +1,7 @@
 #pragma once
 #include <random>
 
-#include "core/link/link_group.hpp"
+#include "core/transport/smcr/link/link_group.hpp"
 #include "tests/unit/link/fake_rdma.hpp"
 
 namespace usersmc::testing {

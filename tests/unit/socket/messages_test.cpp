@@ -1,4 +1,4 @@
-#include "core/handshake/messages.hpp"
+#include "core/negotiate/messages.hpp"
 
 #include <catch2/catch.hpp>
 #include <string>

@@ -1,0 +1,257 @@
+#include "core/engine/io/options.hpp"
+
+#include <linux/tcp.h>
+#include <sys/ioctl.h>
+
+#include <cstring>
+
+#include "core/config/settings.hpp"
+#include "core/engine/entry.hpp"
+#include "core/engine/process/escape.hpp"
+#include "core/engine/wait/kernel_pace.hpp"
+#include "core/negotiate/announcement.hpp"
+#include "core/socket/hold.hpp"
+#include "core/socket/kernel_lane.hpp"
+
+namespace usersmc::io {
+namespace {
+
+constexpr std::uint8_t tcp_close_wait = 8;
+
+struct named_option {
+    int level;
+    int name;
+    std::string_view text;
+};
+
+/// These are about the packets or the kernel's queues, which a lane has none of.
+constexpr std::array beyond_lanes = std::to_array<named_option>({
+    {SOL_SOCKET, SO_ZEROCOPY, "SO_ZEROCOPY"},
+    {SOL_SOCKET, SO_PEEK_OFF, "SO_PEEK_OFF"},
+    {SOL_SOCKET, SO_TIMESTAMP_OLD, "SO_TIMESTAMP"},
+    {SOL_SOCKET, SO_TIMESTAMP_NEW, "SO_TIMESTAMP"},
+    {SOL_SOCKET, SO_TIMESTAMPNS_OLD, "SO_TIMESTAMPNS"},
+    {SOL_SOCKET, SO_TIMESTAMPNS_NEW, "SO_TIMESTAMPNS"},
+    {SOL_SOCKET, SO_TIMESTAMPING_OLD, "SO_TIMESTAMPING"},
+    {SOL_SOCKET, SO_TIMESTAMPING_NEW, "SO_TIMESTAMPING"},
+    {SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER"},
+    {SOL_SOCKET, SO_ATTACH_BPF, "SO_ATTACH_BPF"},
+    {SOL_SOCKET, SO_MAX_PACING_RATE, "SO_MAX_PACING_RATE"},
+    {IPPROTO_TCP, TCP_ULP, "TCP_ULP"},
+    {IPPROTO_TCP, TCP_REPAIR, "TCP_REPAIR"},
+    {IPPROTO_TCP, TCP_INQ, "TCP_INQ"},
+    {IPPROTO_TCP, TCP_FASTOPEN_CONNECT, "TCP_FASTOPEN_CONNECT"},
+});
+
+bool switches_off(int name, const void* value, socklen_t length) noexcept {
+    int number = 1;
+    if (length == sizeof number && value != nullptr) std::memcpy(&number, value, sizeof number);
+    return number == 0 && name != SO_PEEK_OFF && name != SO_ATTACH_BPF;
+}
+
+/// It means "never wait", and reads back as "wait for ever", so no other holder could be told of it.
+bool is_negative_timeout(int level, int name, const void* value, socklen_t length) noexcept {
+    const bool is_timeout = name == SO_RCVTIMEO_OLD || name == SO_RCVTIMEO_NEW || name == SO_SNDTIMEO_OLD ||
+                            name == SO_SNDTIMEO_NEW;
+    timeval limit{};
+    if (level == SOL_SOCKET && is_timeout && value != nullptr && length >= sizeof limit)
+        std::memcpy(&limit, value, sizeof limit);
+    return limit.tv_sec < 0;
+}
+
+bool is_keepalive(int level, int name) noexcept {
+    return level == SOL_SOCKET ? name == SO_KEEPALIVE
+                               : level == IPPROTO_TCP && (name == TCP_KEEPIDLE || name == TCP_KEEPINTVL);
+}
+
+/// Shows the program its own keepalive options for the length of one call.
+long with_programs_keepalive(socket_entry& ours, kernel_call kernel) noexcept {
+    const bool probes = ours.socket().probes_path();
+    ours.socket().probe_path(false);
+    const long result = kernel();
+    ours.socket().probe_path(probes);
+    return result;
+}
+
+/// Gives `value` as the answer of an int option. Any such option checks the arguments.
+long answer_with(int value, int fd, void* buffer, socklen_t* length) noexcept {
+    const long result = sys::call(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, buffer, length);
+    if (result == 0) std::memcpy(buffer, &value, *length);
+    return result;
+}
+
+/// Shows the program its own SO_LINGER for the length of one call.
+long with_programs_linger(socket_entry& ours, kernel_call kernel) noexcept {
+    const bool hides = ours.socket().hides_linger();
+    ours.socket().reset_on_death(false);
+    const long result = kernel();
+    ours.socket().reset_on_death(hides);
+    if (ours.lanes() != nullptr) ours.lanes()->set_aborts_on_close(ours.socket().program_aborts());
+    return result;
+}
+
+void describe_stream(socket_entry& ours, void* value, socklen_t length) noexcept {
+    tcp_info info{};
+    const std::size_t size = std::min<std::size_t>(length, sizeof info);
+    std::memcpy(&info, value, size);
+    const std::uint64_t sent = ours.moved_on_lane(direction::send);
+    info.tcpi_bytes_acked += sent;
+    info.tcpi_bytes_sent += sent;
+    info.tcpi_bytes_received += ours.moved_on_lane(direction::receive);
+    if (ours.lanes() != nullptr) {
+        const channel::receive_view view = ours.lanes()->look_receiving();
+        if (view.state == lane_state::open) info.tcpi_bytes_received += view.available;
+    }
+    const instant now = clock_now();
+    const auto no_later = [&](std::uint32_t& milliseconds, direction which) {
+        milliseconds =
+            static_cast<std::uint32_t>(std::min<long>(milliseconds, ours.lane_silence(which, now) / 1ms));
+    };
+    no_later(info.tcpi_last_data_sent, direction::send);
+    no_later(info.tcpi_last_data_recv, direction::receive);
+    no_later(info.tcpi_last_ack_recv, direction::send);
+    no_later(info.tcpi_last_ack_recv, direction::receive);
+    if (ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending())
+        info.tcpi_state = tcp_close_wait;
+    std::memcpy(value, &info, size);
+}
+
+}  // namespace
+
+long set_option(socket_entry& ours, int fd, int level, int name, const void* value, socklen_t length,
+                kernel_call kernel) noexcept {
+    for (const named_option& option : beyond_lanes) {
+        if (option.level != level || option.name != name || switches_off(name, value, length)) continue;
+        const bool is_fast_open = level == IPPROTO_TCP && name == TCP_FASTOPEN_CONNECT;
+        escape::socket(ours, is_fast_open ? diag::reason::option_unsupported : diag::reason::socket_option,
+                       option.text);
+    }
+    if (is_negative_timeout(level, name, value, length))
+        escape::socket(ours, diag::reason::socket_option, "a negative time-out");
+    const std::lock_guard guard{ours};
+    if (is_keepalive(level, name)) return with_programs_keepalive(ours, kernel);
+    if (level == IPPROTO_TCP && name == TCP_SAVE_SYN) {
+        const long result = kernel();
+        if (result == 0 && ours.stage() < connection::phase::dormant) ours.identity().hides_saved_syn = false;
+        return result;
+    }
+    if (level == IPPROTO_TCP && name == TCP_DEFER_ACCEPT && !switches_off(name, value, length))
+        announcement::unmark(ours);
+    if (level != SOL_SOCKET) return kernel();
+    if (kernel_lane* lane = ours.inband().lane(); lane != nullptr && name == SO_OOBINLINE) {
+        const long result = kernel();
+        lane->follow_options(fd);
+        return result;
+    }
+    ours.forget_options();
+    if (name == SO_RCVLOWAT) {
+        const long result = kernel();
+        if (ours.options().low_water > config::current().receive_ring / 2 && ours.lanes() != nullptr)
+            ours.lanes()->withdraw();
+        ours.wake();
+        return result;
+    }
+    return name == SO_LINGER ? with_programs_linger(ours, kernel) : kernel();
+}
+
+long get_option(socket_entry& ours, int fd, int level, int name, void* value, socklen_t* length,
+                kernel_call kernel) noexcept {
+    if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE) {
+        escape::socket(ours, diag::reason::socket_option, "TCP_ZEROCOPY_RECEIVE");
+    }
+    const std::lock_guard guard{ours};
+    if (level == SOL_SOCKET && name == SO_LINGER) return with_programs_linger(ours, kernel);
+    if (is_keepalive(level, name)) return with_programs_keepalive(ours, kernel);
+    if (level == IPPROTO_TCP && ours.identity().hides_saved_syn) {
+        if (name == TCP_SAVE_SYN) return answer_with(0, fd, value, length);
+        if (name == TCP_SAVED_SYN) ours.identity().read_saved_syn(ours.socket(), ours.ends());
+    }
+    kernel_lane* lane = ours.inband().lane();
+    if (level == SOL_SOCKET && name == SO_ERROR && (lane != nullptr || ours.masks_ending())) {
+        // The kernel's error is left for a holder that we cannot see.
+        const long result = answer_with(0, fd, value, length);
+        if (result < 0) return result;
+        return answer_with(lane != nullptr ? lane->stream()->take_error() : ours.fate().take_error(), fd,
+                           value, length);
+    }
+    const long result = kernel();
+    if (result == 0 && level == IPPROTO_TCP && name == TCP_INFO) describe_stream(ours, value, *length);
+    return result;
+}
+
+long count_unread(socket_entry& ours, int* count, kernel_call kernel) noexcept {
+    if (ours.is_involved()) control_thread::poll_fabrics(false);
+    const std::lock_guard guard{ours};
+    if (ours.inband().held() != nullptr) ours.inband().follow_hold();
+    if (ours.inband().is_active() && count != nullptr) {
+        kernel_lane* lane = ours.inband().lane();
+        *count = lane != nullptr ? static_cast<int>(lane->stream()->available()) : 0;
+        return 0;
+    }
+    if (ours.count_last_bytes() > 0 && count != nullptr) {
+        *count = static_cast<int>(ours.count_last_bytes());
+        return 0;
+    }
+    const channel::receive_view view =
+        ours.lanes() != nullptr ? ours.lanes()->look_receiving() : channel::receive_view{};
+    // Once the program knows of bytes in the socket, no wait may put off asking the kernel.
+    if (view.state != lane_state::open) kernel_pace::stir();
+    if (view.state == lane_state::closed || count == nullptr) return kernel();
+    // The writer tells our waiters only after it has published the bytes.
+    if (view.available > 0) ours.wake();
+    *count = static_cast<int>(view.available);
+    return 0;
+}
+
+long count_unsent(socket_entry& ours, int* count, kernel_call kernel) noexcept {
+    if (ours.is_involved()) control_thread::poll_fabrics(false);
+    const std::lock_guard guard{ours};
+    // A program that asks wants to know when a close is safe, which only TCP can say.
+    if (ours.lanes() != nullptr && ours.lanes()->look_sending(true).unread > 0)
+        ours.close_sending(diag::take_back_cause::stalled);
+    const long result = kernel();
+    if (result < 0) return result;
+    if (const hold* held = ours.inband().held()) *count += static_cast<int>(held->kept());
+    if (kernel_lane* lane = ours.inband().lane()) *count += static_cast<int>(lane->stream()->undelivered());
+    return 0;
+}
+
+long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept {
+    const std::lock_guard guard{ours};
+    if (!ours.masks_ending() || ours.fate().is_reset() || ours.has_shut_down_sending()) return -ENOTCONN;
+    // Unlike getpeername, SO_PEERNAME still answers after a reset; but only for a buffer that is not too
+    // long.
+    socket_address peer;
+    if (sys::call(SYS_getsockname, fd, &peer.any, &peer.length) < 0 ||
+        sys::call(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERNAME, &peer.any, &peer.length) < 0) {
+        return -ENOTCONN;
+    }
+    if (address == nullptr || length == nullptr) return -EFAULT;
+    std::memcpy(address, &peer.any, std::min(*length, peer.length));
+    *length = peer.length;
+    return 0;
+}
+
+long shut_down(socket_entry& ours, int fd, int how, kernel_call kernel) noexcept {
+    const bool receiving = how == SHUT_RD || how == SHUT_RDWR;
+    const bool sending = how == SHUT_WR || how == SHUT_RDWR;
+    const std::lock_guard guard{ours};
+    if (ours.inband().awaits_option()) announcement::finish_connecting_alone(ours);
+    const bool was_half_closed =
+        ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending();
+    const bool puts_off_receiving = ours.shut_down(receiving, sending);
+    if ((receiving || sending) && !ours.inband().shut_down()) return 0;
+    if (puts_off_receiving && !sending) return 0;
+    const long result = puts_off_receiving ? sys::call(SYS_shutdown, fd, SHUT_WR) : kernel();
+    kernel_pace::stir();
+    return result == -ENOTCONN && was_half_closed ? 0 : result;
+}
+
+void status_flags_changed(socket_entry& ours, int changed, int flags) noexcept {
+    if ((changed & flags & O_ASYNC) != 0) escape::socket(ours, diag::reason::async_signal, "O_ASYNC");
+    const std::lock_guard guard{ours};
+    ours.forget_options();
+    if ((changed & O_NONBLOCK) != 0) ours.expect_non_blocking((flags & O_NONBLOCK) != 0);
+}
+
+}  // namespace usersmc::io

@@ -1,0 +1,123 @@
+#include "core/engine/io/review.hpp"
+
+#include "core/engine/entry.hpp"
+#include "core/engine/process/escape.hpp"
+#include "core/engine/table/memberships.hpp"
+#include "core/engine/vfork.hpp"
+#include "core/negotiate/announcement.hpp"
+#include "core/negotiate/control_thread.hpp"
+#include "core/negotiate/discovery.hpp"
+#include "core/negotiate/lookout.hpp"
+
+namespace usersmc::review {
+namespace {
+
+using phase = connection::phase;
+using diag::reason;
+
+/// Returns why some set of the socket's will never report its lanes, or none.
+reason manage_sets(socket_entry& ours) noexcept {
+    reason obstacle = reason::none;
+    for_each_set(ours, [&](epoll_set& set) {
+        set.manage(ours);
+        if (set.obstacle() != reason::none) obstacle = set.obstacle();
+    });
+    return obstacle;
+}
+
+/// Returns whether every set reports the socket's lanes now.
+bool clear_sight(socket_entry& ours) noexcept {
+    if (const reason obstacle = manage_sets(ours); obstacle != reason::none) {
+        escape::socket(ours, obstacle, "an epoll set that holds it is out of our sight");
+        return false;
+    }
+    const std::lock_guard guard{ours};
+    if (!ours.has_blind_watcher()) return true;
+    if (ours.has_proved_busy() && !ours.has_switched()) {
+        ours.report().fell_back(reason::forked, "another process holds an epoll set that it is in");
+    }
+    return false;
+}
+
+void seek(socket_entry& ours) noexcept {
+    // Starting a thread takes locks that the interrupted code may hold.
+    if (!control_thread::is_running() && (front_end::in_signal_handler() || vfork_child::is_running()))
+        return;
+    const reason failure = control_thread::start();
+    const std::lock_guard guard{ours};
+    if (ours.stage() != phase::dormant || !ours.may_use_lanes()) return;
+    if (failure == reason::none) {
+        ours.start_seeking();
+    } else {
+        ours.decline(failure, "the control thread could not be started");
+    }
+}
+
+void go_on_in_band(socket_entry& ours) noexcept {
+    joined_set(ours);
+    const bool may_start =
+        control_thread::is_running() || !(front_end::in_signal_handler() || vfork_child::is_running());
+    const bool can_serve =
+        may_start && escape::ban() == reason::none && control_thread::start() == reason::none;
+    const std::lock_guard guard{ours};
+    if (ours.stage() >= phase::dormant) ours.postpone_review();
+    if (can_serve) {
+        ours.request_service();
+    } else if (ours.inband().held() != nullptr) {
+        ours.inband().withdraw(reason::no_control_thread, "it could not be started");
+    } else {
+        // The program's next call finds out what has come.
+        ours.inband().await_option(false);
+    }
+}
+
+}  // namespace
+
+void connected(socket_entry& ours) noexcept {
+    {
+        const std::lock_guard guard{ours};
+        if (ours.stage() != phase::unconnected && ours.stage() != phase::connecting) return;
+        ours.start_connecting();
+    }
+    again(ours);
+}
+
+void accepted(socket_entry& ours, const flow& ends) noexcept {
+    {
+        const std::lock_guard guard{ours};
+        announcement::establish(ours, ends, false);
+    }
+    again(ours);
+}
+
+void again(socket_entry& ours) noexcept {
+    std::unique_lock guard{ours};
+    if (ours.stage() == phase::connecting) announcement::finish_connecting(ours);
+    if (ours.inband().is_active()) {
+        guard.unlock();
+        return go_on_in_band(ours);
+    }
+    if (ours.stage() < phase::dormant) return;
+    ours.resume_report();
+    const bool is_free = ours.stage() != phase::finished &&
+                         ours.review_holders(ours.sharers().is_shared() ? clock_now() : instant{});
+    // In a program that has waited unseen, a new connection first gets the time to show whether it is such.
+    const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.has_proved_busy();
+    const bool seeks =
+        is_free && ours.stage() == phase::dormant && discovery::should_seek(ours) && !is_suspect;
+    const bool needs_sight =
+        (seeks || (is_free && ours.stage() == phase::joined)) && ours.has_blind_watcher();
+    if (ours.stage() != phase::seeking) ours.postpone_review();
+    guard.unlock();
+    if ((!needs_sight || clear_sight(ours)) && seeks) seek(ours);
+}
+
+void joined_set(socket_entry& ours) noexcept {
+    {
+        const std::lock_guard guard{ours};
+        if (ours.is_plain() || !ours.has_blind_watcher()) return;
+    }
+    if (!clear_sight(ours)) escape::suspend(ours, diag::take_back_cause::escape);
+}
+
+}  // namespace usersmc::review

@@ -1,0 +1,51 @@
+#pragma once
+#include <mutex>
+
+#include "core/engine/entry.hpp"
+#include "core/engine/table/table.hpp"
+#include "core/engine/vfork.hpp"
+
+namespace usersmc::io {
+
+/// Keeps the sending lane of the connection behind a descriptor closed. While that descriptor is being closed
+/// or replaced, the table and the kernel disagree about it, and another thread's write on it goes straight to
+/// the socket.
+class sending_on_tcp {
+public:
+    /// With nothing locked, inside an entry or not.
+    explicit sending_on_tcp(int fd) {
+        if (!is_needed(fd)) return;
+        in_library([&] {
+            ours_ = look_up<socket_entry>(fd);
+            if (!ours_) return;
+            const std::lock_guard guard{*ours_};
+            ours_->close_sending(diag::take_back_cause::close);
+            ours_->enter_kernel(direction::send);
+        });
+    }
+    ~sending_on_tcp() noexcept(false) {
+        if (!ours_) return;
+        in_library([&] {
+            const ref<socket_entry> ours = std::move(ours_);
+            const std::lock_guard guard{*ours};
+            ours->leave_kernel(direction::send, 0, false);
+        });
+    }
+    sending_on_tcp(const sending_on_tcp&) = delete;
+    sending_on_tcp& operator=(const sending_on_tcp&) = delete;
+
+    static bool is_needed(int fd) noexcept {
+        const socket_entry* seen = glimpse<socket_entry>(fd);
+        return seen != nullptr && seen->is_involved() && !vfork_child::is_running();
+    }
+
+private:
+    template <class Work>
+    static void in_library(Work work) {
+        return called_by_program() ? inside(work) : work();
+    }
+
+    ref<socket_entry> ours_;
+};
+
+}  // namespace usersmc::io

@@ -1,0 +1,212 @@
+#include "core/engine/process/descriptors.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/diag/process.hpp"
+#include "core/engine/process/escape.hpp"
+#include "core/engine/table/memberships.hpp"
+#include "core/engine/table/table.hpp"
+#include "core/engine/vfork.hpp"
+#include "core/negotiate/board.hpp"
+#include "core/negotiate/discovery.hpp"
+#include "core/negotiate/lookout.hpp"
+
+namespace usersmc::descriptors {
+namespace {
+
+using diag::reason;
+constinit std::atomic<bool> has_relatives{false};  // Never cleared.
+
+bool follows_new_descriptors() noexcept {
+    return escape::ban() != reason::seccomp && !vfork_child::is_running();
+}
+
+bool listens_on(std::uint16_t port) noexcept {
+    bool found = false;
+    for_each_descriptor<socket_entry>([&](int /*fd*/, socket_entry& other) {
+        const std::lock_guard guard{other};
+        found = found || (other.stage() == connection::phase::listening && other.ends().local.port == port);
+    });
+    return found;
+}
+
+void keep_open_for_sleepers(socket_entry& ours) noexcept {
+    const int fd = ours.socket().fd();
+    if (fd >= 0)
+        ours.kept_open = hidden_fd::open([&] { return sys::call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0); });
+    if (ours.kept_open) ours.socket().renumber(ours.kept_open.get());
+}
+
+void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
+    std::unique_lock guard{ours};
+    const bool is_last = --ours.aliases == 0;
+    if (ours.socket().fd() == fd && (is_stale || !is_last)) ours.socket().renumber(find_alias(ours));
+    if (is_last && ours.sleepers == 0 && ours.needs_polling()) {
+        guard.unlock();
+        escape::start_settling().before_close(ours, diag::take_back_cause::close);
+        guard.lock();
+    }
+    const bool is_listed =
+        std::ranges::any_of(ours.memberships, [&](const membership& in) { return in.fd == fd; });
+    const bool is_held_elsewhere = ours.pinned_for() != reason::none || ours.sharers().is_shared();
+    const bool lives_on = !is_stale && (!is_last || ours.sleepers > 0 || is_held_elsewhere);
+    const std::uint16_t port =
+        is_last && ours.stage() == connection::phase::listening ? ours.ends().local.port : 0;
+    if (is_last && ours.sleepers > 0) keep_open_for_sleepers(ours);
+    if (is_last && !ours.kept_open) {
+        finish(ours, diag::take_back_cause::close);
+        ours.socket().renumber(-1);
+    }
+    guard.unlock();
+    if (is_listed) for_each_set(ours, [&](epoll_set& set) { set.forget(ours, fd, lives_on); });
+    // The kernel goes on reporting the socket under a number that nobody can name any more.
+    if (is_listed && !is_last)
+        escape::socket(ours, reason::nested_epoll, "a duplicate was closed while in an epoll set");
+    if (port != 0 && !has_relatives.load() && !listens_on(port)) board::withdraw_listener(port);
+}
+
+void close_set(epoll_set& ours, int fd, bool is_stale) noexcept {
+    const std::lock_guard guard{ours};
+    const bool is_last = --ours.aliases == 0;
+    if (ours.fd() == fd && (is_stale || !is_last)) ours.renumber(find_alias(ours));
+    if (is_last) ours.close();
+}
+
+/// A stale entry is for a descriptor that was closed where we could not see it.
+void drop(int fd, bool is_stale) noexcept {
+    if (glimpse<epoll_set>(fd) != nullptr) lookout::set_closed_at.store(clock_now());
+    tracked* old = table.take(fd);
+    if (old == nullptr) return;
+    if (old->what == tracked::kind::socket) {
+        close_socket(*ref<socket_entry>::adopt(static_cast<socket_entry*>(old)), fd, is_stale);
+    } else {
+        close_set(*ref<epoll_set>::adopt(static_cast<epoll_set*>(old)), fd, is_stale);
+    }
+}
+
+template <class T>
+bool enter(int fd, T& object) noexcept {
+    if (!table.put(fd, &object)) return false;
+    object.acquire();
+    return true;
+}
+
+template <class T>
+bool add_alias(int fd, int copy) noexcept {
+    const ref<T> ours = look_up<T>(fd);
+    if (!ours) return true;
+    const std::lock_guard guard{*ours};
+    if (!enter(copy, *ours)) return false;
+    ++ours->aliases;
+    return true;
+}
+
+}  // namespace
+
+ref<socket_entry> add_socket(int fd) noexcept {
+    if (!follows_new_descriptors()) return {};
+    drop(fd, true);
+    diag::prepare();
+    ref<socket_entry> ours = socket_entry::create(fd);
+    if (!ours || !enter(fd, *ours)) return {};
+    const reason why = fd <= STDERR_FILENO ? reason::escaped_stdio : escape::ban();
+    if (why != reason::none) {
+        const std::lock_guard guard{*ours};
+        ours->pin(why, {});
+    }
+    return ours;
+}
+
+void add_epoll_set(int fd) noexcept {
+    // ThreadSanitizer learns from epoll_ctl how threads are ordered, so every such call must get through to
+    // it.
+    if (!follows_new_descriptors() || escape::ban() == reason::sanitizer) return;
+    drop(fd, true);
+    if (const ref<epoll_set> ours = epoll_set::create(fd)) enter(fd, *ours);
+}
+
+void start_listening(socket_entry& ours) noexcept {
+    const std::lock_guard guard{ours};
+    const std::optional<endpoint> local = endpoint::local_of(ours.socket().fd());
+    if (!local || ours.stage() != connection::phase::unconnected) return;
+    ours.start_listening(net_cookie_of(ours.socket().fd()), *local);
+    discovery::announce_listener(ours.socket().fd());
+}
+
+void duplicated(int fd, int copy) noexcept {
+    if (vfork_child::is_running())
+        return escape::descriptor(fd, reason::escaped_exec, "duplicated by a vfork child");
+    drop(copy, true);
+    if (!add_alias<socket_entry>(fd, copy) || !add_alias<epoll_set>(fd, copy)) {
+        escape::descriptor(fd, reason::memory, "none to follow a duplicate");
+    }
+    if (copy <= STDERR_FILENO) escape::descriptor(fd, reason::escaped_stdio, "it became a standard stream");
+}
+
+void reissued(int fd) noexcept {
+    if (table.find(fd) != nullptr && !vfork_child::is_running()) drop(fd, true);
+}
+
+void closing(int fd) noexcept {
+    if (table.find(fd) != nullptr && !vfork_child::is_running()) drop(fd, false);
+}
+
+void finish(socket_entry& ours, diag::take_back_cause cause) noexcept {
+    discovery::explain_before_close(ours);
+    ours.close(cause);
+}
+
+void close_if_abandoned(socket_entry& ours) noexcept {
+    if (!ours.kept_open || ours.sleepers > 0) return;
+    finish(ours, diag::take_back_cause::close);
+    ours.socket().renumber(-1);
+    ours.kept_open.reset();
+}
+
+void vacate(int fd) noexcept {
+    if (!hidden_fd::is_hidden(fd) || vfork_child::is_running()) return;
+    // Even a movable descriptor is known to the control plane, and closing the board drops its entries.
+    control_thread::pause stopped;
+    stopped.tear_down();
+    hidden_fd::move_away(fd);
+}
+
+bool make_room() noexcept {
+    if (!control_thread::is_running() || vfork_child::is_running()) return false;
+    rlimit limit{};
+    const int lowest = hidden_fd::next_hidden(0);
+    sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
+    if (lowest < 0 || static_cast<rlim_t>(lowest) >= limit.rlim_cur) return false;
+    control_thread::pause{}.tear_down();
+    return true;
+}
+
+int lowest_free(int fd, unsigned epoch) noexcept {
+    reissued(fd);
+    if (fd < 0 || (epoch % 2 == 0 && epoch == descriptor_guard::epoch()) || !follows_new_descriptors())
+        return fd;
+    std::optional<descriptor_guard> guard{std::in_place};
+    const int command = sys::call(SYS_fcntl, fd, F_GETFD) == FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD;
+    const auto copy = static_cast<int>(sys::call(SYS_fcntl, fd, command, 0));
+    if (copy < 0) return fd;
+    sys::close(std::max(fd, copy));
+    guard.reset();
+    reissued(copy);
+    return std::min(fd, copy);
+}
+
+void let_ours_pass() noexcept {
+    // Not by taking the guard: a fork holds it while it waits for locks that the caller may have.
+    constexpr int most_naps = 20;
+    const timespec nap = to_timespec(20us);
+    for (int i = 0; i < most_naps && descriptor_guard::epoch() % 2 != 0 && control_thread::is_running(); ++i)
+        sys::call(SYS_nanosleep, &nap, nullptr);
+}
+
+void note_fork() noexcept {
+    has_relatives.store(true);
+}
+
+}  // namespace usersmc::descriptors

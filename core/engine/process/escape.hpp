@@ -1,0 +1,38 @@
+#pragma once
+#include <sys/socket.h>
+
+#include <string_view>
+
+#include "core/engine/wait/epoll_set.hpp"
+#include "core/negotiate/control_thread.hpp"
+#include "core/socket/settling.hpp"
+
+/// Puts sockets back on TCP before code that we cannot see gets to use them. Call these inside an entry, with
+/// nothing locked. They wait, briefly, for the peer to take back what we have not read.
+namespace usersmc::escape {
+
+inline auto start_settling() noexcept {
+    return settling{[] { control_thread::poll_fabrics(true); }};
+}
+
+/// Leaves the lanes for now.
+void suspend(socket_entry& ours, diag::take_back_cause cause) noexcept;
+/// Leaves them for good.
+void socket(socket_entry& ours, diag::reason why, std::string_view detail) noexcept;
+void set(epoll_set& ours, diag::reason why) noexcept;
+/// Whatever `fd` is; nothing if we do not follow it.
+void descriptor(int fd, diag::reason why, std::string_view detail) noexcept;
+/// The descriptors that `message` passes with SCM_RIGHTS.
+void rights(const msghdr& message) noexcept;
+/// The descriptors that a new program will inherit, but for those that `is_spared` names.
+void inheritable(bool (*is_spared)(int fd, const void* context) = nullptr,
+                 const void* context = nullptr) noexcept;
+/// Every socket, and every later one; the control plane is torn down.
+void everything(diag::reason why, std::string_view detail) noexcept;
+/// As `socket` and `everything`, for the control thread: they do not wait, and it sees to the rest itself.
+void socket_soon(socket_entry& ours, diag::reason why, std::string_view detail) noexcept;
+void everything_soon(diag::reason why, std::string_view detail) noexcept;
+/// The reason given to `everything`, or none.
+diag::reason ban() noexcept;
+
+}  // namespace usersmc::escape

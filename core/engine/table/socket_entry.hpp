@@ -1,0 +1,49 @@
+#pragma once
+#include "base/hidden_fd.hpp"
+#include "core/engine/table/kernel_pollers.hpp"
+#include "core/engine/table/tracked.hpp"
+#include "core/socket/connection.hpp"
+
+namespace usersmc {
+
+class epoll_set;
+class socket_entry;
+
+/// A socket's membership of one epoll set, as the socket sees it.
+struct membership : list_hook<socket_entry> {
+    epoll_set& set;
+    const int fd;
+};
+
+/// A connection, with what only the entry points need. All of it is guarded by the connection's lock.
+class socket_entry final : public connection, public tracked {
+public:
+    /// Empty if there is no memory.
+    static ref<socket_entry> create(int fd) noexcept;
+    static constexpr kind own_kind = kind::socket;
+
+    intrusive_list<membership, socket_entry> memberships;
+    /// Needs no lock.
+    kernel_pollers pollers;
+    /// Threads that wait in one of our receive or send loops, and so keep the socket open as the kernel
+    /// would.
+    int sleepers = 0;
+    /// The socket, from the program's last close until the last sleeper has left.
+    hidden_fd kept_open;
+    /// A blocking send has put part of its message on the lane, and others should not cut in.
+    bool mid_message = false;
+    /// A futex that others wait on for the end of that. Changed under the lock: odd while one may be asleep.
+    std::atomic<std::uint32_t> turn{0};
+    instant first_send_deadline = never;
+    bool has_sent = false;
+    /// The sockets that the current fork has locked.
+    socket_entry* next_in_fork = nullptr;
+    bool in_fork = false;
+
+private:
+    explicit socket_entry(int fd) noexcept : connection{fd}, tracked{own_kind} {}
+    ~socket_entry() = default;
+    void destroy() noexcept override;
+};
+
+}  // namespace usersmc

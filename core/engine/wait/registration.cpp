@@ -1,0 +1,78 @@
+#include "core/engine/wait/registration.hpp"
+
+#include "core/engine/wait/epoll_set.hpp"
+
+namespace usersmc {
+namespace {
+
+constexpr unsigned state_changes = POLLRDHUP | POLLHUP | POLLERR | POLLPRI;
+
+}  // namespace
+
+void registration::set_interest(const epoll_event& wanted) noexcept {
+    interest = wanted;
+    is_listed = edge_is_owed_ = true;
+    is_spent = is_parked = false;
+}
+
+void registration::kernel_reported(unsigned kernel_events, std::uint64_t round) noexcept {
+    kernel_events_ = kernel_events;
+    kernel_round_ = round;
+    kernel_has_news_ = true;
+}
+
+unsigned registration::due_events(std::uint64_t round) noexcept {
+    is_on_lane = false;
+    if (!is_listed || is_spent) return 0;
+    const unsigned wanted = (interest.events & kernel_interest & ~EPOLLET) | POLLERR | POLLHUP;
+    if (kernel_has_news_) kernel_events_ = socket->saw(kernel_events_);
+    const sight seen = socket->look(wanted);
+    const bool kernel_adds = (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
+    const bool uses_kernel = seen.needs_kernel || (kernel_has_news_ && kernel_round_ == round);
+    if (uses_kernel && kernel_adds && kernel_round_ != round) {
+        kernel_events_ = socket->kernel_events(kernel_interest & ~EPOLLET);
+        kernel_round_ = round;
+    }
+    const unsigned all = seen.with_kernel(uses_kernel && kernel_round_ == round ? kernel_events_ : 0);
+    is_on_lane = seen.on_lane;
+    stamp = seen.stamp;
+    is_writable_ = (all & events::writable) != 0;
+    if ((interest.events & EPOLLET) != 0)
+        edge_is_owed_ = (has_edge(seen, all) || edge_is_owed_) && (all & wanted) != 0;
+    kernel_has_news_ = false;
+    return (interest.events & EPOLLET) == 0 || edge_is_owed_ ? all & wanted : 0;
+}
+
+/// Bytes that a take-back moves from the lane to the socket have arrived only once.
+bool registration::has_edge(const sight& seen, unsigned all) noexcept {
+    const unsigned changes = all & state_changes & ~state_events_;
+    state_events_ = (state_events_ & (POLLRDHUP | POLLHUP)) | (all & state_changes);
+    bool edge = changes != 0;
+    if ((all & interest.events & events::readable) != 0 && (seen.arrived != 0 || kernel_has_news_)) {
+        const std::uint64_t arrived = seen.arrived != 0 ? seen.arrived : socket->arrived_on_tcp();
+        edge = std::exchange(arrived_, arrived) != arrived || arrived == 0 || edge;
+    }
+    if ((interest.events & events::writable) != 0) {
+        const bool was_refused =
+            std::exchange(refused_sends_, socket->refused_sends()) != socket->refused_sends();
+        edge = edge || (is_writable_ && (was_unwritable_ || was_refused));
+        was_unwritable_ = !is_writable_;
+    }
+    return edge;
+}
+
+void registration::reported() noexcept {
+    edge_is_owed_ = false;
+    is_spent = (interest.events & EPOLLONESHOT) != 0;
+    idle_rounds = 0;
+}
+
+void registration::arm(bell_id bell) noexcept {
+    if (is_listed && !is_spent) socket->arm(interest.events & ~(is_writable_ ? events::writable : 0), bell);
+}
+
+void registration::wake() noexcept {
+    set.mark_pending(*this);
+}
+
+}  // namespace usersmc

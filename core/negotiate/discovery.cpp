@@ -1,0 +1,150 @@
+#include "core/negotiate/discovery.hpp"
+
+#include <atomic>
+
+#include "core/config/files.hpp"
+#include "core/config/run_directory.hpp"
+#include "core/config/settings.hpp"
+#include "core/negotiate/board.hpp"
+#include "core/negotiate/meeting.hpp"
+
+namespace usersmc::discovery {
+namespace {
+
+using diag::reason;
+using meeting::tuple_of;
+
+/// Searches for connections that have not proved busy. A lane for every brief connection halves their rate.
+class token_bucket {
+public:
+    bool take(instant now) noexcept {
+        instant seen = full_at_.load(std::memory_order_relaxed);
+        do {
+            if (seen - now > interval * burst) return false;
+        } while (
+            !full_at_.compare_exchange_weak(seen, std::max(seen, now) + interval, std::memory_order_relaxed));
+        return true;
+    }
+
+    /// A search was spent on a connection that ended before it was busy.
+    void wasted(instant now) noexcept {
+        const instant seen = std::max(full_at_.load(std::memory_order_relaxed), now);
+        full_at_.store(std::min(seen + interval * waste, now + interval * (burst + waste)),
+                       std::memory_order_relaxed);
+    }
+
+private:
+    static constexpr int waste = 16;
+    static constexpr duration interval = 50ms;
+    static constexpr int burst = 128;
+    // When the bucket will be full again; it orders nothing else, and a lost update costs one search.
+    std::atomic<instant> full_at_{};
+};
+
+constinit token_bucket searches;
+
+bool is_eager() noexcept {
+    return config::current().strict || config::current().switching == config::switch_policy::early;
+}
+
+bool is_enabled() noexcept {
+    return config::current().switching != config::switch_policy::never;
+}
+
+void decline_plain_peer(connection& ours) noexcept {
+    ours.decline(reason::peer_no_smc, ours.socket().is_client()
+                                          ? "the server does not run under smc_run with this run directory"
+                                          : "the client does not run under smc_run with this run directory");
+}
+
+/// A client stamps as it connects, and a server as it accepts, which its first bytes prove.
+bool peer_is_plain(connection& ours) noexcept {
+    const bool is_client = ours.socket().is_client();
+    if (ours.knows_peer() || board::has_stamp(tuple_of(ours), !is_client)) return false;
+    return !is_client || ours.total_received() > 0 || ours.has_proved_busy();
+}
+
+bool open_board(connection& ours) noexcept {
+    const int error = board::open();
+    if (error == -EMFILE || error == -ENFILE) {
+        ours.decline(reason::no_descriptors, "none for the run directory");
+    } else if (error < 0 && config::run_directory::fd() < 0) {
+        ours.decline(reason::run_directory_unusable, config::run_directory::problem().view());
+    } else if (error < 0) {
+        ours.decline(reason::run_directory_unusable,
+                     fixed_text<127>::of("its board: ", config::error_text(error)).view());
+    }
+    return error == 0;
+}
+
+}  // namespace
+
+void prepare() noexcept {
+    if (is_enabled()) board::open();
+}
+
+void announce_listener(int fd) noexcept {
+    prepare();
+    const std::optional<endpoint> local = endpoint::local_of(fd);
+    if (local && local->port != 0) board::announce_listener(local->port);
+}
+
+void announce_client(std::uint16_t port) noexcept {
+    prepare();
+    if (!board::has_announced_client(port) && board::has_listener(port)) board::announce_client(port);
+}
+
+void classify(connection& ours) noexcept {
+    if (!is_enabled()) {
+        ours.pin(reason::switch_never, "SMC_SWITCH=never");
+    } else if (!config::current().allows(ours.ends())) {
+        ours.pin(reason::denied_by_rule, "SMC_ALLOW or SMC_DENY");
+    } else if (ours.ends().net == 0) {
+        ours.pin(reason::configuration_error, "the kernel has no SO_NETNS_COOKIE (Linux 5.14)");
+    } else if (ours.ends().local == ours.ends().peer) {
+        ours.pin(reason::peer_no_smc, "the socket is connected to itself");
+    }
+}
+
+void prepare_listener(connection& ours) noexcept {
+    if (is_enabled()) ours.identity().save_syns(ours.socket());
+}
+
+bool should_seek(connection& ours) noexcept {
+    if (!open_board(ours)) return false;
+    const bool is_client = ours.socket().is_client();
+    const four_tuple tuple = tuple_of(ours);
+    const std::uint16_t port = tuple.server.port;
+    // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
+    const bool is_announced =
+        ours.knows_peer() || (is_client ? board::has_listener(port) : board::has_client(port));
+    if (!is_announced && !board::has_stamp(tuple, !is_client)) {
+        decline_plain_peer(ours);
+        return false;
+    }
+    if (is_client) board::announce_client(port);
+    board::leave_stamp(tuple, is_client);
+    return is_eager() || ours.knows_peer() || ours.has_proved_busy() || searches.take(clock_now());
+}
+
+void nobody_came(connection& ours) noexcept {
+    if (peer_is_plain(ours)) return decline_plain_peer(ours);
+    if (!config::current().strict) return ours.stop_seeking();
+    ours.decline(reason::peer_timed_out, "the peer did not take up the search");
+}
+
+void explain_before_close(connection& ours) noexcept {
+    if (ours.search_number() != 0 && !ours.has_proved_busy() && !ours.sharers().is_shared())
+        searches.wasted(clock_now());
+    const bool is_undecided = ours.stage() == connection::phase::seeking ||
+                              (ours.stage() == connection::phase::dormant && ours.hopes_for_lane());
+    if (!is_undecided || ours.sharers().is_shared()) return;
+    if (peer_is_plain(ours)) {
+        ours.report().fell_back(reason::peer_no_smc,
+                                "the peer does not run under smc_run with this run directory");
+    } else if (ours.has_proved_busy() && ours.identity().is_lacking()) {
+        ours.report().fell_back(reason::connection_unproven, lack_of_proof);
+    }
+}
+
+}  // namespace usersmc::discovery

@@ -1,0 +1,16 @@
+#pragma once
+#include "core/negotiate/session.hpp"
+#include "core/socket/connection.hpp"
+
+/// For two local ends that met in band, and so may see different addresses: the name and the secret that
+/// they agreed there stand in for the four-tuple and for the proof by UDP.
+namespace usersmc::meeting {
+
+four_tuple tuple_named(const clc::meeting& place) noexcept;
+/// What a connection goes by in the run directory. It is locked, or seeking.
+four_tuple tuple_of(connection& ours) noexcept;
+/// The answer to a challenge, which only an end of the connection can give, and only on this session.
+std::uint64_t answer(const clc::meeting& place, std::uint32_t attempt, const session& peer, bool is_ours,
+                     bool from_client) noexcept;
+
+}  // namespace usersmc::meeting

@@ -1,0 +1,20 @@
+negotiate_lib = static_library('negotiate',
+  files(
+    'announcement.cpp',
+    'board.cpp',
+    'control_plane.cpp',
+    'control_thread.cpp',
+    'discovery.cpp',
+    'door.cpp',
+    'fabric_set.cpp',
+    'inband_exchange.cpp',
+    'local_exchange.cpp',
+    'meeting.cpp',
+    'messages.cpp',
+    'proof.cpp',
+    'rendezvous.cpp',
+    'session.cpp',
+  ),
+  dependencies: [socket_dep, shm_dep, verbs_dep, netns_dep],
+)
+negotiate_dep = declare_dependency(link_with: negotiate_lib, dependencies: [socket_dep, shm_dep, verbs_dep, netns_dep])

@@ -1,0 +1,337 @@
+#include "core/negotiate/rendezvous.hpp"
+
+#include "core/diag/log.hpp"
+#include "core/diag/status_file.hpp"
+#include "core/negotiate/meeting.hpp"
+
+namespace usersmc {
+namespace {
+
+using diag::reason;
+constexpr std::size_t max_sessions = 8192;
+constexpr std::size_t max_exchanges = 4096;
+constexpr duration descriptor_retry = 100ms;
+constexpr duration first_look_pause = 2ms;
+constexpr duration longest_look_pause = 64ms;
+/// How far the status file may lag behind a process that has connections to serve.
+constexpr duration status_lag = 500ms;
+
+}  // namespace
+
+rendezvous::rendezvous(reactor& loop, fabric_set& fabrics)
+    : loop_{loop},
+      fabrics_{fabrics},
+      door_retry_{loop, [this] { door_watch_.emplace(loop_, door::fd(), [this] { accept_peer(); }); }},
+      reaper_{loop, [this] { reap(); }},
+      confined_timer_{loop,
+                      [this] {
+                          look_again(whom::confined);
+                          look_pause_ = std::min(2 * look_pause_, longest_look_pause);
+                          watch_for_confined();
+                      }},
+      refusal_timer_{loop, [this] { look_again(whom::strangers); }},
+      status_timer_{loop, [this] {
+                        if (!diag::status_file::refresh()) status_timer_.expire_at(clock_now() + status_lag);
+                    }} {
+    door_retry_.expire_at(instant{});
+}
+
+rendezvous::~rendezvous() = default;
+
+void rendezvous::drop_exchanges() noexcept {
+    searches_.clear();
+    exchanges_.clear();
+}
+
+void rendezvous::reap() {
+    for (const four_tuple& tuple : std::exchange(finished_, {})) {
+        for (auto [at, end] = exchanges_.equal_range(tuple); at != end;) {
+            if (at->second->is_done()) searches_.erase(at->second.get());
+            at = at->second->is_done() ? exchanges_.erase(at) : std::next(at);
+        }
+    }
+}
+
+bool rendezvous::admits_peer() {
+    return sessions_.size() < max_sessions && budget_.admits_peer();
+}
+
+void rendezvous::note_refusal() {
+    // The board says which connection the caller came for.
+    if (refusal_timer_.deadline() == never) refusal_timer_.expire_at(clock_now() + first_look_pause);
+}
+
+void rendezvous::accept_peer() {
+    const bool is_admitted = admits_peer();
+    long error = 0;
+    hidden_fd socket = door::accept(error);
+    if (socket && is_admitted) {
+        add_session(std::move(socket), std::nullopt);
+    } else if (socket && !sessions_.contains(unadmitted_key_)) {
+        // It may have come only to say that it has no room either.
+        unadmitted_key_ = add_session(std::move(socket), std::nullopt).key();
+    } else if (error >= 0) {
+        note_refusal();
+    }
+    if (error < 0 && error != -EAGAIN) {
+        // With no descriptor to accept into, the door would stay readable and this thread would spin.
+        door_watch_.reset();
+        door_retry_.expire_at(clock_now() + descriptor_retry);
+    }
+}
+
+session& rendezvous::add_session(hidden_fd socket, std::optional<process_token> dialled) {
+    const std::uint64_t key = ++last_key_;
+    session_listener& listener = *this;
+    auto added = std::make_unique<session>(loop_, listener, std::move(socket), key,
+                                           dialled.value_or(door::token()), dialled.has_value());
+    added->peer_token = dialled;
+    budget_.peer_came(key);
+    return *sessions_.emplace(key, std::move(added)).first->second;
+}
+
+session* rendezvous::known_session(process_token token) {
+    for (const auto& [key, known] : sessions_) {
+        if (known->peer_token == token) return known.get();
+    }
+    return nullptr;
+}
+
+session* rendezvous::session_with(process_token token, local_exchange& wanting) {
+    if (session* known = known_session(token)) return known;
+    long error = -EMFILE;
+    hidden_fd socket = admits_peer() ? door::dial(token, error) : hidden_fd{};
+    if (!socket) {
+        if (error == -EMFILE) wanting.note_failure(reason::no_descriptors);
+        if (error == -EACCES || error == -ENOENT) wanting.note_failure(reason::run_directory_unusable);
+        return nullptr;
+    }
+    session& dialled = add_session(std::move(socket), token);
+    dialled.send(message::hello{door::token()});
+    return &dialled;
+}
+
+std::vector<local_exchange*> rendezvous::exchanges_for(const four_tuple& tuple, bool is_client) {
+    std::vector<local_exchange*> found;
+    for (auto [at, end] = exchanges_.equal_range(tuple); at != end; ++at) {
+        if (at->second->is_client() == is_client && !at->second->is_done()) found.push_back(at->second.get());
+    }
+    return found;
+}
+
+void rendezvous::follow(connection& ours) {
+    if (status_timer_.deadline() == never) status_timer_.expire_at(clock_now() + status_lag);
+    std::unique_lock guard{ours};
+    const bool is_seeking = ours.stage() == connection::phase::seeking && !ours.inband().is_remote();
+    const std::uint8_t search = ours.search_number();
+    const bool is_client = ours.socket().is_client();
+    const four_tuple tuple = meeting::tuple_of(ours);
+    guard.unlock();
+    bool is_served = false;
+    for (local_exchange* exchange : exchanges_for(tuple, is_client)) {
+        exchange->check_wanted();
+        is_served = is_served || exchange->is_for(ours, search);
+    }
+    if (is_seeking && !is_served) start(ours, search);
+}
+
+void rendezvous::start(connection& ours, std::uint8_t search) {
+    if (exchanges_.size() >= max_exchanges) {
+        const std::lock_guard guard{ours};
+        if (ours.stage() == connection::phase::seeking)
+            ours.decline(reason::memory, "too many handshakes at once");
+        return;
+    }
+    const four_tuple tuple = meeting::tuple_of(ours);
+    auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, door::token(), [this, tuple] {
+        finished_.push_back(tuple);
+        reaper_.expire_at(instant{});
+    });
+    local_exchange& exchange = *exchanges_.emplace(tuple, std::move(made))->second;
+    // Each end publishes before it looks, so the later one finds the earlier.
+    searches_[&exchange].ours = ref{ours};
+    look(exchange, whom::all);
+    look_pause_ = first_look_pause;
+    if (!searches_[&exchange].has_found) watch_for_confined();
+}
+
+void rendezvous::look(local_exchange& exchange, whom wanted) {
+    bool& has_found = searches_[&exchange].has_found;
+    std::optional<process_token> unaffordable;
+    for (const process_token token : board::publishers(exchange.tuple(), !exchange.is_client())) {
+        const bool is_stranger = known_session(token) == nullptr;
+        if (wanted == whom::strangers && !is_stranger) continue;
+        if (wanted == whom::confined && !board::is_confined(token)) continue;
+        if (is_stranger && !admits_peer()) {
+            unaffordable = token;
+        } else if (session* peer = session_with(token, exchange)) {
+            has_found = true;
+            exchange.meet(*peer);
+        }
+    }
+    if (has_found || !unaffordable) return;
+    const message::absent regret{{.tuple = exchange.tuple()}, exchange.is_client() ? 0U : 1U};
+    door::leave_message(*unaffordable, message::encode(regret));
+    go_without(exchange, reason::no_descriptors,
+               "another peer would exceed the library's share of the open-file limit", 0);
+}
+
+void rendezvous::look_again(whom wanted) {
+    for (const auto& [exchange, known] : searches_) {
+        if (!exchange->is_done() && (wanted == whom::all || !known.has_found)) look(*exchange, wanted);
+    }
+}
+
+void rendezvous::watch_for_confined() {
+    const instant due = clock_now() + look_pause_;
+    if (due >= confined_timer_.deadline() || !board::has_confined()) return;
+    const auto is_alone = [](const auto& entry) {
+        return !entry.first->is_done() && !entry.second.has_found;
+    };
+    if (std::ranges::any_of(searches_, is_alone)) confined_timer_.expire_at(due);
+}
+
+void rendezvous::go_without(local_exchange& exchange, reason why, std::string_view detail,
+                            std::uint32_t peer_code) {
+    connection& ours = *searches_[&exchange].ours;
+    std::unique_lock guard{ours};
+    if (ours.stage() == connection::phase::seeking && exchange.is_for(ours, ours.search_number()))
+        ours.decline(why, detail, peer_code);
+    guard.unlock();
+    exchange.check_wanted();
+}
+
+void rendezvous::on_message(session& from, const message::body& body, hidden_fd fd) {
+    if (from.key() == unadmitted_key_) {
+        from.fail(reason::none);
+        if (!std::holds_alternative<message::absent>(body)) return note_refusal();
+    }
+    std::visit(
+        [&]<class Message>(const Message& content) {
+            if constexpr (std::is_same_v<Message, shm::note>) {
+                if (content.what == shm::note::kind::bell && content.index == control_bell) {
+                    budget_.peer_settled(from.key());
+                } else if (content.what == shm::note::kind::bell && !descriptor_budget::allows_luxury()) {
+                    fd.reset();
+                }
+                // Only a proved peer may make us map its memory.
+                if (from.proved.empty() ||
+                    !fabrics_.shared_memory().on_note(from.key(), content, std::move(fd))) {
+                    from.fail(reason::peer_protocol_error);
+                }
+            } else {
+                this->handle(from, content);
+            }
+        },
+        body);
+}
+
+void rendezvous::handle(session& from, const message::hello& hello) {
+    if (!from.peer_token) from.peer_token = hello.token;
+}
+
+void rendezvous::handle(session& from, const message::invite& invite) {
+    for (local_exchange* exchange : exchanges_for(invite.about.tuple, true)) {
+        // Both may have dialled at once. Keeping to the older session keeps the pair in one link group.
+        session* oldest = from.peer_token ? session_with(*from.peer_token, *exchange) : nullptr;
+        exchange->meet(oldest != nullptr ? *oldest : from);
+    }
+}
+
+void rendezvous::handle(session& from, const message::challenge& challenge) {
+    bool is_ours = false;
+    for (local_exchange* exchange : exchanges_for(challenge.about.tuple, challenge.to_client != 0)) {
+        if (!exchange->is_open_to(challenge.about)) continue;
+        exchange->on_challenge(from, challenge);
+        is_ours = true;
+    }
+    if (!is_ours) from.send(message::absent{challenge.about, challenge.to_client == 0 ? 1U : 0U});
+}
+
+proof::verifier* rendezvous::find_verifier(const session& peer, std::uint32_t attempt) {
+    for (const auto& [tuple, exchange] : exchanges_) {
+        if (proof::verifier* check = exchange->verifier_for(peer, attempt)) return check;
+    }
+    return nullptr;
+}
+
+void rendezvous::handle(session& from, const message::nonce_port& offer) {
+    if (proof::verifier* check = find_verifier(from, offer.attempt)) check->on_port(offer);
+}
+
+void rendezvous::handle(session& from, const message::nonce_echo& echo) {
+    if (proof::verifier* check = find_verifier(from, echo.attempt)) check->on_echo(echo);
+}
+
+void rendezvous::handle(session& from, const message::absent& absent) {
+    for (local_exchange* exchange : exchanges_for(absent.about.tuple, absent.to_client != 0)) {
+        if (from.peer_token) {
+            exchange->on_absent(from, absent.about);
+        } else {
+            // It has dialled for this one message, without a hello: see `look`.
+            go_without(*exchange, reason::peer_declined, diag::name_of(reason::no_descriptors),
+                       diag::code_of(reason::no_descriptors));
+        }
+    }
+}
+
+void rendezvous::handle(session& from, const message::clc_envelope& envelope) {
+    const message::subject& about = envelope.carrier.about;
+    const bool to_client = envelope.carrier.to_client != 0;
+    const bool is_decline = std::holds_alternative<clc::decline>(envelope.content);
+    const bool is_proposal = std::holds_alternative<clc::proposal>(envelope.content);
+    const std::vector<local_exchange*> candidates = exchanges_for(about.tuple, to_client);
+    for (local_exchange* exchange : candidates) {
+        if (exchange->is_talking(from, about)) return exchange->on_answer(envelope.content);
+    }
+    for (local_exchange* exchange : candidates) {
+        if (!to_client && (is_proposal || is_decline) && exchange->is_open_to(about)) {
+            return exchange->on_opening(from, envelope);
+        }
+    }
+    if (is_proposal) {
+        from.send(message::absent{about, 1});
+    } else if (to_client && !is_decline) {
+        from.send(
+            message::clc_envelope{{about, 0}, clc::decline{.code = diag::code_of(reason::short_lived)}});
+    }
+}
+
+void rendezvous::on_closed(session& closed, reason why) {
+    static constinit diag::rate_limiter limit;
+    if (why != reason::none) {
+        diag::log(limit, diag::level::warn, "peer_dropped", 0, "process ", closed.credentials().pid, ": ",
+                  diag::name_of(why));
+    }
+    for (const auto& [tuple, exchange] : exchanges_) exchange->on_session_closed(closed, why);
+    fabrics_.peer_gone(closed.key());
+    if (closed.peer_token) door::remove_if_stale(*closed.peer_token);
+    budget_.peer_settled(closed.key());
+    const std::optional<process_token> token = closed.peer_token;
+    sessions_.erase(closed.key());
+    // Both dialled at once, and the peer had room for only one session.
+    if (token && known_session(*token) != nullptr) look_again(whom::all);
+}
+
+bool rendezvous::may_pass_descriptor() {
+    const long most = descriptor_budget::most_in_flight();
+    if (const instant now = clock_now(); in_flight_ >= most && now - flight_counted_ > 1ms) {
+        flight_counted_ = now;
+        in_flight_ = 0;
+        for (const auto& [key, known] : sessions_) in_flight_ += known->descriptors_in_flight();
+    }
+    if (in_flight_ >= most) return false;
+    ++in_flight_;
+    return true;
+}
+
+void rendezvous::send_note(std::uint64_t peer_key, const shm::note& note, int fd) {
+    if (const auto found = sessions_.find(peer_key); found != sessions_.end()) found->second->send(note, fd);
+}
+
+std::uint32_t rendezvous::peer_pid(std::uint64_t peer_key) {
+    const auto found = sessions_.find(peer_key);
+    return found == sessions_.end() ? 0 : static_cast<std::uint32_t>(found->second->credentials().pid);
+}
+
+}  // namespace usersmc

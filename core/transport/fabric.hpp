@@ -1,0 +1,76 @@
+#pragma once
+#include <memory>
+#include <string_view>
+
+#include "base/address.hpp"
+#include "core/diag/reason.hpp"
+#include "core/transport/channel.hpp"
+#include "core/wire/clc.hpp"
+
+namespace usersmc {
+
+namespace link {
+class conduit;
+}
+
+/// What an exchange with a kernel's SMC has instead of clc_exchange::succeed.
+class kernel_exchange {
+public:
+    /// Ends the exchange with the whole connection on `line`, which is bound.
+    virtual void succeed(std::shared_ptr<link::conduit> line, std::uint32_t link_group) = 0;
+
+protected:
+    ~kernel_exchange() = default;
+};
+
+/// One connection's CLC exchange, as a fabric sees it, whether it runs over a Unix socket or in band.
+/// Control thread only. It outlives its fabric_handshake, and is never destroyed from inside these calls.
+class clc_exchange {
+public:
+    [[nodiscard]] virtual const flow& connection_flow() const noexcept = 0;
+    /// Tells peer processes apart where CLC's own ids cannot be trusted; 0 in band. Part of a group's key.
+    [[nodiscard]] virtual std::uint64_t peer_key() const noexcept = 0;
+    /// Null if the peer is usersmc.
+    virtual kernel_exchange* with_kernel() noexcept { return nullptr; }
+    /// For the channel. Valid while the exchange lasts and, after `succeed`, until channel::detach.
+    virtual channel_host& host() noexcept = 0;
+    /// Sends the server's Accept or the client's Confirm.
+    virtual void send(const clc::message& message) = 0;
+    /// Ends the exchange with the connection on `lanes`.
+    virtual void succeed(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) = 0;
+    /// Ends the exchange with a Decline, and records why.
+    virtual void decline(diag::reason why, std::string_view detail) = 0;
+
+protected:
+    ~clc_exchange() = default;
+};
+
+/// A fabric's side of one exchange. Each step may answer later. Destroying it abandons the exchange.
+class fabric_handshake {
+public:
+    virtual ~fabric_handshake() = default;
+    /// Client: adds this fabric's offer, or declines and returns false.
+    virtual bool fill_proposal(clc::proposal& proposal) = 0;
+    /// Server: sends an Accept, or declines.
+    virtual void on_proposal(const clc::proposal& proposal) = 0;
+    /// Client: sends a Confirm and succeeds, or declines.
+    virtual void on_accept(const clc::message& accept) = 0;
+    /// Server: succeeds, or declines.
+    virtual void on_confirm(const clc::message& confirm) = 0;
+    /// The peer's Decline has arrived; the handshake is destroyed next.
+    virtual void on_decline() {}
+};
+
+/// Owns the link groups of one kind. Lives in the control plane, and is destroyed after its channels.
+class fabric {
+public:
+    virtual ~fabric() = default;
+    virtual std::unique_ptr<fabric_handshake> begin(clc_exchange& exchange) = 0;
+    /// The peer process behind clc_exchange::peer_key is gone.
+    virtual void peer_gone(std::uint64_t peer_key) = 0;
+    /// Called by waiting threads of the program, with no connection locked: collects what has arrived and
+    /// calls channel_host::wake for it. Cheap unless `thorough`, which follows a sleep. Never blocks.
+    virtual void poll(bool thorough) noexcept = 0;
+};
+
+}  // namespace usersmc

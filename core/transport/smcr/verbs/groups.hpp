@@ -1,0 +1,52 @@
+#pragma once
+#include <set>
+
+#include "base/hidden_fd.hpp"
+#include "core/transport/fabric.hpp"
+#include "core/transport/smcr/verbs/group.hpp"
+
+namespace usersmc::verbs {
+
+class handshake;
+
+/// The verbs fabric: a process's SMC-R link groups, and the handshakes that wait for them.
+class groups final : public fabric, private group_owner {
+public:
+    explicit groups(reactor& loop);
+    ~groups() override;
+
+    std::unique_ptr<fabric_handshake> begin(clc_exchange& exchange) override;
+    void peer_gone(std::uint64_t peer_key) override;
+    void poll(bool thorough) noexcept override;
+
+    ports& devices() noexcept { return ports_; }
+    /// A group with this key that has not begun to end, and that `suits`.
+    std::shared_ptr<group> find(const group_key& key, const std::function<bool(group&)>& suits);
+    std::shared_ptr<group> open(const group_key& key, const netns::usable_port& port,
+                                const wire::gid& peer_gid, bool through_cm, link::refusal& why_not);
+    /// While enrolled, a handshake's `proceed` follows every step of every group.
+    void enrol(handshake& waiter) { waiters_.insert(&waiter); }
+    void dismiss(handshake& waiter) noexcept { waiters_.erase(&waiter); }
+
+private:
+    void ring() noexcept override;
+    void on_busy(group& which) override;
+    void on_progress(group& which) override;
+    void on_rung();
+
+    reactor& loop_;
+    hidden_fd bell_;
+    std::optional<fd_watch> bell_watch_;
+    ports ports_;
+    std::vector<std::shared_ptr<group>> groups_;
+    std::set<handshake*> waiters_;
+
+    /// The groups that had the latest interrupts. Waiting threads poll only these, so that the cost of a wait
+    /// does not grow with the number of peers; the others go on interrupting the control thread.
+    std::array<link::switchboard*, 16> busy_{};
+    std::size_t next_busy_ = 0;
+    /// Only the control thread changes `busy_`, and only with this held.
+    mutex busy_lock_;
+};
+
+}  // namespace usersmc::verbs

@@ -1,0 +1,119 @@
+#include <pthread.h>
+
+#include "core/transport/smcr/verbs/message_area.hpp"
+
+// The data path: these run on the program's threads too.
+namespace usersmc::verbs {
+namespace {
+
+constexpr std::uint64_t receive_bit = std::uint64_t{1} << 63;
+
+unsigned flag_if(bool wanted, unsigned flag) noexcept {
+    return wanted ? flag : 0;
+}
+
+/// Software devices ring their doorbell with write(), which is a cancellation point and sets errno.
+class quiet_call {
+public:
+    quiet_call() noexcept : errno_{errno} { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation_); }
+    ~quiet_call() {
+        pthread_setcancelstate(cancellation_, nullptr);
+        errno = errno_;
+    }
+    quiet_call(const quiet_call&) = delete;
+    quiet_call& operator=(const quiet_call&) = delete;
+
+private:
+    int errno_;
+    int cancellation_ = 0;
+};
+
+}  // namespace
+
+ibv_sge queue_pair::segment(std::span<const std::byte> in_area) const noexcept {
+    return {reinterpret_cast<std::uintptr_t>(in_area.data()), static_cast<std::uint32_t>(in_area.size()),
+            messages_region_->lkey};
+}
+
+link::post_result queue_pair::post(const link::work& request) noexcept {
+    std::span<const std::byte> message = request.message;
+    const bool inline_message = message.size() <= inline_size_;
+    const bool is_long = !inline_message && message.size() > sizeof(message_area::slot);
+    if (is_long && long_send_) return link::post_result::busy;
+    if (!inline_message) {
+        std::byte* copy = is_long ? area().long_send.data() : area().sends[request.id % most_depth].data();
+        std::copy(message.begin(), message.end(), copy);
+        message = {copy, message.size()};
+    }
+    if (is_long) long_send_ = request.id;
+
+    std::array<ibv_sge, 3> segments;
+    std::array<ibv_send_wr, 3> chain;
+    std::size_t count = 0;
+    for (const link::write_request& write : request.writes) {
+        segments[count] = {write.from.address, write.size, write.from.key};
+        chain[count] = {.wr_id = request.id,
+                        .next = &chain[count + 1],
+                        .sg_list = &segments[count],
+                        .num_sge = 1,
+                        .opcode = IBV_WR_RDMA_WRITE,
+                        .send_flags = flag_if(write.size <= inline_size_, IBV_SEND_INLINE),
+                        .wr = {.rdma = {write.to.address, write.to.key}}};
+        ++count;
+    }
+    segments[count] = segment(message);
+    chain[count] = {.wr_id = request.id,
+                    .sg_list = &segments[count],
+                    .num_sge = 1,
+                    .opcode = IBV_WR_SEND,
+                    .send_flags = IBV_SEND_SOLICITED | flag_if(inline_message, IBV_SEND_INLINE) |
+                                  flag_if(request.signalled, IBV_SEND_SIGNALED)};
+    const quiet_call quiet;
+    ibv_send_wr* refused = nullptr;
+    return ibv_post_send(pair_, chain.data(), &refused) == 0 ? link::post_result::posted
+                                                             : link::post_result::failed;
+}
+
+bool queue_pair::post_receive(std::size_t index) noexcept {
+    std::array<ibv_sge, link_shape::receive_segments> segments{
+        segment(area().receives[index]),
+        segment(std::span{area().long_receive}.subspan(sizeof(message_area::slot)))};
+    ibv_recv_wr request{.wr_id = receive_bit | index, .sg_list = segments.data(), .num_sge = segments.size()};
+    ibv_recv_wr* refused = nullptr;
+    return ibv_post_recv(pair_, &request, &refused) == 0;
+}
+
+void queue_pair::poll(link::completion_sink& sink) noexcept {
+    std::array<ibv_wc, 16> batch;
+    // Bounded by the queue's size, so that a flood cannot hold the caller.
+    for (std::size_t seen = 0; seen < shape_.sends + shape_.receives; seen += batch.size()) {
+        const int count = ibv_poll_cq(completions_, batch.size(), batch.data());
+        if (count < 0) return sink.on_failure("the completion queue has failed");
+        for (const ibv_wc& done : std::span{batch}.first(static_cast<std::size_t>(count)))
+            deliver(done, sink);
+        if (count < static_cast<int>(batch.size())) return;
+    }
+}
+
+void queue_pair::deliver(const ibv_wc& done, link::completion_sink& sink) noexcept {
+    if (done.status != IBV_WC_SUCCESS) return sink.on_failure(ibv().wc_status_str(done.status));
+    if ((done.wr_id & receive_bit) == 0) {
+        if (long_send_ <= done.wr_id) long_send_.reset();
+        return sink.on_sent(done.wr_id);
+    }
+    const std::size_t index = done.wr_id & ~receive_bit;
+    const message_area::slot head = area().receives[index];
+    // The slot goes back first: the sink's answer may bring the next message at once.
+    if (!post_receive(index)) sink.on_failure("the device refused a receive");
+    if (done.byte_len <= head.size()) return sink.on_message(std::span{head}.first(done.byte_len));
+    std::copy(head.begin(), head.end(), area().long_receive.begin());
+    sink.on_message(
+        std::span{area().long_receive}.first(std::min<std::size_t>(done.byte_len, llc::max_size)));
+}
+
+void queue_pair::listen() noexcept {
+    const quiet_call quiet;
+    ibv_req_notify_cq(completions_, 0);
+}
+
+}  // namespace usersmc::verbs

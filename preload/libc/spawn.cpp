@@ -1,0 +1,148 @@
+// These start a program from inside libc. Only the descriptors that it inherits are affected.
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "core/engine/entry.hpp"
+#include "core/engine/process/escape.hpp"
+#include "preload/libc/making.hpp"
+#include "preload/libc/real.hpp"
+
+using namespace usersmc;
+
+namespace {
+
+/// The file actions that are not yet destroyed, as far as there is room. libc's own list is private.
+class action_log {
+public:
+    struct action {
+        const posix_spawn_file_actions_t* owner = nullptr;
+        bool duplicates = false;  ///< Otherwise it closes.
+        int first = 0;
+        int last = 0;
+    };
+
+    bool add(const action& added) noexcept {
+        const std::lock_guard guard{lock_};
+        auto* const free = std::ranges::find(actions_, nullptr, &action::owner);
+        if (free != actions_.end()) *free = added;
+        return free != actions_.end();
+    }
+    void forget(const posix_spawn_file_actions_t* owner) noexcept {
+        const std::lock_guard guard{lock_};
+        std::ranges::replace(actions_, owner, action{}, &action::owner);
+    }
+    auto copy() noexcept {
+        const std::lock_guard guard{lock_};
+        return actions_;
+    }
+
+private:
+    mutex lock_;
+    std::array<action, 32> actions_{};
+};
+
+constinit action_log file_actions;
+
+void duplicate_escapes(int fd) noexcept {
+    escape::descriptor(fd, diag::reason::escaped_exec, "given to another program by posix_spawn");
+}
+
+int record(int result, const action_log::action& added) {
+    if (result != 0 || !called_by_program()) return result;
+    inside([&] {
+        if (!file_actions.add(added) && added.duplicates) duplicate_escapes(added.first);
+    });
+    return result;
+}
+
+void before_spawn(const posix_spawn_file_actions_t* owner) {
+    if (!called_by_program()) return;
+    const entry stay;
+    if (owner == nullptr) return escape::inheritable();
+    auto actions = file_actions.copy();
+    for (action_log::action& each : actions) {
+        if (each.owner == owner && each.duplicates) duplicate_escapes(each.first);
+        if (each.owner != owner || each.duplicates) each = {.last = -1};
+    }
+    const auto is_closed = [](int fd, const void* context) {
+        return std::ranges::any_of(
+            *static_cast<const decltype(actions)*>(context),
+            [&](const action_log::action& each) { return each.first <= fd && fd <= each.last; });
+    };
+    escape::inheritable(is_closed, &actions);
+}
+
+/// `spawn` is missing only for a caller that was bound to us before newer_calls could prevent it.
+template <class Real>
+int spawn_with_pidfd(Real& spawn, int* pidfd, const char* program, const posix_spawn_file_actions_t* actions,
+                     const posix_spawnattr_t* attributes, char* const* list, char* const* environment) {
+    if (spawn.address() == nullptr) return ENOSYS;
+    before_spawn(actions);
+    const int error = spawn(pidfd, program, actions, attributes, list, environment);
+    if (error == 0 && pidfd != nullptr) issued(*pidfd);
+    return error;
+}
+
+}  // namespace
+
+USERSMC_EXPORT int system(const char* command) {
+    before_spawn(nullptr);
+    return real::system(command);
+}
+
+USERSMC_EXPORT FILE* popen(const char* command, const char* mode) {
+    before_spawn(nullptr);
+    return issued(real::popen(command, mode));
+}
+
+USERSMC_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+                               const posix_spawnattr_t* attributes, char* const list[],
+                               char* const environment[]) {
+    before_spawn(actions);
+    return real::posix_spawn(pid, path, actions, attributes, list, environment);
+}
+
+USERSMC_EXPORT int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_file_actions_t* actions,
+                                const posix_spawnattr_t* attributes, char* const list[],
+                                char* const environment[]) {
+    before_spawn(actions);
+    return real::posix_spawnp(pid, file, actions, attributes, list, environment);
+}
+
+USERSMC_EXPORT int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,
+                               const posix_spawnattr_t* attributes, char* const list[],
+                               char* const environment[]) {
+    return spawn_with_pidfd(real::pidfd_spawn, pidfd, path, actions, attributes, list, environment);
+}
+
+USERSMC_EXPORT int pidfd_spawnp(int* pidfd, const char* file, const posix_spawn_file_actions_t* actions,
+                                const posix_spawnattr_t* attributes, char* const list[],
+                                char* const environment[]) {
+    return spawn_with_pidfd(real::pidfd_spawnp, pidfd, file, actions, attributes, list, environment);
+}
+
+USERSMC_EXPORT int posix_spawn_file_actions_init(posix_spawn_file_actions_t* actions) noexcept {
+    if (called_by_program()) inside([&] { file_actions.forget(actions); });
+    return real::posix_spawn_file_actions_init(actions);
+}
+
+USERSMC_EXPORT int posix_spawn_file_actions_destroy(posix_spawn_file_actions_t* actions) noexcept {
+    if (called_by_program()) inside([&] { file_actions.forget(actions); });
+    return real::posix_spawn_file_actions_destroy(actions);
+}
+
+USERSMC_EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t* actions, int fd,
+                                                    int target) noexcept {
+    return record(real::posix_spawn_file_actions_adddup2(actions, fd, target), {actions, true, fd, fd});
+}
+
+USERSMC_EXPORT int posix_spawn_file_actions_addclose(posix_spawn_file_actions_t* actions, int fd) noexcept {
+    return record(real::posix_spawn_file_actions_addclose(actions, fd), {actions, false, fd, fd});
+}
+
+USERSMC_EXPORT int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t* actions,
+                                                            int first) noexcept {
+    return record(real::posix_spawn_file_actions_addclosefrom_np(actions, first),
+                  {actions, false, first, INT_MAX});
+}
