@@ -42,10 +42,10 @@ public:
     }
 
     std::optional<std::string> read(const std::string& path) override {
-        const std::string name = "infiniband/" + path;
+        const std::string name = "/sys/class/infiniband/" + path;
         std::array<char, 128> buffer{};
         const descriptor_guard guard;
-        const long file = sys::call(SYS_openat, classes_.get(), name.c_str(), O_RDONLY | O_CLOEXEC);
+        const long file = sys::call(SYS_openat, AT_FDCWD, name.c_str(), O_RDONLY | O_CLOEXEC);
         if (file < 0) return std::nullopt;
         const long size = sys::call(SYS_read, file, buffer.data(), buffer.size());
         sys::close(static_cast<int>(file));
@@ -78,7 +78,6 @@ private:
     netlink_socket route_events_{NETLINK_ROUTE};
     netlink_socket rdma_events_{NETLINK_RDMA};
     netlink_socket uevents_{NETLINK_KOBJECT_UEVENT};
-    hidden_fd classes_ = open_hidden(SYS_openat, AT_FDCWD, "/sys/class", O_PATH | O_CLOEXEC);
     hidden_fd alarm_ = open_hidden(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     hidden_fd events_ = open_hidden(SYS_epoll_create1, EPOLL_CLOEXEC);
 };

@@ -9,7 +9,7 @@
 #include "base/random.hpp"
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
-#include "core/handshake/stamp_segment.hpp"
+#include "core/negotiate/stamp_segment.hpp"
 
 namespace usersmc::board {
 namespace {

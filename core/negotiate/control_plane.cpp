@@ -152,7 +152,9 @@ bool control_plane::has_neglected_lane() {
     bool found = false;
     for (auto& [ours, served] : connections_) {
         if (served.due == never) continue;
-        const std::lock_guard guard{*ours};
+        // One that is locked is in use.
+        const std::unique_lock guard{*ours, std::try_to_lock};
+        if (!guard) continue;
         const bool stands_still =
             std::exchange(served.received, ours->total_received()) == ours->total_received();
         if (!found && (stands_still || any_counts) && ours->lanes() != nullptr)

@@ -188,6 +188,8 @@ void local_exchange::answer_opening(session& peer, const session::proved_peer& p
     std::unique_lock guard{*ours_};
     const bool is_same = proof::accepts_claim(*ours_, envelope.carrier.evidence, about_.attempt);
     guard.unlock();
+    if (!is_same && envelope.carrier.evidence.rests_on == message::claim::basis::none)
+        return decline(reason::short_lived, "the client was closing");
     if (!is_same) return decline(reason::connection_unproven, other_connection);
     const auto& proposal = std::get<clc::proposal>(envelope.content);
     const bool shared = clc::has_smcd(proposal.v1_modes) || clc::has_smcd(proposal.v2_modes);

@@ -19,6 +19,7 @@ struct lookout {
     static inline constinit std::atomic<bool> has_found_unseen_wait{false};
     /// Stored before the kernel closes an epoll set, which until then looks like one that we never knew.
     static inline constinit std::atomic<instant> set_closed_at{};
+    static bool may_be_closing_set() noexcept { return clock_now() - set_closed_at.load() <= 200ms; }
 
     void (*look)(depth how) noexcept;
     /// No lane is open, or the thread is about to end: gives up what `look` has kept open.

@@ -44,6 +44,7 @@ public:
     };
 
     void lock() noexcept { lock_.lock(); }
+    bool try_lock() noexcept { return lock_.try_lock(); }
     void unlock() noexcept {
         involved_.store(!is_plain(), std::memory_order_relaxed);
         lock_.unlock();

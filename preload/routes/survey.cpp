@@ -77,7 +77,7 @@ public:
         // Epoll sets share one anonymous inode with our bell; a ring has its own.
         if (file->stx_ino != bell_->stx_ino) {
             if (is_ring(fd)) escape::everything_soon(diag::reason::escaped_io_uring, async_io::has_ring);
-        } else if (is_epoll_set(fd) && clock_now() - lookout::set_closed_at.load() > 200ms) {
+        } else if (is_epoll_set(fd) && !lookout::may_be_closing_set()) {
             found_opaque_set = !unseen_waits::check_unknown_set(fd) || found_opaque_set;
         }
         return true;

@@ -47,8 +47,9 @@ void keep_members_on_tcp(const proc_file& description, std::string_view detail) 
 }
 
 bool is_known_member(socket_entry& ours, const epoll_set& set) noexcept {
-    const std::lock_guard guard{ours};
-    return ours.pinned_for() != diag::reason::none ||
+    // On a loaded host the wait for a busy thread's lock would hold up every negotiation.
+    const std::unique_lock guard{ours, std::try_to_lock};
+    return !guard || ours.pinned_for() != diag::reason::none ||
            std::ranges::any_of(ours.memberships, [&](const membership& in) { return &in.set == &set; });
 }
 
@@ -152,7 +153,12 @@ void prepare() noexcept {
 
 bool check_unknown_set(int fd) noexcept {
     const proc_file description = description_of(fd);
-    keep_members_on_tcp(description, "it is in an epoll set that we did not see made");
+    for_each_member(description, [&](socket_entry& member, auto is_same_file) {
+        // Libc's set is in the table from before its first member until just before it closes.
+        const bool is_libcs = table.find(fd) != nullptr || lookout::may_be_closing_set();
+        if (!is_libcs && is_same_file())
+            keep_on_tcp(member, "it is in an epoll set that we did not see made");
+    });
     return !description.is_denied();
 }
 
@@ -160,8 +166,8 @@ void check_known_sets() noexcept {
     for_each_descriptor<epoll_set>([](int fd, epoll_set& set) {
         const proc_file description = description_of(fd);
         // Under the lock the kernel's list and ours agree, unless a relative adds to the same set.
-        const std::lock_guard guard{set};
-        if (set.fd() != fd || set.sharers().is_shared()) return;
+        const std::unique_lock guard{set, std::try_to_lock};
+        if (!guard || set.fd() != fd || set.sharers().is_shared()) return;
         for_each_member(description, [&](socket_entry& member, auto is_same_file) {
             if (!is_known_member(member, set) && is_same_file())
                 keep_on_tcp(member, "it was added to an epoll set by a system call of the program's own");

@@ -16,7 +16,7 @@ def run(*argv, cwd=None, **variables):
 
 
 def test_the_core_compiles_for_arm64(tmp_path):
-    for part in ("base", "core/wire", "core/stream", "core/link"):
+    for part in ("base", "core/wire", "core/stream", "core/transport/smcr/link"):
         unit = tmp_path / f"{os.path.basename(part)}.cpp"
         unit.write_text("".join(f'#include "{source}"\n' for source in sorted((ROOT / part).glob("*.cpp"))))
         run("aarch64-linux-gnu-g++", "-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers",

@@ -31,10 +31,16 @@ bool clear_sight(socket_entry& ours) noexcept {
         escape::socket(ours, obstacle, "an epoll set that holds it is out of our sight");
         return false;
     }
+    bool is_shared = false;
+    for_each_set(ours, [&](epoll_set& set) { is_shared = is_shared || set.sharers().is_shared(); });
     const std::lock_guard guard{ours};
     if (!ours.has_blind_watcher()) return true;
-    if (ours.has_proved_busy() && !ours.has_switched()) {
+    if (!ours.has_proved_busy() || ours.has_switched()) return false;
+    // Otherwise it is an armed one-shot, which is taken over when the program arms it again.
+    if (is_shared) {
         ours.report().fell_back(reason::forked, "another process holds an epoll set that it is in");
+    } else if (hidden_fd::current_allowance().spare <= 0) {
+        ours.report().fell_back(reason::no_descriptors, "none for an epoll set that it is in");
     }
     return false;
 }

@@ -193,7 +193,7 @@ int lowest_free(int fd, unsigned epoch) noexcept {
     if (copy < 0) return fd;
     sys::close(std::max(fd, copy));
     guard.reset();
-    reissued(copy);
+    if (copy < fd) reissued(copy);
     return std::min(fd, copy);
 }
 

@@ -23,6 +23,7 @@ public:
     static constexpr kind own_kind = kind::epoll;
 
     void lock() noexcept { lock_.lock(); }
+    bool try_lock() noexcept { return lock_.try_lock(); }
     void unlock() noexcept { lock_.unlock(); }
 
     // Membership (epoll_set.cpp). These need the lock.

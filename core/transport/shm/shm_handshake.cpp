@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::string_view shortage = "no memory or descriptor for the link group";
 
+diag::reason what_is_short() noexcept {
+    return hidden_fd::current_allowance().spare <= 0 ? diag::reason::no_descriptors : diag::reason::memory;
+}
+
 }  // namespace
 
 shm_fabric::handshake::~handshake() {
@@ -31,7 +35,7 @@ bool shm_fabric::handshake::fill_proposal(clc::proposal& proposal) {
 
 void shm_fabric::handshake::on_proposal(const clc::proposal& proposal) {
     if (!within_memory_cap()) return;
-    if (!find_slot(proposal.v1_ism.gid)) return exchange_.decline(diag::reason::memory, shortage);
+    if (!find_slot(proposal.v1_ism.gid)) return exchange_.decline(what_is_short(), shortage);
     exchange_.send(clc::smcd_accept{parameters(!group_->is_complete())});
 }
 
@@ -57,7 +61,7 @@ void shm_fabric::handshake::on_accept(const clc::message& accept) {
     if (offered == nullptr)
         return exchange_.decline(diag::reason::mode_unsupported, "the Accept is not SMC-D");
     const group_pointer group = owner_.find(exchange_.peer_key(), role::client, offered->link_id);
-    if (!group || !group->is_complete()) return exchange_.decline(diag::reason::memory, shortage);
+    if (!group || !group->is_complete()) return exchange_.decline(what_is_short(), shortage);
     if (group->identity().net != exchange_.connection_flow().net || offered->token >= max_slots ||
         !group->claim_slot(static_cast<slot_id>(offered->token))) {
         return exchange_.decline(diag::reason::peer_protocol_error,
@@ -76,7 +80,7 @@ void shm_fabric::handshake::on_confirm(const clc::message& confirm) {
     }
     if (group_->is_complete()) return succeed();
     owner_.close(*group_);
-    exchange_.decline(diag::reason::memory, shortage);
+    exchange_.decline(what_is_short(), shortage);
 }
 
 void shm_fabric::handshake::on_decline() {
