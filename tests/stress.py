@@ -1,9 +1,12 @@
 """The long forms of the seeded tests."""
 
 import argparse
+import os
 import signal
 import socket
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 
 from differential import on_rdma
@@ -11,6 +14,7 @@ from faults import runner
 from faults.rig import SIDES, Rig
 from matrix import command as matrix_command
 from sequences.compare import difference
+from simulation import runner as simulator
 from support.lab import recipes
 from support.lab.guest import Guest
 from support.network import Network
@@ -31,6 +35,21 @@ def sequences(given: argparse.Namespace) -> None:
             found = difference(network.host(), seeds)
         assert not found, found
         print(f"seeds {seeds[0]} to {seeds[-1]}: no difference", flush=True)
+
+
+def simulation(given: argparse.Namespace) -> None:
+    totals: Counter[str] = Counter()
+    workers = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    try:
+        for played in workers.map(simulator.play, batches(given)):
+            totals += played
+            if totals["seeds"] % (20 * BATCH) == 0 or totals["seeds"] == given.count:
+                print(f"{totals['seeds']} seeds passed; {totals['with_lanes']} used lanes, for "
+                      f"{totals['on_lanes']} of {totals['bytes']} bytes", flush=True)
+    finally:
+        workers.shutdown(cancel_futures=True)
+    if given.count >= BATCH:
+        simulator.require_lanes(totals)
 
 
 def rdma(given: argparse.Namespace) -> None:
@@ -79,13 +98,14 @@ def main() -> None:
     kinds = parser.add_subparsers(required=True, metavar="KIND")
     commands = {}
     for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
+                          (simulation, "the engine on a model kernel, under a seeded scheduler"),
                           (rdma, "the differential scenarios on RDMA lanes, in a guest"),
                           (calls, "each of the library's system calls fails in turn"),
                           (matrix, "real servers against slow, bursty, stopped and churning clients"),
                           (soak, "connections come and go; memory must stay flat")):
         commands[work.__name__] = kinds.add_parser(work.__name__, help=summary)
         commands[work.__name__].set_defaults(work=work)
-    for name, count in (("sequences", 100_000), ("faults", 10_000)):
+    for name, count in (("sequences", 100_000), ("faults", 10_000), ("simulation", 1_000_000)):
         commands[name].add_argument("--seed", type=int, default=0, help="the first seed")
         commands[name].add_argument("--count", type=int, default=count, help=f"default: {count}")
     commands["sequences"].add_argument("--switch", choices=["auto", "early"], default="auto",
@@ -95,7 +115,8 @@ def main() -> None:
     matrix_command.add_arguments(commands["matrix"])
     given = parser.parse_args()
     in_guest = given.work is rdma or (given.work is matrix and given.guest)
-    if not in_guest and not (become_root() if given.work is sequences else is_real_root()):
+    needs_root = not in_guest and given.work is not simulation
+    if needs_root and not (become_root() if given.work is sequences else is_real_root()):
         sys.exit("stress: needs root")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

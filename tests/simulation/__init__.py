@@ -1,0 +1,1 @@
+"""The real engine on a model kernel, under a seeded scheduler."""
