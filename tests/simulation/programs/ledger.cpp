@@ -41,10 +41,15 @@ bool account::may_be_reset() const noexcept {
 
 bool account::may_fail() const noexcept {
     // A fork or an exec gives up what tells a killed writer's reset from the FIN that it stands for.
-    const bool has_lost_sight = holders_.size() > 1 || has_tried_exec || peer_->has_tried_exec;
+    const bool has_lost_sight = has_begun_fork || has_tried_exec || peer_->has_tried_exec;
     // A writer arranges for that reset a moment before its lane opens.
     const bool died_opening = peer_->user->died_setting_linger;
     return may_be_reset() || (!is_strict && (has_lost_sight || died_opening) && peer_was_killed());
+}
+
+bool account::may_refuse_output() const noexcept {
+    // TCP would take one more send, or a shutdown, for a killed peer.
+    return may_fail() || (!is_strict && peer_was_killed() && peer_->is_going());
 }
 
 void account::note_send(long result, bool blocks) {
@@ -59,9 +64,7 @@ void account::note_send(long result, bool blocks) {
     }
     if (peer_->received_ > accepted_) cpu->fail("%s: the peer has bytes that no send accepted", name());
     const bool is_closed_here = std::ranges::find(holders_, user, &holder::who)->has_begun_close;
-    // TCP would take one more send for a killed peer, and fail only the next.
-    const bool is_excused = !is_strict && peer_was_killed() && peer_->is_going();
-    const bool is_reset = (result == -EPIPE || result == -ECONNRESET) && (may_fail() || is_excused);
+    const bool is_reset = (result == -EPIPE || result == -ECONNRESET) && may_refuse_output();
     has_seen_reset_ = has_seen_reset_ || is_reset;
     if (result < 0 && !is_reset && (result != -EAGAIN || blocks) && (result != -EBADF || !is_closed_here))
         cpu->fail("%s: a send failed with %s", name(), error_name(result));
@@ -104,7 +107,7 @@ void account::note_events(unsigned events, unsigned wanted, std::size_t received
 void account::note_shutdown(long result) {
     trace("%s: shutdown = %ld", name(), result);
     has_shut_down_ = true;
-    if (result != 0 && (result != -ENOTCONN || !may_fail()))
+    if (result != 0 && (result != -ENOTCONN || !may_refuse_output()))
         cpu->fail("%s: shutdown failed with %s", name(), error_name(result));
 }
 

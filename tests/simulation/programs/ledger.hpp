@@ -51,6 +51,7 @@ public:
     /// The program sleeps until this many bytes have come, or until there is room.
     std::size_t awaits_input = 0;
     bool awaits_room = false;
+    bool has_begun_fork = false;
     bool has_tried_exec = false;
 
 private:
@@ -65,6 +66,7 @@ private:
     [[nodiscard]] bool is_gone() const noexcept;
     [[nodiscard]] bool may_be_reset() const noexcept;
     [[nodiscard]] bool may_fail() const noexcept;
+    [[nodiscard]] bool may_refuse_output() const noexcept;
     [[nodiscard]] bool is_running() const noexcept { return !user->is_stopped && !user->is_dying; }
 
     std::string name_;

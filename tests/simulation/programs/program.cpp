@@ -157,6 +157,7 @@ void program::fork(std::function<void()> child) {
     const ledger::prompt_call prompt{books_, "fork"};
     const image* engine = home_.engine;
     trace("begins to fork");
+    for (talker& end : ends_) end.record.has_begun_fork = true;
     if (engine != nullptr) engine->entries().before_fork();
     process& made = os->fork([this, body = std::move(child)] {
         body();
