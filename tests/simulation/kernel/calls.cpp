@@ -359,15 +359,28 @@ long map_memory(std::size_t size, int flags, int fd, std::size_t offset) {
     return reinterpret_cast<long>(start);
 }
 
+/// mremap with an old size of 0.
+long map_again(std::byte* start, std::size_t size) {
+    if (!kernel::is_mapped(start)) return -EFAULT;
+    kernel::caller().mappings.push_back({{start, size}, false});
+    return reinterpret_cast<long>(start);
+}
+
 /// `advice` is madvise's, or nothing for munmap.
 long change_mapping(std::byte* start, std::size_t size, std::optional<int> advice) {
     if (advice == MADV_REMOVE) std::memset(start, 0, size);
     if (advice && advice != MADV_DONTFORK && advice != MADV_DOFORK) return 0;
     auto& mappings = kernel::caller().mappings;
     const std::byte* end = start + size;
-    const auto found = std::find_if(mappings.rbegin(), mappings.rend(), [&](const shared_mapping& each) {
-        return start >= each.range.data() && start < each.range.data() + each.range.size();
+    // Mappings of the same memory have one address here, so a call is taken to mean the one that fits it.
+    auto found = std::find_if(mappings.rbegin(), mappings.rend(), [&](const shared_mapping& each) {
+        return start == each.range.data() && size == each.range.size();
     });
+    if (found == mappings.rend()) {
+        found = std::find_if(mappings.rbegin(), mappings.rend(), [&](const shared_mapping& each) {
+            return start >= each.range.data() && start < each.range.data() + each.range.size();
+        });
+    }
     if (found == mappings.rend()) return 0;
     const shared_mapping whole = *found;
     mappings.erase(std::next(found).base());
@@ -415,6 +428,8 @@ answer call_on_process(long number, const arguments& with) {
             return 0;
         case SYS_mmap:
             return map_memory(with[1].size(), with[3].number(), with[4].number(), with[5].size());
+        case SYS_mremap:
+            return map_again(with[0], with[2].size());
         case SYS_munmap:
             return change_mapping(with[0], with[1].size(), std::nullopt);
         case SYS_madvise:
