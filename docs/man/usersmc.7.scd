@@ -45,7 +45,8 @@ setuid program it ignores them all.
 
 *SMC_SWITCH*
 	auto, early, never. With auto nothing waits for a negotiation; with early
-	the first send waits up to 100 ms for an SMC peer. Default: auto.
+	the first send, if it is a blocking one, waits up to 100 ms for an SMC peer.
+	Default: auto.
 
 *SMC_FABRIC*
 	auto, shm, rdma. auto is shared memory on one host, and RDMA otherwise.
