@@ -35,6 +35,14 @@ mapping mapping::of_segment(int id, std::size_t size, bool writable) noexcept {
     return made;
 }
 
+mapping mapping::alias_for_children(std::span<std::byte> pages) noexcept {
+    mapping made;
+    const long address = sys::call(SYS_mremap, pages.data(), 0, pages.size(), MREMAP_MAYMOVE);
+    if (address > 0) made.bytes_ = {std::bit_cast<std::byte*>(address), pages.size()};
+    return made && sys::call(SYS_madvise, address, pages.size(), MADV_DOFORK) == 0 ? std::move(made)
+                                                                                   : mapping{};
+}
+
 mapping::~mapping() {
     if (!bytes_.empty()) sys::call(SYS_munmap, bytes_.data(), bytes_.size());
 }

@@ -17,6 +17,8 @@ public:
     static mapping of_file(int fd, std::size_t size, bool writable = true) noexcept;
     /// A System V segment, whose size is `size`.
     static mapping of_segment(int id, std::size_t size, bool writable) noexcept;
+    /// A second view of whole `pages` of a shared mapping. Forked children get it, even if not the first.
+    static mapping alias_for_children(std::span<std::byte> pages) noexcept;
 
     mapping(mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
     mapping& operator=(mapping&& other) noexcept {

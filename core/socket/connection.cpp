@@ -103,7 +103,7 @@ bool connection::shut_down(bool receiving, bool sending) noexcept {
     if (!channel_ || !receiving || channel_->is_settled()) return false;
     if (!arrived_at_shutdown_) arrived_at_shutdown_ = received_ + channel_->look_receiving().available;
     channel_->arm(direction::receive, control_bell);
-    request_service();
+    if (!has_inherited_lane()) request_service();
     return true;
 }
 
@@ -122,6 +122,8 @@ void connection::finish_shutdown() noexcept {
 /// Returns whether the ring is left with no byte that TCP will not deliver.
 bool connection::keep_last_bytes() noexcept {
     if (!channel_ || !channel_->holds_only_copy()) return true;
+    // A relative would take them for read.
+    if (channel_->has_other_readers()) return false;
     last_bytes_.keep(socket_.unread() + config::current().receive_ring, [&](io_cursor& into) {
         for (transfer got; into.left() > 0 && (got = channel_->receive(into, false)).count > 0 &&
                            (got.result == transfer::outcome::lane || got.result == transfer::outcome::tcp);)
@@ -179,7 +181,9 @@ void connection::leave_group(bool closing) noexcept {
     channel_->detach(closing);
     path_.lane_closed(socket_);
     pace_.release();
+    const bool was_inherited = has_inherited_lane();
     retired_ = std::move(channel_);
+    if (was_inherited) retired_.reset();
     socket_.reset_on_death(false);
     report_.left_group();
     if (!closing) finish_shutdown();
@@ -190,7 +194,7 @@ void connection::leave_group(bool closing) noexcept {
     next_review_ = UINT64_MAX;
     if (may_return) review_soon();
     wake();
-    request_service();
+    if (!was_inherited) request_service();
 }
 
 void connection::share_with_child(holders::block* spare) noexcept {
@@ -202,7 +206,8 @@ void connection::share_with_child(holders::block* spare) noexcept {
 }
 
 void connection::before_fork() noexcept {
-    child_would_lose_bytes_ = !keep_last_bytes();
+    if (channel_) childs_channel_ = channel_->make_for_child();
+    child_would_lose_bytes_ = !childs_channel_ && !has_inherited_lane() && !keep_last_bytes();
 }
 
 void connection::forget_parent() noexcept {
@@ -212,7 +217,7 @@ void connection::forget_parent() noexcept {
     queued_.store(false);
     in_kernel_ = {};
     // Their memory is not mapped here, and their destructors would act for the parent.
-    std::ignore = channel_.release();
+    if (!has_inherited_lane()) std::ignore = std::exchange(channel_, std::move(childs_channel_)).release();
     pace_.release();
     arrived_at_shutdown_.reset();
     std::ignore = retired_.release();
@@ -222,12 +227,14 @@ void connection::forget_parent() noexcept {
     inband_.forget_parent();
     if (phase_ < phase::dormant) return;
     if (pinned_for_ != diag::reason::none || inband_.is_remote()) phase_ = phase::finished;
+    if (channel_) phase_ = phase::joined;
     activity_ = next_review_ = 0;
 }
 
 void connection::resume_report() noexcept {
     if (phase_ < phase::dormant || std::exchange(reported_, true)) return;
     report_.begin(ends_, socket_.fd(), socket_.is_client());
+    if (channel_ || last_bytes_.available() > 0) report_.joined(mode_, 0);
     if (phase_ == phase::finished && pinned_for_ != diag::reason::none) {
         report_.fell_back(pinned_for_, "in the parent process");
     }

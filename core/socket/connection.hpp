@@ -92,6 +92,11 @@ public:
     void share_with_child(holders::block* spare) noexcept;
     /// The last call before it, with the lock that is held across it.
     void before_fork() noexcept;
+    void after_fork_in_parent() noexcept { childs_channel_.reset(); }
+    /// Whether a child could do without the writer's take-back.
+    [[nodiscard]] bool can_share_ring() const noexcept {
+        return channel_ && mode_ == diag::mode::smcd && to_consume_ == 0 && pinned_for_ == diag::reason::none;
+    }
     /// In a forked child, which has no part in its parent's link groups and records.
     void forget_parent() noexcept;
     /// Logs the connection's totals before an exec, which leaves no later chance.
@@ -250,12 +255,14 @@ private:
     void leave_group(bool closing) noexcept;
     void offer_lane() noexcept;
     void lane_moved() noexcept;
+    [[nodiscard]] bool has_inherited_lane() const noexcept { return channel_ && channel_->is_inherited(); }
     bool has_offer() noexcept;
     void note_switch() noexcept;
     void refuse_send() noexcept;
     void watch_for_stall() noexcept;
     void look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept;
     void look_sending(sight& seen, unsigned wanted) noexcept;
+    instant check_tail(instant now) noexcept;
     instant check_stall(instant now) noexcept;
     instant check_idleness(instant now) noexcept;
     void review_soon() noexcept { next_review_ = activity_ + 2; }
@@ -302,6 +309,8 @@ private:
     std::uint64_t on_earlier_lanes_ = 0;
     std::uint64_t sent_before_lane_ = 0;
     std::unique_ptr<channel> retired_;
+    /// Only during a fork.
+    std::unique_ptr<channel> childs_channel_;
     diag::reason pinned_for_{};
     diag::mode mode_{};
     std::array<std::uint32_t, 2> in_kernel_{};

@@ -361,7 +361,7 @@ void connection::note_switch() noexcept {
 /// Waiters must look again, and the control thread must time the lane.
 void connection::lane_moved() noexcept {
     wake();
-    request_service();
+    if (!has_inherited_lane()) request_service();
 }
 
 void connection::refuse_send() noexcept {

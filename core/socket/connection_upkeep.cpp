@@ -54,9 +54,17 @@ instant connection::serve(instant now) noexcept {
     finish_shutdown();
     const instant hold_back_check = check_hold_back(now);
     if (!channel_) return never;
-    const instant stall_check = check_stall(now);
-    const instant idleness_check = check_idleness(now);
-    return std::min({hold_back_check, stall_check, idleness_check});
+    const instant stall_check = channel_->has_tail() ? never : check_stall(now);
+    const instant idleness_check = channel_->has_tail() ? now + idle_check : check_idleness(now);
+    return std::min({hold_back_check, stall_check, idleness_check, check_tail(now)});
+}
+
+/// The kernel tells nobody when `tcp_mem` has room again.
+instant connection::check_tail(instant now) noexcept {
+    if (!channel_ || !channel_->has_tail()) return never;
+    channel_->start_take_back(cause::stalled);
+    const duration stood = stall_.age(socket_.total_acknowledged(), now);
+    return now + std::clamp<duration>(stood / 4, 1ms, stall_limit);
 }
 
 instant connection::check_hold_back(instant now) noexcept {
@@ -83,7 +91,7 @@ instant connection::check_stall(instant now) noexcept {
     if (!is_crowded) return never;
     const std::uint64_t read = moved_on_lane(direction::send) - on_earlier_lanes_ - view.unread;
     pace_.stalled(limit, is_mutual, read > 2 * view.capacity, now);
-    channel_->take_back(cause::stalled);
+    channel_->start_take_back(cause::stalled);
     return never;
 }
 
@@ -114,10 +122,10 @@ instant connection::check_idleness(instant now) noexcept {
     next_idle_check_ = never;
     if (!channel_) return never;
     const channel::send_view sending = channel_->look_sending(true);
-    if (sending.state != lane_state::open) {
+    if (sending.state != lane_state::open || channel_->has_tail()) {
         idle_send_ = {};
     } else if (idle_send_.age(2 * moved_on_lane(direction::send) - sending.unread, now) >= idle_limit) {
-        channel_->take_back(cause::idle);
+        channel_->start_take_back(cause::idle);
     } else {
         check_sending_lane(now);
     }

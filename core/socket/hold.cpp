@@ -42,7 +42,8 @@ void hold::read_alone(instant now) noexcept {
 // A failure means a dead socket, which `read` will find.
 void hold::write(std::span<const std::byte> bytes) noexcept {
     const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
-    std::ignore = socket_.flush({&part, bytes.size()});
+    io_cursor from{&part, bytes.size()};
+    std::ignore = socket_.flush(from);
 }
 
 bool hold::is_pristine() noexcept {

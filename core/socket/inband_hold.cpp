@@ -75,13 +75,14 @@ void inband_state::follow_hold() noexcept {
 bool inband_state::release_hold() noexcept {
     kernel_socket& socket = ours_.socket_;
     hold_->is_released = true;
-    const io_cursor early = hold_->take_kept();
-    hold_->program_has_sent = early.left() > 0;
-    if (early.left() > 0 && !socket.flush(early) && socket.can_send()) {
+    io_cursor early = hold_->take_kept();
+    const std::size_t count = early.left();
+    hold_->program_has_sent = count > 0;
+    if (count > 0 && !socket.flush(early) && socket.can_send()) {
         reset(reason::memory, "the socket did not take the program's first bytes");
         return false;
     }
-    ours_.report_.sent_on_tcp(early.left());
+    ours_.report_.sent_on_tcp(count);
     socket.reset_on_death(false);
     if (ours_.shut_send_) socket.shut_down(SHUT_WR);
     ours_.wake();

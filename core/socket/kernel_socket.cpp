@@ -105,7 +105,7 @@ bool kernel_socket::send_what_fits(io_cursor& bytes) const noexcept {
     return bytes.left() == 0;
 }
 
-bool kernel_socket::flush(io_cursor bytes) noexcept {
+bool kernel_socket::flush(io_cursor& bytes) noexcept {
     // A send would use up the error that the program has yet to see.
     if (!can_send()) return false;
     bool whole = send_what_fits(bytes);

@@ -29,7 +29,7 @@ public:
     [[nodiscard]] bool is_client() const noexcept { return is_client_; }
 
     long receive(io_cursor& into, bool peek) noexcept override;
-    bool flush(io_cursor bytes) noexcept override;
+    bool flush(io_cursor& bytes) noexcept override;
     std::size_t sure_capacity() noexcept override;
     std::size_t unread() noexcept override;
     std::size_t unsent() noexcept override;

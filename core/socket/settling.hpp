@@ -17,11 +17,19 @@ public:
 
     /// With the connection unlocked, after connection::leave_lanes.
     void for_connection(connection& ours) const noexcept {
+        repeat(ours, [&](duration waited) { return ours.settle() || gives_up(ours, waited); });
+    }
+
+    /// The same, but a shared-memory writer that does not answer is soon left alone.
+    void before_fork(connection& ours) noexcept {
+        bool has_waited = false;
         repeat(ours, [&](duration waited) {
-            if (ours.settle()) return true;
-            if (waited < (ours.needs_polling() ? rdma_limit : limit)) return false;
-            ours.stop_settling();
-            return true;
+            if (ours.settle()) {
+                if (has_waited) last_answer_ = waited;
+                return true;
+            }
+            has_waited = true;
+            return (ours.can_share_ring() && waited > last_answer_ + answer_time) || gives_up(ours, waited);
         });
     }
 
@@ -40,6 +48,14 @@ private:
     /// Giving up costs an RDMA connection a reset, and a lost link takes a second to notice.
     static constexpr duration rdma_limit = 3s;
     static constexpr duration close_limit = 200ms;
+    /// A running writer mostly answers within this, and then an exec in the child finds every byte on TCP.
+    static constexpr duration answer_time = 20ms;
+
+    static bool gives_up(connection& ours, duration waited) noexcept {
+        if (waited < (ours.needs_polling() ? rdma_limit : limit)) return false;
+        ours.stop_settling();
+        return true;
+    }
 
     template <class IsDone>
     void repeat(connection& ours, IsDone is_done) const noexcept {
@@ -56,6 +72,7 @@ private:
 
     Poll poll_;
     instant start_;
+    duration last_answer_{};
 };
 
 }  // namespace usersmc

@@ -10,6 +10,12 @@
 
 namespace usersmc {
 
+/// Two values of a lane's cursors.
+struct unread_stretch {
+    std::uint64_t start;
+    std::uint64_t end;
+};
+
 /// The receiving end of a shared-memory lane. One caller at a time; nothing blocks.
 ///
 /// The stream is: what the socket held when the lane opened, the ring up to the frozen cursor, the socket
@@ -20,6 +26,37 @@ template <class Host, template <class> class Atomic = std::atomic>
 class lane_reader {
 public:
     lane_reader(Host& host, lane_words<Atomic>& words) noexcept : host_{host}, words_{words} {}
+
+    /// A forked child's reader, after `share`. Its `ring` is a copy, and any later bytes come on TCP.
+    lane_reader(Host& host, lane_words<Atomic>& words, std::span<std::byte> ring,
+                unread_stretch unread) noexcept
+        : host_{host},
+          words_{words},
+          ring_{ring},
+          produced_{unread.end},
+          consumed_{unread.start},
+          copy_ends_at_{unread.end},
+          opened_{true},
+          withdrawn_{true},
+          shared_{true} {}
+
+    /// After `withdraw`. Returns whether some bytes are in the ring alone. If so, other readers may
+    /// move the cursor from now on, each for the bytes that it delivers.
+    bool share() noexcept {
+        if (!follow_phase() || !opened_ || !withdrawn_ || in_ring(true) == 0) return false;
+        if (flushed_ && !holds_only_copy()) return false;
+        return shared_ = true;
+    }
+    /// Until the next offer.
+    [[nodiscard]] bool is_shared() const noexcept { return shared_; }
+    [[nodiscard]] std::size_t ring_size() const noexcept { return ring_.size(); }
+    /// To the same places in `copy`, which is as large as the ring.
+    [[nodiscard]] unread_stretch copy_unread(std::span<std::byte> copy) const noexcept {
+        const auto [first, second] = ring_stretches(ring_, consumed_, produced_ - consumed_);
+        for (const auto part : {first, second})
+            std::copy(part.begin(), part.end(), copy.begin() + (part.data() - ring_.data()));
+        return {consumed_, produced_};
+    }
 
     [[nodiscard]] bool is_closed() const noexcept { return ring_.empty(); }
     /// Whether the writer has opened the lane and not flushed it. Holds even if we have not looked yet.
@@ -36,7 +73,7 @@ public:
     void offer(ring_id id, std::span<std::byte> ring) noexcept {
         ring_ = ring;
         produced_ = consumed_ = backlog_ = 0;
-        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = recovered_ = false;
+        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = recovered_ = shared_ = false;
         words_.produced.store(0);
         words_.consumed.store(0);
         words_.tcp_received.store(0);
@@ -134,11 +171,13 @@ private:
     bool follow_phase() noexcept {
         if (is_closed()) return false;
         const std::uint64_t phase = words_.phase.load();
+        if (shared_) in_ring(true);
+        if (is_closed()) return false;
         if (phase == lane_phase::open || phase == lane_phase::withdrawn) {
             opened_ = true;
         } else if (phase == lane_phase::flushed) {
             opened_ = flushed_ = true;
-            frozen_ = !recovered_;
+            if (!shared_) frozen_ = !recovered_;
             if (in_ring(true) == 0 || (frozen_ && repeated() >= in_ring(false))) close();
         } else if (phase == lane_phase::spoiled) {
             lose_order();
@@ -169,7 +208,9 @@ private:
 
     /// Fetches the next bytes' cache line alongside the cursor's, not after it.
     void prefetch_next() const noexcept { __builtin_prefetch(&ring_[consumed_ & (ring_.size() - 1)]); }
-    [[nodiscard]] bool is_ring_next() const noexcept { return !is_closed() && drained_ && !frozen_; }
+    [[nodiscard]] bool is_ring_next() const noexcept {
+        return !is_closed() && drained_ && !frozen_ && !shared_;
+    }
     bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !writer_is_done(); }
 
     /// The bytes ahead of an open lane have all arrived, so while nobody else reads they are counted only
@@ -184,13 +225,32 @@ private:
     }
 
     bool is_readable() noexcept {
-        frozen_ = frozen_ || (opened_ && words_.consumed.load() != consumed_);
+        const std::uint64_t cursor = words_.consumed.load();
+        frozen_ = frozen_ || (opened_ && is_frozen(cursor));
         return opened_ && !frozen_;
     }
 
+    [[nodiscard]] bool is_frozen(std::uint64_t cursor) const noexcept {
+        return shared_ ? (cursor & lane_words<Atomic>::frozen) != 0 : cursor != consumed_;
+    }
+
+    /// Takes over what other readers have done. Returns the writer's cursor.
+    std::uint64_t follow_other_readers() noexcept {
+        std::uint64_t produced = words_.produced.load();
+        const std::uint64_t cursor = words_.consumed.load();
+        const std::uint64_t consumed = cursor & ~lane_words<Atomic>::frozen;
+        // A withdrawn writer publishes at most once more.
+        if (consumed > produced) produced = words_.produced.load();
+        produced = std::min(produced, copy_ends_at_);
+        consumed_ = std::max(consumed_, std::min(consumed, produced));
+        recovered_ = recovered_ || (frozen_ && !is_frozen(cursor));
+        frozen_ = is_frozen(cursor);
+        return produced;
+    }
+
     std::size_t in_ring(bool look) noexcept {
-        if (look) {
-            const std::uint64_t produced = words_.produced.load();
+        if (look && !is_closed()) {
+            const std::uint64_t produced = shared_ ? follow_other_readers() : words_.produced.load();
             if (produced < produced_ || produced - consumed_ > ring_.size()) {
                 breach();
             } else {
@@ -219,8 +279,10 @@ private:
 
     bool commit(std::size_t count) noexcept {
         std::uint64_t expected = consumed_;
-        frozen_ = !words_.consumed.compare_exchange_strong(expected, consumed_ + count);
-        if (frozen_) return false;
+        if (!words_.consumed.compare_exchange_strong(expected, consumed_ + count)) {
+            frozen_ = is_frozen(expected);
+            return false;
+        }
         consumed_ += count;
         if (words_.writer_bells.load() != 0 && consumed_ >= words_.wake_at.load()) {
             host_.wake_peer(words_.writer_bells.exchange(0));
@@ -275,13 +337,23 @@ private:
         tcp_port& tcp = host_.tcp();
         if (!tcp.ended() || tcp.unread() > 0) return;
         drained_ = true;
-        if (!is_readable()) {
-            consumed_ += std::min<std::uint64_t>(repeated(), in_ring(true));
-            words_.consumed.store(consumed_);
-            frozen_ = false;
-            recovered_ = true;
+        if (!is_readable()) thaw();
+        if (in_ring(true) == 0) close();
+    }
+
+    /// Moves the frozen cursor past the bytes that TCP has repeated. Of several readers, only the first does.
+    void thaw() noexcept {
+        const std::size_t unread = in_ring(true);
+        const std::uint64_t count = repeated();
+        if (count >= unread && frozen_) return close();
+        std::uint64_t expected = consumed_ | lane_words<Atomic>::frozen;
+        if (words_.consumed.compare_exchange_strong(expected, consumed_ + count)) {
+            consumed_ += count;
+        } else if (!shared_) {
+            return breach();
         }
-        if (in_ring(true) == 0 && !is_closed()) close();
+        frozen_ = false;
+        recovered_ = true;
     }
 
     void breach() noexcept {
@@ -300,6 +372,7 @@ private:
     std::span<std::byte> ring_;
     std::uint64_t produced_ = 0;  ///< The writer's cursor when last seen.
     std::uint64_t consumed_ = 0;
+    std::uint64_t copy_ends_at_ = UINT64_MAX;
     std::size_t backlog_ = 0;
     bool opened_ = false;   ///< We have seen the writer open the lane.
     bool drained_ = false;  ///< The socket has been empty since then, so the ring is next.
@@ -307,6 +380,7 @@ private:
     bool withdrawn_ = false;
     bool flushed_ = false;
     bool recovered_ = false;  ///< TCP has ended short of the frozen ring, which is read again.
+    bool shared_ = false;
 };
 
 }  // namespace usersmc

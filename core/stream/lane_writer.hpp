@@ -1,5 +1,6 @@
 #pragma once
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "base/cpu.hpp"
@@ -77,6 +78,7 @@ public:
 
     /// May be too high unless `exact`, which costs a look at the reader's cache line.
     std::size_t unread(bool exact) noexcept {
+        if (has_tail()) return capacity();
         if (exact && is_open()) accept_cursor(words_.consumed.load());
         return is_open() ? produced_ - consumed_ : 0;
     }
@@ -88,30 +90,59 @@ public:
     }
 
     void serve_withdrawal() noexcept {
-        if (is_open() && is_withdrawn()) take_back(diag::take_back_cause::reader_asked);
+        if (is_open() && is_withdrawn()) start_take_back(diag::take_back_cause::reader_asked);
     }
 
-    [[gnu::noinline]] void take_back(diag::take_back_cause cause) noexcept {
-        if (!is_open()) return;
-        tcp_port& tcp = host_.tcp();
-        if (!host_.confirm_order()) {
-            end(lane_phase::spoiled);
-            tcp.abort();
-            return host_.took_back(cause, 0);
-        }
-        if (!accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return;
+    /// A socket that is short of memory may refuse some of the bytes. That *tail* stays in the ring, the lane
+    /// counts as full, and each further call sends what it can.
+    [[gnu::noinline]] void start_take_back(diag::take_back_cause cause) noexcept {
+        if (!is_open() || (!has_tail() && !freeze(cause))) return;
         const std::size_t count = produced_ - consumed_;
         const auto [first, second] = ring_stretches(ring_, consumed_, count);
         const std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
+        io_cursor bytes{parts.data(), count};
+        if (count == 0 || host_.tcp().flush(bytes) || host_.tcp().is_dead()) return finish_take_back();
+        consumed_ = produced_ - bytes.left();
+        wake_reader();
+    }
+    [[nodiscard]] bool has_tail() const noexcept { return taking_back_.has_value(); }
+
+    /// Leaves no tail.
+    void take_back(diag::take_back_cause cause) noexcept {
+        start_take_back(cause);
+        if (!has_tail()) return;
         // Later bytes must never follow a gap.
-        if (count > 0 && !tcp.flush({parts.data(), count}) && !tcp.is_dead()) tcp.abort();
-        end(lane_phase::flushed);
-        host_.took_back(cause, count);
+        host_.tcp().abort();
+        finish_take_back();
     }
 
 private:
     static constexpr std::size_t claim_ahead = 2048;
     static constexpr std::size_t few_lines = 128;
+
+    struct frozen_bytes {
+        diag::take_back_cause cause;
+        std::size_t count;
+    };
+
+    /// Returns false if the lane has ended instead.
+    bool freeze(diag::take_back_cause cause) noexcept {
+        if (!host_.confirm_order()) {
+            end(lane_phase::spoiled);
+            host_.tcp().abort();
+            host_.took_back(cause, 0);
+            return false;
+        }
+        if (!accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return false;
+        taking_back_ = {cause, produced_ - consumed_};
+        return true;
+    }
+
+    void finish_take_back() noexcept {
+        end(lane_phase::flushed);
+        if (const auto taken = std::exchange(taking_back_, std::nullopt))
+            host_.took_back(taken->cause, taken->count);
+    }
 
     void put(io_cursor& from, std::size_t count) noexcept {
         const auto [first, second] = ring_stretches(ring_, produced_, count);
@@ -167,6 +198,7 @@ private:
     }
 
     std::size_t room_for(std::size_t wanted) noexcept {
+        if (has_tail()) return 0;
         const std::size_t used = unread(capacity_.fit(wanted, produced_ - consumed_) < wanted);
         return is_open() ? capacity_.fit(wanted, used) : 0;
     }
@@ -199,6 +231,8 @@ private:
     std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
     std::uint64_t claimed_ = 0;
     lane_capacity capacity_;
+    /// From the freeze until TCP has every byte. Meanwhile `consumed_` counts those that it has.
+    std::optional<frozen_bytes> taking_back_;
     send_stamp stamp_;
     send_stamp next_stamp_;
 };

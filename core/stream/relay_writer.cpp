@@ -57,8 +57,8 @@ std::size_t relay_writer::take_back(const peer_news& peer, tcp_port& tcp) noexce
     const auto [first, second] = ring_stretches(ring_, peer.consumed, count);
     const std::array<iovec, 3> parts{
         {{marker.data(), marker_size}, {first.data(), first.size()}, {second.data(), second.size()}}};
-    if (marker_size + count > 0 && !tcp.flush({parts.data(), marker_size + count}) && !tcp.is_dead())
-        tcp.abort();
+    io_cursor bytes{parts.data(), marker_size + count};
+    if (bytes.left() > 0 && !tcp.flush(bytes) && !tcp.is_dead()) tcp.abort();
     // Only now: a death in mid-flush must not look like the end of the stream.
     tcp.reset_on_death(false);
     open_ = false;

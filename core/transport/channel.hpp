@@ -1,6 +1,7 @@
 #pragma once
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "base/clock.hpp"
@@ -89,6 +90,10 @@ public:
     virtual bool reader_has_received(std::size_t /*unsent*/) noexcept { return false; }
     /// Closes the sending lane, if open, with its unread bytes sent on TCP.
     virtual void take_back(diag::take_back_cause cause) noexcept = 0;
+    /// The same, except that bytes which the socket refuses may be kept as a tail. Repeat it while there is
+    /// one.
+    virtual void start_take_back(diag::take_back_cause cause) noexcept { take_back(cause); }
+    [[nodiscard]] virtual bool has_tail() const noexcept { return false; }
     /// Takes back first if the reader asked. `unread` may be too high unless `exact`.
     virtual send_view look_sending(bool exact) noexcept = 0;
 
@@ -111,6 +116,14 @@ public:
     /// Whether the ring holds bytes that the socket will never have, so that only this channel can deliver
     /// them.
     virtual bool holds_only_copy() noexcept { return false; }
+    /// Just before a fork, after `withdraw`: a channel with which the child can read what the writer has yet
+    /// to take back. Null if there is nothing, or the fabric cannot.
+    virtual std::unique_ptr<channel> make_for_child() noexcept { return nullptr; }
+    /// Whether such a child may read the ring too.
+    [[nodiscard]] virtual bool has_other_readers() const noexcept { return is_inherited(); }
+    /// Whether this is the child's. It belongs to no control thread, and later children may use their copies
+    /// of it.
+    [[nodiscard]] virtual bool is_inherited() const noexcept { return false; }
     /// A shortcut that spares the socket a question: whatever is readable now is readable on the socket.
     virtual bool is_merely_offered() noexcept { return false; }
 

@@ -55,8 +55,8 @@ void share(std::size_t count) noexcept {
         const std::lock_guard guard{ours};
         ours.share_with_child(spare.get());
     });
-    const auto wait = escape::start_settling();
-    sockets.each([&](socket_entry& ours) { wait.for_connection(ours); });
+    auto wait = escape::start_settling();
+    sockets.each([&](socket_entry& ours) { wait.before_fork(ours); });
     sets.each([&](epoll_set& ours) {
         ours.lock();
         ours.sharers().expect_child(spare.get());
@@ -107,6 +107,7 @@ void prepare() noexcept {
 void in_parent(bool failed) noexcept {
     if (was_ignored()) return;
     diag::after_fork_in_parent();
+    sockets.each([](socket_entry& ours) { ours.after_fork_in_parent(); });
     if (failed) {
         sockets.each([](socket_entry& ours) { ours.sharers().fork_failed(); });
         sets.each([](epoll_set& ours) { ours.sharers().fork_failed(); });

@@ -61,6 +61,9 @@ struct group_end {
 
 /// One end's part of a connection.
 struct connection_end {
+    /// A value of `left`: a forked child may still move the cursor, so the slot is never used again.
+    static constexpr std::uint32_t left_to_child = 2;
+
     /// Bumped before every futex wake. It keeps its value when the slot is reused, for a late sleeper's sake.
     std::atomic<std::uint32_t> futex;
     std::atomic<std::int32_t> cpu;      ///< A hint: where this end last waited.

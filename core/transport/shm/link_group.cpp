@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "base/sys.hpp"
@@ -163,7 +164,11 @@ void link_group::release(slot_id id) {
     const auto parted = parting_.extract(id);
     if (parted && parted.mapped()) own_rings_.give_back(*parted.mapped());
     in_use_[id] = false;
-    if (identity_.side == role::server) free_slots_.push_back(id);
+    const auto has_child = [](const connection_end& end) {
+        return end.left.load() == connection_end::left_to_child;
+    };
+    if (identity_.side == role::server && std::ranges::none_of(slot_at(id).ends, has_child))
+        free_slots_.push_back(id);
 }
 
 void link_group::count_connection(int change) {

@@ -50,6 +50,7 @@ public:
     [[nodiscard]] slot& slot_at(slot_id id) const noexcept { return shared().slots[id]; }
     ring_pool& own_rings() noexcept { return own_rings_; }
     [[nodiscard]] const ring_map& peer_rings() const noexcept { return peer_rings_; }
+    [[nodiscard]] const mapping& peer_life() const noexcept { return peer_life_; }
     memory_budget& budget() noexcept { return services_.budget; }
     [[nodiscard]] bool is_gone() const noexcept { return gone_.load(); }
     [[nodiscard]] bool peer_died() const noexcept;

@@ -1,5 +1,6 @@
 shm_lib = static_library('shm',
   files(
+    'inherited_channel.cpp',
     'life_sign.cpp',
     'link_group.cpp',
     'rings.cpp',

@@ -1,6 +1,7 @@
 #include "core/transport/shm/shm_channel.hpp"
 
 #include "core/config/settings.hpp"
+#include "core/transport/shm/inherited_channel.hpp"
 
 namespace usersmc::shm {
 
@@ -68,6 +69,14 @@ bool shm_channel::settle() noexcept {
            (!reader_.writer_holds_lane() || clock_now() > withdrawn_at_ + time_to_let_go);
 }
 
+std::unique_ptr<channel> shm_channel::make_for_child() noexcept {
+    if (!reader_.share()) return nullptr;
+    mapping ring = mapping::anonymous(reader_.ring_size());
+    if (!ring) return nullptr;
+    const unread_stretch unread = reader_.copy_unread(ring.bytes());
+    return inherited_channel::create(host_, slot_, side_, group_->peer_life(), std::move(ring), unread);
+}
+
 channel::receive_view shm_channel::look_receiving() noexcept {
     const auto [state, available] = reader_.look();
     return {.state = state, .available = available, .stamp = reader_.oldest_stamp()};
@@ -103,7 +112,7 @@ channel::peer_state shm_channel::peer() noexcept {
 void shm_channel::detach(bool /*closing*/) noexcept {
     if (std::exchange(detached_, true)) return;
     group_->forget_host(id_);
-    own_end().left.store(1);
+    own_end().left.store(reader_.is_shared() ? connection_end::left_to_child : 1);
     call_peers_control_thread();
 }
 

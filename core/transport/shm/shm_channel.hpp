@@ -23,6 +23,8 @@ public:
         return writer_.reader_has_received(unsent);
     }
     void take_back(diag::take_back_cause cause) noexcept override { writer_.take_back(cause); }
+    void start_take_back(diag::take_back_cause cause) noexcept override { writer_.start_take_back(cause); }
+    [[nodiscard]] bool has_tail() const noexcept override { return writer_.has_tail(); }
     send_view look_sending(bool exact) noexcept override;
 
     transfer receive(io_cursor& into, bool peek) noexcept override { return reader_.receive(into, peek); }
@@ -32,6 +34,8 @@ public:
     bool is_settled() noexcept override { return reader_.awaits_nothing(); }
     receive_view look_receiving() noexcept override;
     bool holds_only_copy() noexcept override { return reader_.holds_only_copy(); }
+    std::unique_ptr<channel> make_for_child() noexcept override;
+    [[nodiscard]] bool has_other_readers() const noexcept override { return reader_.is_shared(); }
     bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }
 
     bool send_steadily(io_cursor& from) noexcept override;

@@ -38,7 +38,7 @@ public:
         if (outgoing_.size() >= window) return 0;
         const std::size_t count = from.left();
         const bool sent = flush(from);
-        from.skip(count);
+        from.skip(from.left());
         return sent ? count : 0;
     }
     void shut_down() { shut_ = true; }
@@ -55,12 +55,12 @@ public:
         if (count > 0 || saw_fin_) return static_cast<long>(count);
         return dead_ ? -std::exchange(error_, 0) : -EAGAIN;
     }
-    bool flush(io_cursor bytes) noexcept override {
+    bool flush(io_cursor& bytes) noexcept override {
         if (dead_) return false;
         const std::size_t before = outgoing_.size();
-        outgoing_.resize(before + bytes.left());
+        outgoing_.resize(before + std::min(bytes.left(), memory_for_flush));
         bytes.copy_to(std::as_writable_bytes(std::span{outgoing_}).subspan(before));
-        return true;
+        return bytes.left() == 0;
     }
     std::size_t sure_capacity() noexcept override { return capacity; }
     std::size_t unread() noexcept override { return incoming_.size(); }
@@ -78,6 +78,7 @@ public:
     }
 
     std::size_t capacity = 128 << 10;
+    std::size_t memory_for_flush = SIZE_MAX;
 
 private:
     static constexpr std::size_t window = 24 << 10;

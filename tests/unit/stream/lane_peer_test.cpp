@@ -28,6 +28,12 @@ struct lane_end {
     void keep_error(int kept) { error = kept; }
 };
 
+std::vector<std::byte> numbered(std::size_t count) {
+    std::vector<std::byte> bytes(count);
+    for (std::size_t i = 0; i < count; ++i) bytes[i] = static_cast<std::byte>(i % 251);
+    return bytes;
+}
+
 struct open_lane {
     open_lane() {
         sending.socket.peer = &receiving.socket;
@@ -45,6 +51,18 @@ struct open_lane {
         const iovec part{bytes.data(), bytes.size()};
         io_cursor into{&part, bytes.size()};
         return reader.receive(into, false);
+    }
+    /// From the lane or the socket, whichever is next.
+    std::vector<std::byte> receive_exactly(lane_reader<lane_end>& through, std::size_t count) {
+        std::vector<std::byte> bytes(count);
+        const iovec part{bytes.data(), count};
+        for (io_cursor into{&part, count}; into.left() > 0;) {
+            const std::size_t before = into.left();
+            if (through.receive(into, false).result == transfer::outcome::use_tcp)
+                receiving.socket.receive(into, false);
+            REQUIRE(into.left() < before);
+        }
+        return bytes;
     }
 
     lane_words<> words{};
@@ -96,31 +114,82 @@ TEST_CASE("a reader's cursor may not pass the writer's") {
 
 TEST_CASE("the ring makes up for the bytes of a take-back that a reset cut short") {
     open_lane lane;
-    std::vector<std::byte> sent(600);
-    for (std::size_t i = 0; i < sent.size(); ++i) sent[i] = static_cast<std::byte>(i % 251);
+    std::vector<std::byte> sent = numbered(600);
     lane.send(sent);
     lane.writer.take_back(diag::take_back_cause::close);
     lane.sending.socket.deliver(GENERATE(0, 1, 599, 600));
     lane.sending.socket.abort();
     lane.sending.socket.deliver(0);
-    std::vector<std::byte> received(sent.size());
-    for (std::size_t at = 0; at < received.size();) {
-        const std::span<std::byte> rest = std::span{received}.subspan(at);
-        transfer got = lane.receive(rest);
-        const iovec part{rest.data(), rest.size()};
-        io_cursor into{&part, rest.size()};
-        if (got.result == transfer::outcome::use_tcp) got.count = lane.receiving.socket.receive(into, false);
-        REQUIRE(static_cast<long>(got.count) > 0);
-        at += got.count;
+    CHECK(lane.receive_exactly(lane.reader, sent.size()) == sent);
+}
+
+TEST_CASE("a tail that the socket refuses is sent later, and no byte overtakes it") {
+    open_lane lane;
+    std::vector<std::byte> sent = numbered(600);
+    lane.send(sent);
+    lane.sending.socket.memory_for_flush = GENERATE(1, 250, 599);
+    lane.writer.start_take_back(diag::take_back_cause::stalled);
+    REQUIRE(lane.writer.has_tail());
+    CHECK(lane.writer.unread(true) == lane.writer.capacity());
+    while (lane.writer.has_tail()) {
+        CHECK(lane.send(sent).result == transfer::outcome::would_block);
+        lane.writer.start_take_back(diag::take_back_cause::stalled);
+    }
+    CHECK(lane.send(sent).result == transfer::outcome::use_tcp);
+    CHECK_FALSE(lane.sending.socket.is_reset());
+    lane.sending.socket.deliver(SIZE_MAX);
+    CHECK(lane.receiving.socket.unread() == sent.size());
+    CHECK(lane.receive_exactly(lane.reader, sent.size()) == sent);
+}
+
+TEST_CASE("a take-back that cannot keep its tail resets, and the ring has the rest") {
+    open_lane lane;
+    std::vector<std::byte> sent = numbered(600);
+    lane.send(sent);
+    lane.sending.socket.memory_for_flush = 250;
+    lane.writer.take_back(diag::take_back_cause::close);
+    CHECK(lane.sending.socket.is_reset());
+    lane.sending.socket.deliver(0);
+    CHECK(lane.receive_exactly(lane.reader, sent.size()) == sent);
+}
+
+TEST_CASE("each byte of a shared ring goes to one reader, or comes on TCP") {
+    open_lane lane;
+    std::vector<std::byte> sent = numbered(900);
+    // The unread bytes wrap round the ring.
+    lane.send(std::span{sent}.first(500));
+    lane.receive(std::span{sent}.first(500));
+    lane.send(sent);
+    lane.reader.withdraw();
+    REQUIRE(lane.reader.share());
+    std::vector<std::byte> copy(lane.ring.size());
+    lane_reader<lane_end> child{lane.receiving, lane.words, copy, lane.reader.copy_unread(copy)};
+    const int writer_resumes_at = GENERATE(range(0, 10));
+    const std::size_t delivered = GENERATE(as<std::size_t>{}, 0, 150, SIZE_MAX);
+    const unsigned turns = GENERATE(0b000000000U, 0b111111111U, 0b010101010U, 0b100110001U);
+    std::vector<std::byte> received;
+    for (int step = 0; step < 9; ++step) {
+        if (step == writer_resumes_at) {
+            lane.writer.serve_withdrawal();
+            lane.sending.socket.deliver(delivered);
+            if (delivered != SIZE_MAX) lane.sending.socket.abort();
+            lane.sending.socket.deliver(0);
+        }
+        const auto part = lane.receive_exactly((turns >> step & 1) != 0 ? child : lane.reader, 100);
+        received.insert(received.end(), part.begin(), part.end());
     }
     CHECK(received == sent);
+    CHECK(child.look().second + lane.reader.look().second + lane.receiving.socket.unread() == 0);
+    CHECK(lane.receiving.breaches + lane.sending.breaches == 0);
+    CHECK(lane.receiving.is_in_order);
 }
 
 TEST_CASE("bytes that went round an open lane are never delivered") {
     open_lane lane;
     std::vector<std::byte> bytes(10);
     const iovec part{bytes.data(), bytes.size()};
-    lane.sending.socket.flush({&part, bytes.size()});
+    io_cursor from{&part, bytes.size()};
+    lane.sending.socket.flush(from);
     lane.sending.socket.deliver(bytes.size());
     SECTION("the writer notices") {
         lane.sending.is_in_order = false;

@@ -25,12 +25,14 @@ TEST_CASE("a lane delivers the stream through take-backs and forks at any step")
         total.bytes_taken_back += run.bytes_taken_back;
         total.bytes_on_lane += run.bytes_on_lane;
         total.forks += run.forks;
+        total.bytes_inherited += run.bytes_inherited;
     }
     CHECK(total.lanes_opened > 3000);
     CHECK(total.opened_on_readers_word > 100);
     CHECK(total.bytes_on_lane > 300'000);
     CHECK(total.bytes_taken_back > 100'000);
     CHECK(total.forks > 1000);
+    CHECK(total.bytes_inherited > 1000);
 }
 
 TEST_CASE("a writer killed at any step loses no byte of a send that returned") {

@@ -1,5 +1,6 @@
 #include "tests/unit/stream/lane_world.hpp"
 
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -58,9 +59,10 @@ public:
 
     long receive(io_cursor& into, bool peek) noexcept override { return step().receive(into, peek); }
     /// In two parts, since a kill can cut a send short.
-    bool flush(io_cursor bytes) noexcept override {
+    bool flush(io_cursor& bytes) noexcept override {
         const std::size_t half = bytes.left() / 2;
-        if (current->step()) kernel.flush(bytes.first(half));
+        io_cursor first = bytes.first(half);
+        if (current->step()) kernel.flush(first);
         bytes.skip(half);
         return !current->step() || kernel.flush(bytes);
     }
@@ -120,6 +122,19 @@ class world final : scheduler {
         void breached() {
             if (this == &owner.reading_ || !owner.is_dead_) owner.fail("an honest peer was taken for a liar");
         }
+    };
+
+    /// A forked child's, which has the same socket and a ring of its own.
+    struct childs_end {
+        end& parent;
+
+        tcp_port& tcp() { return parent.tcp(); }
+        void wake_peer(std::uint64_t /*bells*/) {}
+        bool peer_died() { return parent.peer_died(); }
+        void ring_released() {}
+        void keep_error(int error) { parent.keep_error(error); }
+        void lost_order() { parent.lost_order(); }
+        void breached() { parent.breached(); }
     };
 
 public:
@@ -225,6 +240,7 @@ private:
         const std::size_t choice = pick(24);
         if (is_shared_)
             return choice == 0 && reader_.is_closed() ? void(is_shared_ = false) : read(choice < 12, false);
+        child_.reset();
         if (choice == 0) return void(reader_.withdraw());
         if (choice == 1) return fork();
         if (choice == 2) return check_view();
@@ -232,9 +248,11 @@ private:
         if (reader_.is_closed() && !is_dead_) reader_.offer(0, ring_);
     }
 
-    /// The child knows nothing of the lane, and the parent need not wait for the writer.
+    /// The parent need not wait for the writer. Half of the children exec, and know nothing of the lane.
     void fork() {
         reader_.withdraw();
+        if (pick(2) == 0 && reader_.share())
+            child_.emplace(childs_end_, words_, childs_ring_, reader_.copy_unread(childs_ring_));
         is_shared_ = true;
         ++run_.forks;
     }
@@ -250,6 +268,8 @@ private:
         io_cursor into{&part, bytes.size()};
         const bool lane_in_play = reader_.writer_holds_lane();
         transfer got = as_child ? transfer{outcome::use_tcp} : reader_.receive(into, peek);
+        if (as_child && child_) got = child_->receive(into, peek);
+        if (as_child && got.result == outcome::lane) run_.bytes_inherited += got.count - got.from_tcp;
         if (got.result == outcome::use_tcp) {
             const long result = reading_.socket.receive(into, peek);
             if (result == -EAGAIN) return;
@@ -258,7 +278,7 @@ private:
                                  : outcome::failed,
                    result > 0 ? static_cast<std::size_t>(result) : 0};
         }
-        if (got.result == outcome::end && has_kept_error_ && !as_child) got.result = outcome::failed;
+        if (got.result == outcome::end && has_kept_error_ && (!as_child || child_)) got.result = outcome::failed;
         if (got.result == outcome::end || got.result == outcome::failed)
             return finish(got.result, as_child && lane_in_play);
         if (got.result == outcome::would_block) return;
@@ -290,6 +310,9 @@ private:
     end reading_{*this};
     lane_writer<end, stepped> writer_{writing_, words_};
     lane_reader<end, stepped> reader_{reading_, words_};
+    childs_end childs_end_{reading_};
+    std::vector<std::byte> childs_ring_ = std::vector<std::byte>(ring_size);
+    std::optional<lane_reader<childs_end, stepped>> child_;
     std::size_t written_ = 0;  ///< By sends that have returned.
     std::size_t offered_ = 0;  ///< Those, and the send that is under way.
     std::size_t read_ = 0;

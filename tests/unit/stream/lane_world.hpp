@@ -16,6 +16,7 @@ struct lane_run {
     std::size_t bytes_on_lane = 0;
     std::size_t kills_in_take_back = 0;
     std::size_t forks = 0;
+    std::size_t bytes_inherited = 0;
     /// How many shared-memory and socket operations the writer made.
     std::size_t writer_steps = 0;
 };
