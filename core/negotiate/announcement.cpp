@@ -162,7 +162,8 @@ void finish_connecting(connection& ours) noexcept {
 
 void finish_connecting_alone(connection& ours) noexcept {
     finish_connecting(ours);
-    if (ours.inband().held() != nullptr && ours.inband().has_no_way_back() && ours.has_blind_watcher()) {
+    if (ours.inband().held() != nullptr && ours.inband().has_no_way_back() &&
+        ours.upgrade().has_blind_watcher()) {
         ours.inband().withdraw(reason::nested_epoll, "an epoll set that holds it is out of our sight");
     }
 }

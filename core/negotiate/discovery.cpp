@@ -60,8 +60,8 @@ void decline_plain_peer(connection& ours) noexcept {
 /// A client stamps as it connects, and a server as it accepts, which its first bytes prove.
 bool peer_is_plain(connection& ours) noexcept {
     const bool is_client = ours.socket().is_client();
-    if (ours.knows_peer() || board::has_stamp(tuple_of(ours), !is_client)) return false;
-    return !is_client || ours.total_received() > 0 || ours.has_proved_busy();
+    if (ours.upgrade().knows_peer() || board::has_stamp(tuple_of(ours), !is_client)) return false;
+    return !is_client || ours.total_received() > 0 || ours.upgrade().has_proved_busy();
 }
 
 bool open_board(connection& ours) noexcept {
@@ -117,14 +117,15 @@ bool should_seek(connection& ours) noexcept {
     const std::uint16_t port = tuple.server.port;
     // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
     const bool is_announced =
-        ours.knows_peer() || (is_client ? board::has_listener(port) : board::has_client(port));
+        ours.upgrade().knows_peer() || (is_client ? board::has_listener(port) : board::has_client(port));
     if (!is_announced && !board::has_stamp(tuple, !is_client)) {
         decline_plain_peer(ours);
         return false;
     }
     if (is_client) board::announce_client(port);
     board::leave_stamp(tuple, is_client);
-    return is_eager() || ours.knows_peer() || ours.has_proved_busy() || searches.take(clock_now());
+    return is_eager() || ours.upgrade().knows_peer() || ours.upgrade().has_proved_busy() ||
+           searches.take(clock_now());
 }
 
 void nobody_came(connection& ours) noexcept {
@@ -134,7 +135,8 @@ void nobody_came(connection& ours) noexcept {
 }
 
 void explain_before_close(connection& ours) noexcept {
-    if (ours.search_number() != 0 && !ours.has_proved_busy() && !ours.sharers().is_shared())
+    if (ours.upgrade().search_number() != 0 && !ours.upgrade().has_proved_busy() &&
+        !ours.sharers().is_shared())
         searches.wasted(clock_now());
     const bool is_undecided = ours.stage() == connection::phase::seeking ||
                               (ours.stage() == connection::phase::dormant && ours.hopes_for_lane());
@@ -142,7 +144,7 @@ void explain_before_close(connection& ours) noexcept {
     if (peer_is_plain(ours)) {
         ours.report().fell_back(reason::peer_no_smc,
                                 "the peer does not run under smc_run with this run directory");
-    } else if (ours.has_proved_busy() && ours.identity().is_lacking()) {
+    } else if (ours.upgrade().has_proved_busy() && ours.identity().is_lacking()) {
         ours.report().fell_back(reason::connection_unproven, lack_of_proof);
     }
 }

@@ -50,7 +50,7 @@ local_exchange::~local_exchange() {
 }
 
 bool local_exchange::is_wanted() const noexcept {
-    return ours_->stage() == connection::phase::seeking && ours_->search_number() == search_;
+    return ours_->stage() == connection::phase::seeking && ours_->upgrade().search_number() == search_;
 }
 
 bool local_exchange::is_open_to(const message::subject& about) const noexcept {
@@ -117,7 +117,7 @@ void local_exchange::on_absent(session& peer, const message::subject& about) {
 bool local_exchange::awaits_fingerprint(const waiting_peer& candidate) {
     std::unique_lock guard{*ours_};
     if (proof::is_ready(*ours_)) return false;
-    ours_->met_peer();
+    ours_->upgrade().met_peer();
     guard.unlock();
     waiting_ = candidate;
     const message::subject& about = candidate.opening ? candidate.opening->carrier.about : about_;
@@ -147,7 +147,7 @@ void local_exchange::talk_to(session& peer) {
     verifiers_.clear();
     deadline_.expire_at(clock_now() + answer_limit);
     const std::lock_guard guard{*ours_};
-    ours_->met_peer();
+    ours_->upgrade().met_peer();
 }
 
 void local_exchange::propose(session& peer, const session::proved_peer& proved) {
@@ -271,7 +271,7 @@ void local_exchange::on_deadline() {
 /// A connection that is still quiet may yet send what its proof needs.
 void local_exchange::stop_waiting_for_fingerprint() {
     std::unique_lock guard{*ours_};
-    if (is_wanted() && ours_->has_proved_busy()) {
+    if (is_wanted() && ours_->upgrade().has_proved_busy()) {
         ours_->decline(reason::connection_unproven, discovery::lack_of_proof);
     } else if (is_wanted()) {
         ours_->stop_seeking();

@@ -123,7 +123,7 @@ void rendezvous::follow(connection& ours) {
     if (status_timer_.deadline() == never) status_timer_.expire_at(clock_now() + status_lag);
     std::unique_lock guard{ours};
     const bool is_seeking = ours.stage() == connection::phase::seeking && !ours.inband().is_remote();
-    const std::uint8_t search = ours.search_number();
+    const std::uint8_t search = ours.upgrade().search_number();
     const bool is_client = ours.socket().is_client();
     const four_tuple tuple = meeting::tuple_of(ours);
     guard.unlock();
@@ -195,7 +195,7 @@ void rendezvous::go_without(local_exchange& exchange, reason why, std::string_vi
                             std::uint32_t peer_code) {
     connection& ours = *searches_[&exchange].ours;
     std::unique_lock guard{ours};
-    if (ours.stage() == connection::phase::seeking && exchange.is_for(ours, ours.search_number()))
+    if (ours.stage() == connection::phase::seeking && exchange.is_for(ours, ours.upgrade().search_number()))
         ours.decline(why, detail, peer_code);
     guard.unlock();
     exchange.check_wanted();

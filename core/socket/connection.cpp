@@ -1,20 +1,23 @@
 #include "core/socket/connection.hpp"
 
-#include <new>
-
 #include "core/config/settings.hpp"
 
 namespace usersmc {
 
+void connection::enter(phase next) noexcept {
+    phase_ = next;
+    if (next == phase::connecting) upgrade_.check_at_once();
+    if (next == phase::seeking || next == phase::finished) upgrade_.check_never();
+}
+
 void connection::start_listening(net_cookie net, const endpoint& local) noexcept {
-    phase_ = phase::listening;
+    enter(phase::listening);
     ends_ = {net, local, {}};
     report_.begin_listening(net, local, socket_.fd());
 }
 
 void connection::start_connecting() noexcept {
-    phase_ = phase::connecting;
-    next_review_ = 0;
+    enter(phase::connecting);
 }
 
 void connection::establish(const flow& ends, bool is_client) noexcept {
@@ -23,11 +26,10 @@ void connection::establish(const flow& ends, bool is_client) noexcept {
     report_.begin(ends, socket_.fd(), is_client);
     reported_ = true;
     if (pinned_for_ == diag::reason::none) {
-        phase_ = phase::dormant;
-        next_review_ = 0;
+        enter(phase::dormant);
+        upgrade_.check_at_once();
     } else {
-        phase_ = phase::finished;
-        next_review_ = UINT64_MAX;
+        enter(phase::finished);
         report_.fell_back(pinned_for_, "before the connection was made");
     }
 }
@@ -42,8 +44,8 @@ void connection::pin(diag::reason why, std::string_view detail) noexcept {
     resume_report();
     report_.fell_back(why, detail);
     leave_lanes(diag::take_back_cause::escape);
-    if (!channel_ && inband_.held() == nullptr) phase_ = phase::finished;
-    next_review_ = UINT64_MAX;
+    if (!channel_ && inband_.held() == nullptr) enter(phase::finished);
+    upgrade_.check_never();
 }
 
 void connection::leave_lanes(diag::take_back_cause cause) noexcept {
@@ -158,13 +160,12 @@ void connection::close(diag::take_back_cause cause) noexcept {
         channel_->withdraw();
         leave_group(is_last_holder);
     }
-    if (!has_switched_ && !is_last_holder && !hopeless_ && phase_ != phase::finished &&
+    if (!has_switched_ && !is_last_holder && !upgrade_.is_hopeless() && phase_ != phase::finished &&
         phase_ >= phase::dormant) {
         report_.fell_back(diag::reason::forked, "another process holds the socket");
     }
     if (phase_ == phase::seeking) request_service();
-    phase_ = phase::finished;
-    next_review_ = UINT64_MAX;
+    enter(phase::finished);
     report_.end();
     last_bytes_.drop();
     holders_.leave();
@@ -190,9 +191,8 @@ void connection::leave_group(bool closing) noexcept {
     stalled_ = writer_is_late_ = false;
     const bool may_return =
         pinned_for_ == diag::reason::none && !ending_.is_expected() && !inband_.is_remote();
-    phase_ = may_return ? phase::dormant : phase::finished;
-    next_review_ = UINT64_MAX;
-    if (may_return) review_soon();
+    enter(may_return ? phase::dormant : phase::finished);
+    if (may_return) upgrade_.check_soon();
     wake();
     if (!was_inherited) request_service();
 }
@@ -202,7 +202,7 @@ void connection::share_with_child(holders::block* spare) noexcept {
     holders_.expect_child(spare);
     leave_lanes(diag::take_back_cause::fork);
     socket_.probe_path(false);
-    if (!hopeless_ && phase_ >= phase::dormant) review_soon();
+    if (!upgrade_.is_hopeless() && phase_ >= phase::dormant) upgrade_.check_soon();
 }
 
 void connection::before_fork() noexcept {
@@ -212,8 +212,7 @@ void connection::before_fork() noexcept {
 
 void connection::forget_parent() noexcept {
     if (child_would_lose_bytes_) ending_.fail(ECONNRESET);
-    watchers_lock_.reset();
-    new (&watchers_) decltype(watchers_);
+    watchers_.forget_parent();
     queued_.store(false);
     in_kernel_ = {};
     // Their memory is not mapped here, and their destructors would act for the parent.
@@ -223,12 +222,12 @@ void connection::forget_parent() noexcept {
     std::ignore = retired_.release();
     report_.forget();
     reported_ = has_switched_ = stalled_ = false;
-    if (phase_ == phase::seeking || phase_ == phase::joined) phase_ = phase::dormant;
+    if (phase_ == phase::seeking || phase_ == phase::joined) enter(phase::dormant);
     inband_.forget_parent();
     if (phase_ < phase::dormant) return;
-    if (pinned_for_ != diag::reason::none || inband_.is_remote()) phase_ = phase::finished;
-    if (channel_) phase_ = phase::joined;
-    activity_ = next_review_ = 0;
+    if (pinned_for_ != diag::reason::none || inband_.is_remote()) enter(phase::finished);
+    if (channel_) enter(phase::joined);
+    upgrade_.start_over();
 }
 
 void connection::resume_report() noexcept {
@@ -243,7 +242,7 @@ void connection::resume_report() noexcept {
 void connection::suspend_report() noexcept {
     if (!std::exchange(reported_, false)) return;
     report_.end();
-    next_review_ = 0;
+    upgrade_.check_at_once();
 }
 
 }  // namespace usersmc

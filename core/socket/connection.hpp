@@ -1,7 +1,6 @@
 #pragma once
 #include <memory>
 
-#include "base/intrusive_list.hpp"
 #include "base/mutex.hpp"
 #include "base/ref_counted.hpp"
 #include "core/socket/ending.hpp"
@@ -14,19 +13,11 @@
 #include "core/socket/sight.hpp"
 #include "core/socket/standstill.hpp"
 #include "core/socket/switch_pace.hpp"
+#include "core/socket/upgrade_policy.hpp"
+#include "core/socket/watchers.hpp"
 #include "core/transport/channel.hpp"
 
 namespace usersmc {
-
-/// Somebody in this process who waits for a connection.
-class watcher : public list_hook<watcher> {
-public:
-    /// From any thread, under any lock.
-    virtual void wake() noexcept = 0;
-
-protected:
-    ~watcher() = default;
-};
 
 /// One of the program's TCP sockets: where each direction's bytes go, and when that changes.
 ///
@@ -61,6 +52,7 @@ public:
     [[nodiscard]] channel* lanes() const noexcept { return channel_.get(); }
     ending& fate() noexcept { return ending_; }
     fingerprint& identity() noexcept { return fingerprint_; }
+    upgrade_policy& upgrade() noexcept { return upgrade_; }
     inband_state& inband() noexcept { return inband_; }
 
     // Life (connection.cpp).
@@ -105,23 +97,13 @@ public:
     void resume_report() noexcept;
 
     // Negotiation (connection_negotiation.cpp).
-    /// Whether the program's thread should look at holders, epoll sets and discovery again.
-    [[nodiscard]] bool wants_review() const noexcept { return activity_ >= next_review_; }
-    /// Has the next review wait until the connection is about twice as old, in calls and bytes.
     void postpone_review() noexcept;
-    [[nodiscard]] bool has_proved_busy() const noexcept { return activity_ >= busy_activity; }
     /// Looks whether other holders have gone, and records it when a busy connection is kept off its lanes.
     bool review_holders(instant now) noexcept;
-    /// An epoll set that would not see a lane's events has been added (+1) or removed (-1).
+    /// See upgrade_policy.
     void count_blind_watcher(int change) noexcept;
-    [[nodiscard]] bool has_blind_watcher() const noexcept { return blind_watchers_ > 0; }
     [[nodiscard]] bool may_use_lanes() const noexcept;
     void start_seeking() noexcept;
-    /// Tells one search from the next, so that the control thread drops work for a cancelled one.
-    [[nodiscard]] std::uint8_t search_number() const noexcept { return search_; }
-    /// The peer is known to run usersmc, so a missed meeting is soon tried again.
-    void met_peer() noexcept { peer_known_ = true; }
-    [[nodiscard]] bool knows_peer() const noexcept { return peer_known_; }
     /// Control thread.
     void join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) noexcept;
     /// Stays on TCP until the next review; under SMC_STRICT, resets the connection.
@@ -206,10 +188,9 @@ public:
     unsigned kernel_events(unsigned wanted) noexcept;
     void arm(unsigned wanted, bell_id bell) noexcept;
     void disarm(unsigned wanted, bell_id bell) noexcept;
-    /// These three need no lock.
-    void add_watcher(watcher& who) noexcept;
-    void remove_watcher(watcher& who) noexcept;
-    void wake() noexcept override;
+    /// These two need no lock.
+    watcher_list& watchers() noexcept { return watchers_; }
+    void wake() noexcept override { watchers_.wake(); }
 
     // The control thread's part (connection_upkeep.cpp).
     /// Needs no lock.
@@ -228,8 +209,9 @@ protected:
 private:
     friend class service_queue;
     friend class inband_state;
-    static constexpr std::uint64_t busy_activity = 32;
 
+    /// The only place where the phase changes.
+    void enter(phase next) noexcept;
     tcp_port& tcp() noexcept override { return socket_; }
     bool confirm_order() noexcept override;
     void lost_order() noexcept override;
@@ -243,7 +225,6 @@ private:
     transfer count_sent_on_tcp(long result, const io_cursor& bytes) noexcept;
     void check_sending_lane(instant now) noexcept;
     void took_back(diag::take_back_cause cause, std::size_t count) noexcept override;
-    void count_activity(std::size_t bytes) noexcept { activity_ += 1 + bytes / 4096; }
     void count_sent_on_lane(std::size_t count, const io_cursor& bytes) noexcept;
     void count_received(const transfer& result, const io_cursor& bytes) noexcept;
     transfer receive_slowly(io_cursor& into, bool peek, transfer first) noexcept;
@@ -265,12 +246,10 @@ private:
     instant check_tail(instant now) noexcept;
     instant check_stall(instant now) noexcept;
     instant check_idleness(instant now) noexcept;
-    void review_soon() noexcept { next_review_ = activity_ + 2; }
 
     mutex lock_;
     std::atomic<bool> involved_{false};  // A hint for picking a path; that path takes the lock.
     phase phase_ = phase::unconnected;
-    bool peer_known_ = false;
     bool has_switched_ = false;
     bool shut_send_ = false;
     bool shut_receive_ = false;
@@ -279,18 +258,14 @@ private:
     bool offer_on_service_ = false;
     bool stalled_ = false;
     bool writer_is_late_ = false;
-    bool hopeless_ = false;
-    bool searched_from_start_ = false;
     bool reported_ = false;
     /// As of the last fork: the ring had bytes that a child cannot get.
     bool child_would_lose_bytes_ = false;
     bool reads_beyond_ring_ = false;
     /// While the kernel's SHUT_RD is put off: how many bytes had arrived at the program's.
     std::optional<std::uint64_t> arrived_at_shutdown_;
-    std::uint8_t search_ = 0;
     std::unique_ptr<channel> channel_;
-    std::uint64_t activity_ = 0;
-    std::uint64_t next_review_ = UINT64_MAX;
+    upgrade_policy upgrade_;
     std::uint64_t received_ = 0;
     std::size_t to_consume_ = 0;
     std::array<std::uint64_t, 2> on_lane_{};
@@ -315,7 +290,6 @@ private:
     diag::mode mode_{};
     std::array<std::uint32_t, 2> in_kernel_{};
     std::uint32_t refused_sends_ = 0;
-    int blind_watchers_ = 0;
     instant last_tcp_receive_{};
     instant joined_at_{};
 
@@ -325,8 +299,7 @@ private:
     std::array<standstill, 2> last_on_lane_;
     instant next_idle_check_ = never;
 
-    mutex watchers_lock_;
-    intrusive_list<watcher, watcher> watchers_;
+    watcher_list watchers_;
     // True from the push onto the service queue until the control thread has taken the connection off.
     std::atomic<bool> queued_{false};
     connection* next_queued_ = nullptr;

@@ -67,7 +67,7 @@ transfer connection::send(io_cursor& from) noexcept {
 
 void connection::count_sent_on_lane(std::size_t count, const io_cursor& bytes) noexcept {
     on_lane_[sent] += count;
-    count_activity(count);
+    upgrade_.count_call(count);
     report_.sent_on_lane(count);
     report_.capture_sent(bytes, count);
 }
@@ -212,7 +212,7 @@ transfer connection::send_on_tcp(io_cursor& from) noexcept {
 transfer connection::count_sent_on_tcp(long result, const io_cursor& bytes) noexcept {
     const transfer put = from_kernel(result);
     if (!moved_bytes(put)) return put;
-    count_activity(put.count);
+    upgrade_.count_call(put.count);
     report_.sent_on_tcp(put.count);
     report_.capture_sent(bytes, put.count);
     passed_offer(put.count);
@@ -302,7 +302,7 @@ void connection::count_read_from_tcp(std::size_t count) noexcept {
 void connection::count_received(const transfer& result, const io_cursor& bytes) noexcept {
     const std::size_t from_tcp = result.result == outcome::tcp ? result.count : result.from_tcp;
     received_ += result.count;
-    count_activity(result.count);
+    upgrade_.count_call(result.count);
     if (from_tcp > 0) count_read_from_tcp(from_tcp);
     if (from_tcp < result.count) {
         note_switch();
@@ -316,7 +316,7 @@ void connection::leave_kernel(direction which, std::size_t count, bool would_blo
     // A thread that was in the kernel at a fork's time does not exist in the child, but its handler may.
     std::uint32_t& inside = in_kernel_[static_cast<std::size_t>(which)];
     inside -= std::min<std::uint32_t>(inside, 1);
-    if (count > 0) count_activity(count);
+    if (count > 0) upgrade_.count_call(count);
     if (which == direction::send) {
         report_.sent_on_tcp(count);
         passed_offer(count);

@@ -110,19 +110,4 @@ void connection::disarm(unsigned wanted, bell_id bell) noexcept {
     if ((wanted & events::writable) != 0) channel_->disarm(direction::send, bell);
 }
 
-void connection::add_watcher(watcher& who) noexcept {
-    const std::lock_guard guard{watchers_lock_};
-    watchers_.push_back(who);
-}
-
-void connection::remove_watcher(watcher& who) noexcept {
-    const std::lock_guard guard{watchers_lock_};
-    watchers_.erase(watchers_.iterator_to(who));
-}
-
-void connection::wake() noexcept {
-    const std::lock_guard guard{watchers_lock_};
-    for (watcher& each : watchers_) each.wake();
-}
-
 }  // namespace usersmc

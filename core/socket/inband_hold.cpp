@@ -16,9 +16,9 @@ constinit diag::rate_limiter resets;
 
 bool inband_state::start_hold(bool kernel_peer) noexcept {
     hold_.reset(new (std::nothrow) hold{ours_.socket_, kernel_peer, clock_now()});
-    is_remote_ = ours_.peer_known_ = ours_.searched_from_start_ = true;
-    ours_.phase_ = phase::seeking;
-    ours_.next_review_ = UINT64_MAX;
+    is_remote_ = true;
+    ours_.upgrade_.met_in_band();
+    ours_.enter(phase::seeking);
     if (!hold_) reset(reason::memory, "none for the CLC exchange");
     return hold_ != nullptr;
 }
@@ -31,8 +31,7 @@ void inband_state::stay_on_tcp(reason why, std::string_view detail, std::uint32_
     } else {
         ours_.decline(why, detail, peer_code);
     }
-    ours_.phase_ = phase::finished;
-    ours_.next_review_ = UINT64_MAX;
+    ours_.enter(phase::finished);
 }
 
 void inband_state::withdraw(reason why, std::string_view detail) noexcept {
@@ -108,7 +107,7 @@ void inband_state::join(std::unique_ptr<channel> lanes, std::uint32_t link_group
 
 void inband_state::join(std::unique_ptr<kernel_lane> lane, std::uint32_t link_group) noexcept {
     lane_ = std::move(lane);
-    ours_.phase_ = phase::joined;
+    ours_.enter(phase::joined);
     ours_.report_.joined(diag::mode::smcr, link_group);
     ours_.note_switch();
     io_cursor early = hold_->take_kept();
@@ -142,8 +141,7 @@ void inband_state::reset(reason why, std::string_view detail) noexcept {
 void inband_state::answer_as_reset() noexcept {
     ours_.ending_.expect(ending::kind::reset);
     if (!ours_.ending_.is_active()) ours_.ending_.begin();
-    ours_.phase_ = phase::finished;
-    ours_.next_review_ = UINT64_MAX;
+    ours_.enter(phase::finished);
 }
 
 }  // namespace usersmc

@@ -27,7 +27,7 @@ blocking_call::blocking_call(socket_entry& ours, int fd, direction which, int fl
     front_end::test_cancellation();
     ours_.lock();
     if (which == direction::receive) ours_.guard_against_marker();
-    if (ours_.wants_review()) review();
+    if (ours_.upgrade().is_check_due()) review();
 }
 
 blocking_call::~blocking_call() {
@@ -88,8 +88,8 @@ std::optional<verdict> blocking_call::wait_on(std::atomic<std::uint32_t>& word, 
 
 bool blocking_call::await_change(instant limit) {
     struct change final : watcher {
-        explicit change(connection& watched) noexcept : ours{watched} { ours.add_watcher(*this); }
-        ~change() { ours.remove_watcher(*this); }
+        explicit change(connection& watched) noexcept : ours{watched} { ours.watchers().add(*this); }
+        ~change() { ours.watchers().remove(*this); }
         void wake() noexcept override {
             if (has_come.exchange(1) == 0) sys::call(SYS_futex, &has_come, FUTEX_WAKE, 1);
         }

@@ -34,8 +34,8 @@ bool clear_sight(socket_entry& ours) noexcept {
     bool is_shared = false;
     for_each_set(ours, [&](epoll_set& set) { is_shared = is_shared || set.sharers().is_shared(); });
     const std::lock_guard guard{ours};
-    if (!ours.has_blind_watcher()) return true;
-    if (!ours.has_proved_busy() || ours.has_switched()) return false;
+    if (!ours.upgrade().has_blind_watcher()) return true;
+    if (!ours.upgrade().has_proved_busy() || ours.has_switched()) return false;
     // Otherwise it is an armed one-shot, which is taken over when the program arms it again.
     if (is_shared) {
         ours.report().fell_back(reason::forked, "another process holds an epoll set that it is in");
@@ -108,11 +108,11 @@ void again(socket_entry& ours) noexcept {
     const bool is_free = ours.stage() != phase::finished &&
                          ours.review_holders(ours.sharers().is_shared() ? clock_now() : instant{});
     // In a program that has waited unseen, a new connection first gets the time to show whether it is such.
-    const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.has_proved_busy();
+    const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.upgrade().has_proved_busy();
     const bool seeks =
         is_free && ours.stage() == phase::dormant && discovery::should_seek(ours) && !is_suspect;
     const bool needs_sight =
-        (seeks || (is_free && ours.stage() == phase::joined)) && ours.has_blind_watcher();
+        (seeks || (is_free && ours.stage() == phase::joined)) && ours.upgrade().has_blind_watcher();
     if (ours.stage() != phase::seeking) ours.postpone_review();
     guard.unlock();
     if ((!needs_sight || clear_sight(ours)) && seeks) seek(ours);
@@ -121,7 +121,7 @@ void again(socket_entry& ours) noexcept {
 void joined_set(socket_entry& ours) noexcept {
     {
         const std::lock_guard guard{ours};
-        if (ours.is_plain() || !ours.has_blind_watcher()) return;
+        if (ours.is_plain() || !ours.upgrade().has_blind_watcher()) return;
     }
     if (!clear_sight(ours)) escape::suspend(ours, diag::take_back_cause::escape);
 }

@@ -16,7 +16,7 @@ bool is_ordinary(const socket_entry& ours, const buffers& bytes, int flags) noex
 }
 
 bool is_undisturbed(const socket_entry& ours) noexcept {
-    return ours.lanes() != nullptr && !ours.wants_review() && !ours.kept_open;
+    return ours.lanes() != nullptr && !ours.upgrade().is_check_due() && !ours.kept_open;
 }
 
 /// The first moments of a spin, for a thread that has just asked its peer something.

@@ -142,7 +142,7 @@ long epoll_set::take_over(registration& known, int operation) noexcept {
     known.is_managed = true;
     known.forget_kernel_events();
     managed_.fetch_add(1);
-    known.socket->add_watcher(known);
+    known.socket->watchers().add(known);
     count_blind(known, -1);
     heat(known);
     ring_for_sleepers();
@@ -174,7 +174,7 @@ void epoll_set::stop_managing(registration& known) noexcept {
     known.is_managed = false;
     if (recent(known.fd) == &known) recent(known.fd) = nullptr;
     managed_.fetch_sub(1);
-    known.socket->remove_watcher(known);
+    known.socket->watchers().remove(known);
     take_pending();
     if (known.list_hook<hot_tag>::is_linked()) hot_.erase(hot_.iterator_to(known));
     count_blind(known, +1);
@@ -265,7 +265,7 @@ void epoll_set::forget_parent() noexcept {
         if (!each.is_managed) continue;
         // Its socket has forgotten its watchers.
         new (static_cast<list_hook<watcher>*>(&each)) list_hook<watcher>;
-        each.socket->add_watcher(each);
+        each.socket->watchers().add(each);
     }
 }
 

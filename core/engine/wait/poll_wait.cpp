@@ -56,7 +56,7 @@ public:
     ~alarm_clock() {
         if (word_ == nullptr && !bell_) return;
         for (polled& each : ours_) {
-            each.socket->remove_watcher(each);
+            each.socket->watchers().remove(each);
             if (!bell_) continue;
             const std::lock_guard guard{*each.socket};
             each.socket->disarm(each.wanted, *bell_);
@@ -83,7 +83,7 @@ private:
         each.word = word;
         each.bell = bell;
         each.is_woken = false;
-        each.socket->add_watcher(each);
+        each.socket->watchers().add(each);
         each.socket->arm(each.wanted, bell);
     }
 

@@ -278,7 +278,8 @@ private:
                                  : outcome::failed,
                    result > 0 ? static_cast<std::size_t>(result) : 0};
         }
-        if (got.result == outcome::end && has_kept_error_ && (!as_child || child_)) got.result = outcome::failed;
+        if (got.result == outcome::end && has_kept_error_ && (!as_child || child_))
+            got.result = outcome::failed;
         if (got.result == outcome::end || got.result == outcome::failed)
             return finish(got.result, as_child && lane_in_play);
         if (got.result == outcome::would_block) return;
