@@ -13,9 +13,9 @@ inline constexpr bell_id futex_bell = 0;
 /// The control thread, which passes the wake on with channel_host::wake.
 inline constexpr bell_id control_bell = 1;
 
-/// The process's doorbells: one for each thread asleep in poll and each epoll set that holds a lane. They are
-/// reused, and closed only where descriptors are scarce. A bell is an epoll set with an eventfd for each
-/// party that may ring it, so no peer can swallow or hold up another's ring.
+/// The process's wake descriptors, *bells* for short: one for each thread asleep in poll and each epoll set
+/// that holds a lane. They are reused, and closed only where descriptors are scarce. A bell is an epoll set
+/// with an eventfd for each party that may ring it, so no peer can swallow or hold up another's ring.
 namespace bells {
 
 /// Nothing if no descriptor can be had. The lowest free bell is given, so peers need to know few.

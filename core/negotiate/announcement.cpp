@@ -95,7 +95,7 @@ void follow_up(connection& ours) noexcept {
         ours.inband().stay_on_tcp(reason::accepted_late,
                                   "the client had stopped waiting for the CLC exchange");
     } else if ((peer == usersmc_peer_usersmc || peer == usersmc_peer_kernel) &&
-               ours.inband().start_hold(peer == usersmc_peer_kernel)) {
+               ours.inband().start_clc_phase(peer == usersmc_peer_kernel)) {
         if (ours.pinned_for() != reason::none) {
             ours.inband().withdraw(ours.pinned_for(), "before the CLC exchange");
         } else if (peer == usersmc_peer_kernel && !config::current().kernel_peers) {

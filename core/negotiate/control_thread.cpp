@@ -71,7 +71,7 @@ void* run(void* /*unused*/) {
     this_thread_role = thread_role::control;
     thread_id = sys::call(SYS_gettid);
     sys::call(SYS_prctl, PR_SET_NAME, "usersmc");
-    door::enter_run_directory();
+    control_socket::enter_run_directory();
     while (!stop.load()) {
         run_plane();
         pollfd bell{bells::descriptor(control_bell), POLLIN, 0};
@@ -80,11 +80,11 @@ void* run(void* /*unused*/) {
     return nullptr;
 }
 
-void* prepare_door(void* /*unused*/) {
+void* prepare_control_socket(void* /*unused*/) {
     this_thread_role = thread_role::control;
     thread_id = sys::call(SYS_gettid);
-    door::enter_run_directory();
-    door::prepare_for_confinement();
+    control_socket::enter_run_directory();
+    control_socket::prepare_for_confinement();
     return nullptr;
 }
 
@@ -169,7 +169,7 @@ void pause::tear_down() noexcept {
 
 void pause::prepare_for_confinement() noexcept {
     // Binding takes a working directory, and the program's is not ours to change.
-    if (create_thread(prepare_door)) await_thread();
+    if (create_thread(prepare_control_socket)) await_thread();
 }
 
 void forget_in_child() noexcept {
@@ -178,7 +178,7 @@ void forget_in_child() noexcept {
     plane.store(nullptr);
     new (&gate) read_gate;
     service_queue::forget_all();
-    door::forget_in_child();
+    control_socket::forget_in_child();
     hidden_fd::close_control_descriptors();
 }
 

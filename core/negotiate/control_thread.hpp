@@ -21,7 +21,7 @@ public:
 
     /// Puts every connection back on TCP and closes the control plane's descriptors. It is rebuilt on need.
     void tear_down() noexcept;
-    /// See door::prepare_for_confinement.
+    /// See control_socket::prepare_for_confinement.
     static void prepare_for_confinement() noexcept;
 
 private:

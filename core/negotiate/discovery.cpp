@@ -5,8 +5,8 @@
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
 #include "core/config/settings.hpp"
-#include "core/negotiate/board.hpp"
 #include "core/negotiate/meeting.hpp"
+#include "core/negotiate/peer_registry.hpp"
 
 namespace usersmc::discovery {
 namespace {
@@ -60,12 +60,12 @@ void decline_plain_peer(connection& ours) noexcept {
 /// A client stamps as it connects, and a server as it accepts, which its first bytes prove.
 bool peer_is_plain(connection& ours) noexcept {
     const bool is_client = ours.socket().is_client();
-    if (ours.upgrade().knows_peer() || board::has_stamp(tuple_of(ours), !is_client)) return false;
+    if (ours.upgrade().knows_peer() || peer_registry::has_stamp(tuple_of(ours), !is_client)) return false;
     return !is_client || ours.total_received() > 0 || ours.upgrade().has_proved_busy();
 }
 
-bool open_board(connection& ours) noexcept {
-    const int error = board::open();
+bool open_registry(connection& ours) noexcept {
+    const int error = peer_registry::open();
     if (error == -EMFILE || error == -ENFILE) {
         ours.decline(reason::no_descriptors, "none for the run directory");
     } else if (error < 0 && config::run_directory::fd() < 0) {
@@ -80,18 +80,19 @@ bool open_board(connection& ours) noexcept {
 }  // namespace
 
 void prepare() noexcept {
-    if (is_enabled()) board::open();
+    if (is_enabled()) peer_registry::open();
 }
 
 void announce_listener(int fd) noexcept {
     prepare();
     const std::optional<endpoint> local = endpoint::local_of(fd);
-    if (local && local->port != 0) board::announce_listener(local->port);
+    if (local && local->port != 0) peer_registry::announce_listener(local->port);
 }
 
 void announce_client(std::uint16_t port) noexcept {
     prepare();
-    if (!board::has_announced_client(port) && board::has_listener(port)) board::announce_client(port);
+    if (!peer_registry::has_announced_client(port) && peer_registry::has_listener(port))
+        peer_registry::announce_client(port);
 }
 
 void classify(connection& ours) noexcept {
@@ -111,19 +112,19 @@ void prepare_listener(connection& ours) noexcept {
 }
 
 bool should_seek(connection& ours) noexcept {
-    if (!open_board(ours)) return false;
+    if (!open_registry(ours)) return false;
     const bool is_client = ours.socket().is_client();
     const four_tuple tuple = tuple_of(ours);
     const std::uint16_t port = tuple.server.port;
     // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
-    const bool is_announced =
-        ours.upgrade().knows_peer() || (is_client ? board::has_listener(port) : board::has_client(port));
-    if (!is_announced && !board::has_stamp(tuple, !is_client)) {
+    const bool is_announced = ours.upgrade().knows_peer() || (is_client ? peer_registry::has_listener(port)
+                                                                        : peer_registry::has_client(port));
+    if (!is_announced && !peer_registry::has_stamp(tuple, !is_client)) {
         decline_plain_peer(ours);
         return false;
     }
-    if (is_client) board::announce_client(port);
-    board::leave_stamp(tuple, is_client);
+    if (is_client) peer_registry::announce_client(port);
+    peer_registry::leave_stamp(tuple, is_client);
     return is_eager() || ours.upgrade().knows_peer() || ours.upgrade().has_proved_busy() ||
            searches.take(clock_now());
 }

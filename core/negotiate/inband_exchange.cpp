@@ -7,8 +7,8 @@
 #include "base/random.hpp"
 #include "base/sys.hpp"
 #include "core/config/settings.hpp"
-#include "core/negotiate/board.hpp"
 #include "core/negotiate/meeting.hpp"
+#include "core/negotiate/peer_registry.hpp"
 
 namespace usersmc {
 namespace {
@@ -26,7 +26,7 @@ clc::meeting random_meeting() noexcept {
 
 /// After a fork, the rest of an exchange is for whichever process reads the socket.
 bool is_left_to_program(connection& ours) noexcept {
-    const hold* held = ours.inband().held();
+    const clc_phase* held = ours.inband().held();
     return held == nullptr || (held->is_released && ours.sharers().is_shared());
 }
 
@@ -51,8 +51,8 @@ inband_exchange::inband_exchange(reactor& loop, fabric_set& fabrics, connection&
 inband_exchange::~inband_exchange() {
     const std::lock_guard guard{*ours_};
     if (lanes_) lanes_->detach(false);
-    if (kernel_lane_) kernel_lane_->stream()->abort();
-    hold* held = ours_->inband().held();
+    if (af_smc_stream_) af_smc_stream_->stream()->abort();
+    clc_phase* held = ours_->inband().held();
     if (held == nullptr) return;
     held->is_driven = false;
     const std::string_view detail = "it was stopped during the CLC exchange";
@@ -65,9 +65,9 @@ inband_exchange::~inband_exchange() {
 }
 
 template <class Action>
-void inband_exchange::with_hold(Action act) {
+void inband_exchange::with_clc_phase(Action act) {
     const std::lock_guard guard{*ours_};
-    if (hold* held = ours_->inband().held(); held != nullptr && !held->talk.result()) act(*held);
+    if (clc_phase* held = ours_->inband().held(); held != nullptr && !held->talk.result()) act(*held);
     due_.expire_at(instant{});
 }
 
@@ -75,9 +75,9 @@ bool inband_exchange::advance() {
     if (!std::exchange(has_opened_, true)) open();
     std::unique_lock guard{*ours_};
     if (is_left_to_program(*ours_)) return is_pending_ = false;
-    ours_->inband().follow_hold();
+    ours_->inband().follow_clc();
     join_if_agreed();
-    hold* held = ours_->inband().held();
+    clc_phase* held = ours_->inband().held();
     is_pending_ = held != nullptr && !held->talk.result();
     if (held == nullptr) return false;
     const std::optional<inband::frame> turn = std::exchange(held->turn, std::nullopt);
@@ -94,8 +94,8 @@ void inband_exchange::open() {
     if (is_client_ || is_kernel_) return;
     const clc::meeting place = random_meeting();
     // Only a client that shares the run directory can see this.
-    if (may_use_shared_memory()) board::leave_stamp(meeting::tuple_named(place), false);
-    with_hold([&](hold& held) {
+    if (may_use_shared_memory()) peer_registry::leave_stamp(meeting::tuple_named(place), false);
+    with_clc_phase([&](clc_phase& held) {
         ours_->inband().set_meeting(place);
         held.talk.greet({clc::signal::type::greeting, place}, clock_now());
     });
@@ -113,8 +113,9 @@ void inband_exchange::take_turn(const inband::frame& turn) {
 }
 
 void inband_exchange::answer_greeting(const clc::meeting& place) {
-    if (!is_kernel_ && may_use_shared_memory() && board::has_stamp(meeting::tuple_named(place), false)) {
-        return with_hold([&](hold& held) {
+    if (!is_kernel_ && may_use_shared_memory() &&
+        peer_registry::has_stamp(meeting::tuple_named(place), false)) {
+        return with_clc_phase([&](clc_phase& held) {
             ours_->inband().set_meeting(place);
             held.talk.meet(clock_now());
         });
@@ -133,11 +134,11 @@ bool inband_exchange::begin_handshake() {
 }
 
 void inband_exchange::send(const clc::message& message) {
-    with_hold([&](hold& held) { held.talk.send(message, clock_now()); });
+    with_clc_phase([&](clc_phase& held) { held.talk.send(message, clock_now()); });
 }
 
 void inband_exchange::decline(reason why, std::string_view detail) {
-    with_hold([&](hold& held) {
+    with_clc_phase([&](clc_phase& held) {
         held.detail = decltype(held.detail)::of(detail);
         held.talk.decline(why);
     });
@@ -146,23 +147,23 @@ void inband_exchange::decline(reason why, std::string_view detail) {
 void inband_exchange::succeed(std::unique_ptr<channel> lanes, diag::mode /*mode*/, std::uint32_t link_group) {
     lanes_ = std::move(lanes);
     link_group_ = link_group;
-    with_hold([](hold& held) { held.talk.agree(clock_now()); });
+    with_clc_phase([](clc_phase& held) { held.talk.agree(clock_now()); });
 }
 
-void inband_exchange::succeed(std::shared_ptr<link::conduit> line, std::uint32_t link_group) {
-    kernel_lane_ = std::make_unique<kernel_lane>(std::move(line), *ours_);
+void inband_exchange::succeed(std::shared_ptr<link::smc_connection> line, std::uint32_t link_group) {
+    af_smc_stream_ = std::make_unique<af_smc_stream>(std::move(line), *ours_);
     link_group_ = link_group;
-    with_hold([](hold& held) { held.talk.agree(clock_now()); });
+    with_clc_phase([](clc_phase& held) { held.talk.agree(clock_now()); });
 }
 
 void inband_exchange::join_if_agreed() {
-    const hold* held = ours_->inband().held();
+    const clc_phase* held = ours_->inband().held();
     if (held == nullptr || held->is_released || !held->talk.result() ||
         held->talk.result()->result != ending_in::lanes) {
         return;
     }
-    if (kernel_lane_) {
-        ours_->inband().join(std::move(kernel_lane_), link_group_);
+    if (af_smc_stream_) {
+        ours_->inband().join(std::move(af_smc_stream_), link_group_);
     } else {
         ours_->inband().join(std::move(lanes_), link_group_);
     }

@@ -3,9 +3,9 @@
 
 #include "base/hidden_fd.hpp"
 #include "core/negotiate/fabric_set.hpp"
+#include "core/socket/af_smc_stream.hpp"
+#include "core/socket/clc_phase.hpp"
 #include "core/socket/connection.hpp"
-#include "core/socket/hold.hpp"
-#include "core/socket/kernel_lane.hpp"
 
 namespace usersmc {
 
@@ -20,7 +20,7 @@ public:
     inband_exchange(const inband_exchange&) = delete;
     inband_exchange& operator=(const inband_exchange&) = delete;
 
-    /// Does what is due. False once the hold is over.
+    /// Does what is due. False once the CLC phase is over.
     bool advance();
     /// Whether it may still take a place in a link group.
     [[nodiscard]] bool is_pending() const noexcept { return is_pending_; }
@@ -34,10 +34,10 @@ public:
     void decline(diag::reason why, std::string_view detail) override;
 
 private:
-    void succeed(std::shared_ptr<link::conduit> line, std::uint32_t link_group) override;
-    /// Runs `act` on the hold, with the connection locked, unless the exchange has been decided.
+    void succeed(std::shared_ptr<link::smc_connection> line, std::uint32_t link_group) override;
+    /// Runs `act` on the CLC phase, with the connection locked, unless the exchange has been decided.
     template <class Action>
-    void with_hold(Action act);
+    void with_clc_phase(Action act);
     void open();
     void take_turn(const inband::frame& turn);
     void answer_greeting(const clc::meeting& place);
@@ -54,7 +54,7 @@ private:
     std::unique_ptr<fabric_handshake> handshake_;
     /// From the fabric's success until the peer has agreed too.
     std::unique_ptr<channel> lanes_;
-    std::unique_ptr<kernel_lane> kernel_lane_;
+    std::unique_ptr<af_smc_stream> af_smc_stream_;
     std::uint32_t link_group_ = 0;
     timer due_;
 };

@@ -42,11 +42,11 @@ local_exchange::local_exchange(reactor& loop, fabric_set& fabrics, connection& o
       deadline_{loop, [this] { on_deadline(); }} {
     (is_client_ ? about_.client_net : about_.server_net) = ends_.net;
     deadline_.expire_at(clock_now() + search_time());
-    board::publish(tuple(), is_client_, token_);
+    peer_registry::publish(tuple(), is_client_, token_);
 }
 
 local_exchange::~local_exchange() {
-    if (!is_done()) board::unpublish(tuple(), is_client_, token_);
+    if (!is_done()) peer_registry::unpublish(tuple(), is_client_, token_);
 }
 
 bool local_exchange::is_wanted() const noexcept {
@@ -239,8 +239,8 @@ void local_exchange::on_session_closed(session& peer, reason why) {
     const bool was_involved = std::erase_if(verifiers_, uses_peer) + std::erase_if(provers_, uses_peer) > 0;
     if (waiting_ && waiting_->peer == &peer) waiting_.reset();
     if (peer_ == &peer && !is_done()) search_again();
-    if (was_involved ||
-        (why == reason::peer_incompatible && (!is_client_ || !board::publishers(tuple(), false).empty())))
+    if (was_involved || (why == reason::peer_incompatible &&
+                         (!is_client_ || !peer_registry::publishers(tuple(), false).empty())))
         doubt_ = why;
 }
 
@@ -320,7 +320,7 @@ void local_exchange::finish() {
     waiting_.reset();
     verifiers_.clear();
     provers_.clear();
-    board::unpublish(tuple(), is_client_, token_);
+    peer_registry::unpublish(tuple(), is_client_, token_);
     on_done_();
 }
 

@@ -6,8 +6,8 @@
 
 namespace usersmc {
 
-/// One search for the other end of a connection on this host: the entry on the board, the proofs, and the CLC
-/// exchange with the peer that passes them.
+/// One search for the other end of a connection on this host: the entry on the registry, the proofs, and the
+/// CLC exchange with the peer that passes them.
 class local_exchange final : public clc_exchange {
 public:
     /// `on_done` must not destroy the exchange before the current callback has returned.

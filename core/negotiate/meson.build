@@ -1,11 +1,11 @@
 negotiate_lib = static_library('negotiate',
   files(
     'announcement.cpp',
-    'board.cpp',
+    'peer_registry.cpp',
     'control_plane.cpp',
     'control_thread.cpp',
     'discovery.cpp',
-    'door.cpp',
+    'control_socket.cpp',
     'fabric_set.cpp',
     'inband_exchange.cpp',
     'local_exchange.cpp',

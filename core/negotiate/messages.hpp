@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/negotiate/board.hpp"
+#include "core/negotiate/peer_registry.hpp"
 #include "core/socket/fingerprint.hpp"
 #include "core/transport/shm/layout.hpp"
 #include "core/wire/clc.hpp"

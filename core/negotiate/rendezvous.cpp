@@ -21,7 +21,8 @@ constexpr duration status_lag = 500ms;
 rendezvous::rendezvous(reactor& loop, fabric_set& fabrics)
     : loop_{loop},
       fabrics_{fabrics},
-      door_retry_{loop, [this] { door_watch_.emplace(loop_, door::fd(), [this] { accept_peer(); }); }},
+      accept_retry_{
+          loop, [this] { accept_watch_.emplace(loop_, control_socket::fd(), [this] { accept_peer(); }); }},
       reaper_{loop, [this] { reap(); }},
       confined_timer_{loop,
                       [this] {
@@ -33,7 +34,7 @@ rendezvous::rendezvous(reactor& loop, fabric_set& fabrics)
       status_timer_{loop, [this] {
                         if (!diag::status_file::refresh()) status_timer_.expire_at(clock_now() + status_lag);
                     }} {
-    door_retry_.expire_at(instant{});
+    accept_retry_.expire_at(instant{});
 }
 
 rendezvous::~rendezvous() = default;
@@ -57,14 +58,14 @@ bool rendezvous::admits_peer() {
 }
 
 void rendezvous::note_refusal() {
-    // The board says which connection the caller came for.
+    // The registry says which connection the caller came for.
     if (refusal_timer_.deadline() == never) refusal_timer_.expire_at(clock_now() + first_look_pause);
 }
 
 void rendezvous::accept_peer() {
     const bool is_admitted = admits_peer();
     long error = 0;
-    hidden_fd socket = door::accept(error);
+    hidden_fd socket = control_socket::accept(error);
     if (socket && is_admitted) {
         add_session(std::move(socket), std::nullopt);
     } else if (socket && !sessions_.contains(unadmitted_key_)) {
@@ -74,9 +75,10 @@ void rendezvous::accept_peer() {
         note_refusal();
     }
     if (error < 0 && error != -EAGAIN) {
-        // With no descriptor to accept into, the door would stay readable and this thread would spin.
-        door_watch_.reset();
-        door_retry_.expire_at(clock_now() + descriptor_retry);
+        // With no descriptor to accept into, the control socket would stay readable and this thread would
+        // spin.
+        accept_watch_.reset();
+        accept_retry_.expire_at(clock_now() + descriptor_retry);
     }
 }
 
@@ -84,7 +86,7 @@ session& rendezvous::add_session(hidden_fd socket, std::optional<process_token> 
     const std::uint64_t key = ++last_key_;
     session_listener& listener = *this;
     auto added = std::make_unique<session>(loop_, listener, std::move(socket), key,
-                                           dialled.value_or(door::token()), dialled.has_value());
+                                           dialled.value_or(control_socket::token()), dialled.has_value());
     added->peer_token = dialled;
     budget_.peer_came(key);
     return *sessions_.emplace(key, std::move(added)).first->second;
@@ -100,14 +102,14 @@ session* rendezvous::known_session(process_token token) {
 session* rendezvous::session_with(process_token token, local_exchange& wanting) {
     if (session* known = known_session(token)) return known;
     long error = -EMFILE;
-    hidden_fd socket = admits_peer() ? door::dial(token, error) : hidden_fd{};
+    hidden_fd socket = admits_peer() ? control_socket::dial(token, error) : hidden_fd{};
     if (!socket) {
         if (error == -EMFILE) wanting.note_failure(reason::no_descriptors);
         if (error == -EACCES || error == -ENOENT) wanting.note_failure(reason::run_directory_unusable);
         return nullptr;
     }
     session& dialled = add_session(std::move(socket), token);
-    dialled.send(message::hello{door::token()});
+    dialled.send(message::hello{control_socket::token()});
     return &dialled;
 }
 
@@ -143,10 +145,11 @@ void rendezvous::start(connection& ours, std::uint8_t search) {
         return;
     }
     const four_tuple tuple = meeting::tuple_of(ours);
-    auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, door::token(), [this, tuple] {
-        finished_.push_back(tuple);
-        reaper_.expire_at(instant{});
-    });
+    auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, control_socket::token(),
+                                                 [this, tuple] {
+                                                     finished_.push_back(tuple);
+                                                     reaper_.expire_at(instant{});
+                                                 });
     local_exchange& exchange = *exchanges_.emplace(tuple, std::move(made))->second;
     // Each end publishes before it looks, so the later one finds the earlier.
     searches_[&exchange].ours = ref{ours};
@@ -158,10 +161,10 @@ void rendezvous::start(connection& ours, std::uint8_t search) {
 void rendezvous::look(local_exchange& exchange, whom wanted) {
     bool& has_found = searches_[&exchange].has_found;
     std::optional<process_token> unaffordable;
-    for (const process_token token : board::publishers(exchange.tuple(), !exchange.is_client())) {
+    for (const process_token token : peer_registry::publishers(exchange.tuple(), !exchange.is_client())) {
         const bool is_stranger = known_session(token) == nullptr;
         if (wanted == whom::strangers && !is_stranger) continue;
-        if (wanted == whom::confined && !board::is_confined(token)) continue;
+        if (wanted == whom::confined && !peer_registry::is_confined(token)) continue;
         if (is_stranger && !admits_peer()) {
             unaffordable = token;
         } else if (session* peer = session_with(token, exchange)) {
@@ -171,7 +174,7 @@ void rendezvous::look(local_exchange& exchange, whom wanted) {
     }
     if (has_found || !unaffordable) return;
     const message::absent regret{{.tuple = exchange.tuple()}, exchange.is_client() ? 0U : 1U};
-    door::leave_message(*unaffordable, message::encode(regret));
+    control_socket::leave_message(*unaffordable, message::encode(regret));
     go_without(exchange, reason::no_descriptors,
                "another peer would exceed the library's share of the open-file limit", 0);
 }
@@ -184,7 +187,7 @@ void rendezvous::look_again(whom wanted) {
 
 void rendezvous::watch_for_confined() {
     const instant due = clock_now() + look_pause_;
-    if (due >= confined_timer_.deadline() || !board::has_confined()) return;
+    if (due >= confined_timer_.deadline() || !peer_registry::has_confined()) return;
     const auto is_alone = [](const auto& entry) {
         return !entry.first->is_done() && !entry.second.has_found;
     };
@@ -305,7 +308,7 @@ void rendezvous::on_closed(session& closed, reason why) {
     }
     for (const auto& [tuple, exchange] : exchanges_) exchange->on_session_closed(closed, why);
     fabrics_.peer_gone(closed.key());
-    if (closed.peer_token) door::remove_if_stale(*closed.peer_token);
+    if (closed.peer_token) control_socket::remove_if_stale(*closed.peer_token);
     budget_.peer_settled(closed.key());
     const std::optional<process_token> token = closed.peer_token;
     sessions_.erase(closed.key());

@@ -2,8 +2,8 @@
 #include <map>
 #include <memory>
 
+#include "core/negotiate/control_socket.hpp"
 #include "core/negotiate/descriptor_budget.hpp"
-#include "core/negotiate/door.hpp"
 #include "core/negotiate/local_exchange.hpp"
 
 namespace usersmc {
@@ -60,9 +60,9 @@ private:
 
     reactor& loop_;
     fabric_set& fabrics_;
-    door door_;
-    std::optional<fd_watch> door_watch_;
-    timer door_retry_;
+    control_socket control_socket_;
+    std::optional<fd_watch> accept_watch_;
+    timer accept_retry_;
     std::uint64_t last_key_ = 0;
     std::map<std::uint64_t, std::unique_ptr<session>> sessions_;
     std::multimap<four_tuple, std::unique_ptr<local_exchange>> exchanges_;

@@ -10,8 +10,8 @@
 
 namespace usersmc {
 
-/// The board's stamps in memory that nobody can truncate: a System V segment that one user's processes share,
-/// and that goes with the last of them. Empty after a failure.
+/// The registry's stamps in memory that nobody can truncate: a System V segment that one user's processes
+/// share, and that goes with the last of them. Empty after a failure.
 class stamp_segment {
 public:
     using stamp = std::uint32_t;
@@ -19,25 +19,25 @@ public:
 
     constexpr stamp_segment() noexcept = default;
 
-    /// `board` tells one run directory's segment from another's.
-    static stamp_segment create(std::uint64_t board) noexcept {
+    /// `registry` tells one run directory's segment from another's.
+    static stamp_segment create(std::uint64_t registry) noexcept {
         const auto id = static_cast<int>(sys::call(SYS_shmget, IPC_PRIVATE, sizeof(layout), SHM_R | SHM_W));
         if (id < 0) return {};
         stamp_segment made{id};
         sys::call(SYS_shmctl, id, IPC_RMID, nullptr);
-        if (made) made.memory_.as<layout>()->label = {magic, board};
+        if (made) made.memory_.as<layout>()->label = {magic, registry};
         return made;
     }
 
     /// `id` may come from another IPC namespace, and mean something else here.
-    static stamp_segment join(int id, std::uint64_t board) noexcept {
+    static stamp_segment join(int id, std::uint64_t registry) noexcept {
         shmid_ds about{};
         if (sys::call(SYS_shmctl, id, IPC_STAT, &about) < 0 || about.shm_segsz != sizeof(layout) ||
             about.shm_perm.cuid != sys::call(SYS_geteuid)) {
             return {};
         }
         stamp_segment found{id};
-        if (!found || found.memory_.as<layout>()->label != std::array{magic, board}) return {};
+        if (!found || found.memory_.as<layout>()->label != std::array{magic, registry}) return {};
         return found;
     }
 

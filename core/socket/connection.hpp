@@ -10,7 +10,7 @@
 #include "core/socket/kernel_socket.hpp"
 #include "core/socket/last_bytes.hpp"
 #include "core/socket/path_watch.hpp"
-#include "core/socket/sight.hpp"
+#include "core/socket/readiness.hpp"
 #include "core/socket/standstill.hpp"
 #include "core/socket/switch_pace.hpp"
 #include "core/socket/upgrade_policy.hpp"
@@ -53,6 +53,7 @@ public:
     ending& fate() noexcept { return ending_; }
     fingerprint& identity() noexcept { return fingerprint_; }
     upgrade_policy& upgrade() noexcept { return upgrade_; }
+    [[nodiscard]] const upgrade_policy& upgrade() const noexcept { return upgrade_; }
     inband_state& inband() noexcept { return inband_; }
 
     // Life (connection.cpp).
@@ -97,16 +98,16 @@ public:
     void resume_report() noexcept;
 
     // Negotiation (connection_negotiation.cpp).
-    void postpone_review() noexcept;
+    void postpone_upgrade_check() noexcept;
     /// Looks whether other holders have gone, and records it when a busy connection is kept off its lanes.
-    bool review_holders(instant now) noexcept;
+    bool recount_holders(instant now) noexcept;
     /// See upgrade_policy.
     void count_blind_watcher(int change) noexcept;
     [[nodiscard]] bool may_use_lanes() const noexcept;
     void start_seeking() noexcept;
     /// Control thread.
     void join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) noexcept;
-    /// Stays on TCP until the next review; under SMC_STRICT, resets the connection.
+    /// Stays on TCP until the next upgrade check; under SMC_STRICT, resets the connection.
     void decline(diag::reason why, std::string_view detail, std::uint32_t peer_code = 0) noexcept;
     /// Ends a search that found nobody, with nothing to record.
     void stop_seeking() noexcept;
@@ -121,8 +122,8 @@ public:
     transfer send(io_cursor& from) noexcept;
     transfer receive(io_cursor& into, bool peek) noexcept;
     /// See channel::send_steadily. Where these move nothing, the two above know what to do.
-    bool send_steadily(io_cursor& from) noexcept;
-    std::size_t receive_steadily(io_cursor& into, int looks) noexcept;
+    bool send_fast(io_cursor& from) noexcept;
+    std::size_t receive_fast(io_cursor& into, int looks) noexcept;
     /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take. It may
     /// be too low once it reaches `enough`. Less than a `unit`, a page at most, counts as no room.
     transfer room_to_send(std::size_t enough, std::size_t unit) noexcept;
@@ -162,7 +163,7 @@ public:
     /// To within half a second: the time since bytes last left or arrived on a lane.
     duration lane_silence(direction which, instant now) noexcept;
     [[nodiscard]] std::uint64_t total_received() const noexcept { return received_; }
-    /// As sight::arrived, for a direction that is on TCP.
+    /// As readiness::arrived, for a direction that is on TCP.
     std::uint64_t arrived_on_tcp() noexcept;
     /// Goes up whenever a send finds no room; an edge-triggered waiter is then owed an event.
     [[nodiscard]] std::uint32_t refused_sends() const noexcept { return refused_sends_; }
@@ -180,7 +181,7 @@ public:
         return channel_ ? mode_ != diag::mode::smcd : inband_.is_active();
     }
     /// Readable means at least `at_least` bytes; 0 stands for SO_RCVLOWAT.
-    sight look(unsigned wanted, std::size_t at_least = 0) noexcept;
+    readiness look(unsigned wanted, std::size_t at_least = 0) noexcept;
     /// The kernel has reported these for the socket. Returns those that are not our own doing. Look again
     /// afterwards.
     unsigned saw(unsigned reported) noexcept;
@@ -241,8 +242,8 @@ private:
     void note_switch() noexcept;
     void refuse_send() noexcept;
     void watch_for_stall() noexcept;
-    void look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept;
-    void look_sending(sight& seen, unsigned wanted) noexcept;
+    void look_receiving(readiness& seen, unsigned wanted, std::size_t at_least) noexcept;
+    void look_sending(readiness& seen, unsigned wanted) noexcept;
     instant check_tail(instant now) noexcept;
     instant check_stall(instant now) noexcept;
     instant check_idleness(instant now) noexcept;

@@ -1,7 +1,7 @@
 #include "core/config/settings.hpp"
 #include "core/diag/log.hpp"
+#include "core/socket/af_smc_stream.hpp"
 #include "core/socket/connection.hpp"
-#include "core/socket/kernel_lane.hpp"
 
 namespace usersmc {
 namespace {
@@ -57,10 +57,10 @@ transfer connection::send(io_cursor& from) noexcept {
     return result;
 }
 
-[[gnu::flatten]] bool connection::send_steadily(io_cursor& from) noexcept {
+[[gnu::flatten]] bool connection::send_fast(io_cursor& from) noexcept {
     if (!channel_ || inband_.is_active() || ending_.is_expected()) return false;
     const io_cursor start = from;
-    if (!channel_->send_steadily(from)) return false;
+    if (!channel_->send_fast(from)) return false;
     count_sent_on_lane(start.left(), start);
     return true;
 }
@@ -170,10 +170,10 @@ transfer connection::receive_last_bytes(io_cursor& into, bool peek) noexcept {
     return result;
 }
 
-[[gnu::flatten]] std::size_t connection::receive_steadily(io_cursor& into, int looks) noexcept {
+[[gnu::flatten]] std::size_t connection::receive_fast(io_cursor& into, int looks) noexcept {
     if (!channel_ || inband_.is_active() || offer_due_ || to_consume_ > 0) return 0;
     const io_cursor start = into;
-    const std::size_t count = channel_->receive_steadily(into, looks);
+    const std::size_t count = channel_->receive_fast(into, looks);
     if (count > 0) count_received({outcome::lane, count}, start);
     return count;
 }
@@ -253,7 +253,7 @@ bool connection::finish_consuming() noexcept {
 }
 
 void connection::keep_error(int error) noexcept {
-    if (kernel_lane* lane = inband_.lane()) return lane->stream()->keep_reset();
+    if (af_smc_stream* lane = inband_.lane()) return lane->stream()->keep_reset();
     ending_.fail(error);
 }
 

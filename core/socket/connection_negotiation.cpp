@@ -1,15 +1,15 @@
 #include "core/config/settings.hpp"
+#include "core/socket/clc_phase.hpp"
 #include "core/socket/connection.hpp"
-#include "core/socket/hold.hpp"
 
 namespace usersmc {
 
-void connection::postpone_review() noexcept {
+void connection::postpone_upgrade_check() noexcept {
     if (phase_ == phase::finished) return upgrade_.check_never();
     upgrade_.postpone_check(phase_ == phase::joined, holders_.is_shared());
 }
 
-bool connection::review_holders(instant now) noexcept {
+bool connection::recount_holders(instant now) noexcept {
     if (!holders_.is_shared()) return true;
     forget_options();
     if (holders_.review(now)) return true;
@@ -40,7 +40,7 @@ void connection::start_seeking() noexcept {
 
 void connection::stop_seeking() noexcept {
     enter(phase::dormant);
-    postpone_review();
+    postpone_upgrade_check();
     wake();
     request_service();
 }
@@ -53,7 +53,7 @@ void connection::join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint
     upgrade_.met_peer();
     offer_due_ = true;
     report_.joined(mode, link_group);
-    postpone_review();
+    postpone_upgrade_check();
     // On an older connection a thread may sit in a plain poll, so there the reader makes the offer itself.
     if (upgrade_.searched_from_start()) offer_lane();
     wake();
@@ -65,7 +65,7 @@ void connection::decline(diag::reason why, std::string_view detail, std::uint32_
     report_.fell_back(why, detail, peer_code);
     upgrade_.declined();
     if (phase_ == phase::seeking) stop_seeking();
-    postpone_review();
+    postpone_upgrade_check();
     if (!config::current().strict || has_switched_) return;
     pinned_for_ = why;
     if (channel_) abandon_lanes();

@@ -1,16 +1,16 @@
+#include "core/socket/af_smc_stream.hpp"
 #include "core/socket/connection.hpp"
-#include "core/socket/kernel_lane.hpp"
 
 namespace usersmc {
 
-sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
+readiness connection::look(unsigned wanted, std::size_t at_least) noexcept {
     if (const auto seen = inband_.is_active() ? inband_.look(wanted, at_least) : std::nullopt) return *seen;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
     const bool is_behind = !finish_consuming();
     if (phase_ != phase::seeking) fingerprint_.is_quiet(socket_);
     // What made the socket readable may have been an RDMA lane's marker, which has been dropped since.
-    const auto verified = [&](sight seen) {
+    const auto verified = [&](readiness seen) {
         const bool in_doubt = mode_ == diag::mode::smcr && (seen.trusted & wanted & events::readable) != 0;
         if (in_doubt && (socket_.events(POLLIN) & POLLIN) == 0) seen.trusted &= ~events::readable;
         if (last_bytes_.available() > 0) seen.ready |= events::readable;
@@ -20,14 +20,14 @@ sight connection::look(unsigned wanted, std::size_t at_least) noexcept {
     };
     if (!channel_) return verified({.trusted = ~0U, .ask = wanted, .needs_kernel = true});
     if (offer_due_ && (wanted & events::readable) != 0) offer_lane();
-    sight seen{.trusted = events::broken | events::urgent};
+    readiness seen{.trusted = events::broken | events::urgent};
     look_receiving(seen, wanted, at_least);
     look_sending(seen, wanted);
     if (!seen.on_lane) seen.needs_kernel = true;
     return verified(seen);
 }
 
-void connection::look_receiving(sight& seen, unsigned wanted, std::size_t at_least) noexcept {
+void connection::look_receiving(readiness& seen, unsigned wanted, std::size_t at_least) noexcept {
     const channel::receive_view view =
         channel_->is_merely_offered() ? channel::receive_view{} : channel_->look_receiving();
     const bool wants_news = (wanted & events::incoming) != 0;
@@ -51,7 +51,7 @@ void connection::look_receiving(sight& seen, unsigned wanted, std::size_t at_lea
     if (view.error != 0) seen.ready |= events::readable | POLLRDHUP | POLLERR | POLLHUP;
 }
 
-void connection::look_sending(sight& seen, unsigned wanted) noexcept {
+void connection::look_sending(readiness& seen, unsigned wanted) noexcept {
     const bool wants_room = (wanted & events::writable) != 0;
     if (!wants_room) return;
     channel::send_view view = channel_->look_sending(false);
@@ -98,7 +98,7 @@ void connection::follow_socket(unsigned kernel_events) noexcept {
 }
 
 void connection::arm(unsigned wanted, bell_id bell) noexcept {
-    if (kernel_lane* lane = inband_.lane()) lane->arm(wanted);
+    if (af_smc_stream* lane = inband_.lane()) lane->arm(wanted);
     if (!channel_) return;
     if ((wanted & events::incoming) != 0) channel_->arm(direction::receive, bell);
     if ((wanted & events::writable) != 0) channel_->arm(direction::send, bell);

@@ -110,7 +110,7 @@ duration connection::lane_silence(direction which, instant now) noexcept {
         const channel::receive_view view = channel_->look_receiving();
         if (view.state == lane_state::open) count += view.available;
     }
-    if (kernel_lane* lane = inband_.lane())
+    if (af_smc_stream* lane = inband_.lane())
         count = which == direction::send ? lane->stream()->mine().produced : lane->stream()->arrived();
     const duration age = last_on_lane_[static_cast<std::size_t>(which)].age(count, now);
     return count == 0 ? duration::max() : age;

@@ -2,8 +2,8 @@
 #include <mutex>
 
 #include "base/sys.hpp"
+#include "core/socket/clc_phase.hpp"
 #include "core/socket/connection.hpp"
-#include "core/socket/hold.hpp"
 
 namespace usersmc {
 

@@ -33,7 +33,7 @@ public:
         const bool joins = peer.leads_trial && is_brisk_ && credit_ > -credit_limit();
         if ((leads_trial() || joins) && !peer.shares_cpu) return {.is_trial = true, .spin = trial_spin()};
         // A peer that had to be woken after a pause is a trickle, and will sleep again.
-        if (heat_ < 2 || (woke_peer_ && now - last_end_ > short_wait)) return {};
+        if (score_ < 2 || (woke_peer_ && now - last_end_ > short_wait)) return {};
         if (peer.shares_cpu) return {.yield = now >= yield_again_};
         return {.spin = woke_peer_ ? spin_after_waking : short_wait};
     }
@@ -45,7 +45,7 @@ public:
 
     void finished(const plan& followed, instant start, instant end, bool by_lane) noexcept {
         const duration waited = end - start;
-        heat_ = by_lane && waited < short_wait ? std::min(heat_ + 1, max_heat) : heat_ / 2;
+        score_ = by_lane && waited < short_wait ? std::min(score_ + 1, max_score) : score_ / 2;
         is_brisk_ = by_lane && waited < brisk_wait() && start - last_end_ < brisk_wait();
         earn(credit_per_wait);
         if (followed.is_trial) credit_ -= std::min(waited, followed.spin);
@@ -70,7 +70,7 @@ private:
     static constexpr duration short_wait = 50us;
     static constexpr duration spin_after_waking = 200us;
     static constexpr duration prompt_answer = 500us;
-    static constexpr int max_heat = 8;
+    static constexpr int max_score = 8;
     static constexpr duration max_wake_cost = 1ms;
     static constexpr int tries_per_trial = 6;
     static constexpr duration credit_per_wait = 500ns;
@@ -79,7 +79,7 @@ private:
     instant yield_again_{};
     duration credit_{};
     duration wake_cost_{};
-    int heat_ = 0;
+    int score_ = 0;
     int tries_ = 0;
     bool woke_peer_ = false;
     bool is_brisk_ = false;  ///< The last wait and the pause before it were both brief.

@@ -135,7 +135,7 @@ public:
     }
 
     /// Reads the ring, if nothing comes before it.
-    std::size_t receive_steadily(io_cursor& into, bool peek) noexcept {
+    std::size_t receive_fast(io_cursor& into, bool peek) noexcept {
         return is_ring_next() ? read_ring(into, peek) : 0;
     }
 
@@ -151,7 +151,7 @@ public:
 
     /// With would_block, a count above 0 says that a take-back has bytes on their way.
     transfer receive(io_cursor& into, bool peek) noexcept {
-        if (const std::size_t count = receive_steadily(into, peek)) return {transfer::outcome::lane, count};
+        if (const std::size_t count = receive_fast(into, peek)) return {transfer::outcome::lane, count};
         if (!follow_phase()) return {transfer::outcome::use_tcp};
         if (!opened_) return read_socket(into, peek);
         if (writer_is_done()) finish_from_ring();

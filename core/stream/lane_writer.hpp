@@ -53,7 +53,7 @@ public:
     }
 
     /// Sends all of `from`, which is not empty, if it is one chunk and there is room; else nothing.
-    bool send_steadily(io_cursor& from) noexcept {
+    bool send_fast(io_cursor& from) noexcept {
         const std::size_t count = from.left();
         if (count > lane_chunk || room_for(count) < count) return false;
         put(from, count);

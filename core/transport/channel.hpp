@@ -129,9 +129,9 @@ public:
 
     /// Shortcuts for a lane with nothing else to attend to; a fabric need not have them. This one sends all
     /// of `from`, or nothing.
-    virtual bool send_steadily(io_cursor& /*from*/) noexcept { return false; }
+    virtual bool send_fast(io_cursor& /*from*/) noexcept { return false; }
     /// Returns 0 unless the lane has bytes, or gets some while it is looked at `looks` more times.
-    virtual std::size_t receive_steadily(io_cursor& /*into*/, int /*looks*/) noexcept { return 0; }
+    virtual std::size_t receive_fast(io_cursor& /*into*/, int /*looks*/) noexcept { return 0; }
 
     /// The socket has shown the kernel an event (bytes, FIN or an error) while a lane was open.
     virtual void tcp_stirred() noexcept {}

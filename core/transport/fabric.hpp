@@ -10,14 +10,14 @@
 namespace usersmc {
 
 namespace link {
-class conduit;
+class smc_connection;
 }
 
 /// What an exchange with a kernel's SMC has instead of clc_exchange::succeed.
 class kernel_exchange {
 public:
     /// Ends the exchange with the whole connection on `line`, which is bound.
-    virtual void succeed(std::shared_ptr<link::conduit> line, std::uint32_t link_group) = 0;
+    virtual void succeed(std::shared_ptr<link::smc_connection> line, std::uint32_t link_group) = 0;
 
 protected:
     ~kernel_exchange() = default;

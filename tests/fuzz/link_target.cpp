@@ -48,7 +48,7 @@ public:
         for (int i = 0; i < 6; ++i) skip(15min);
         for (testing::peer* end : {&rig_.server, &rig_.client}) {
             const link::link_group::phase reached = end->group->current();
-            expect(has_abandoned_seat_ || reached == link::link_group::phase::ended || !has_connected_);
+            expect(has_abandoned_element_ || reached == link::link_group::phase::ended || !has_connected_);
             end->group.reset();
         }
         expect(rig_.network.regions == 0);
@@ -56,7 +56,7 @@ public:
 
 private:
     struct connection {
-        testing::seats seats;
+        testing::rmb_elements rmb_elements;
         std::array<rfc_stream, 2> streams;
     };
 
@@ -69,27 +69,28 @@ private:
         using phase = link::link_group::phase;
         const phase wanted = has_connected_ ? phase::ready : phase::forming;
         const bool can = rig_.server.group->current() == wanted && rig_.client.group->current() == wanted;
-        if (!can || has_abandoned_seat_ || connections_.size() == 4) return;
+        if (!can || has_abandoned_element_ || connections_.size() == 4) return;
         try {
-            const testing::seats both = rig_.connect();
-            const auto stream_on = [](link::conduit& line) {
+            const testing::rmb_elements both = rig_.connect();
+            const auto stream_on = [](link::smc_connection& line) {
                 return rfc_stream{line.send_ring(), line.receive_ring()};
             };
             connections_.push_back({both, {stream_on(both.server->line), stream_on(both.client->line)}});
             has_connected_ = true;
         } catch (const std::runtime_error&) {
-            has_abandoned_seat_ = true;
+            has_abandoned_element_ = true;
         }
     }
     void release_connection() {
         if (connections_.empty()) return;
-        rig_.release(connections_.back().seats);
+        rig_.release(connections_.back().rmb_elements);
         connections_.pop_back();
     }
     void move_bytes(unsigned detail) {
         if (connections_.empty()) return;
         connection& last = connections_.back();
-        link::conduit& line = (detail % 2 == 0 ? last.seats.server : last.seats.client)->line;
+        link::smc_connection& line =
+            (detail % 2 == 0 ? last.rmb_elements.server : last.rmb_elements.client)->line;
         rfc_stream& stream = last.streams[detail % 2];
         std::vector<std::byte> buffer(detail * 100);
         const iovec part{buffer.data(), buffer.size()};
@@ -109,7 +110,7 @@ private:
         const bool to_server = detail % 2 == 0;
         // No mutation would guess a token.
         if (auto update = cdc::decode(message); update && !connections_.empty()) {
-            const testing::seats& last = connections_.back().seats;
+            const testing::rmb_elements& last = connections_.back().rmb_elements;
             update->alert_token = (to_server ? last.server : last.client)->line.token();
             message = samples::encoded(*update);
         }
@@ -121,8 +122,8 @@ private:
     testing::rig rig_;
     std::vector<connection> connections_;
     bool has_connected_ = false;
-    /// The rig leaves its seats taken when a connection fails.
-    bool has_abandoned_seat_ = false;
+    /// The rig leaves its RMB elements taken when a connection fails.
+    bool has_abandoned_element_ = false;
 };
 
 /// A byte for the group's shape, then actions.

@@ -4,8 +4,8 @@
 
 #include "core/engine/calls/descriptors.hpp"
 #include "core/engine/io/options.hpp"
-#include "core/engine/io/review.hpp"
 #include "core/engine/io/route.hpp"
+#include "core/engine/io/upgrade_check.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/negotiate/announcement.hpp"
 #include "core/negotiate/discovery.hpp"
@@ -71,7 +71,7 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
     ours->identity().hides_saved_syn = hides_saved_syn;
     // A connection inherits its listener's options, but not its holders.
     if (inherited == diag::reason::socket_option) escape::socket(*ours, inherited, {});
-    review::accepted(*ours, {listening.net, *local, *peer});
+    upgrade_check::accepted(*ours, {listening.net, *local, *peer});
 }
 
 long on_socket(int fd, function_ref<long(socket_entry&)> work, kernel_call otherwise) {
@@ -151,7 +151,7 @@ long connect(int fd, const sockaddr* address, socklen_t length, kernel_call kern
     if (server && (result == 0 || result == -EINPROGRESS || result == -EINTR || result == -EISCONN)) {
         const entry stay;
         mark(fd, [](connection& ours) noexcept { ours.identity().after_connect(clock_now()); });
-        if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) review::connected(*ours);
+        if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) upgrade_check::connected(*ours);
     }
     return result;
 }

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "core/engine/calls/descriptors.hpp"
+#include "core/engine/io/fast_path.hpp"
 #include "core/engine/io/splice.hpp"
-#include "core/engine/io/steady.hpp"
 #include "core/engine/io/transfers.hpp"
 #include "core/engine/io/urgent.hpp"
 #include "core/engine/process/escape.hpp"
@@ -42,9 +42,9 @@ long receive(int fd, const iovec* parts, std::size_t count, int flags, kernel_ca
         return got ? *got : kernel();
     }
     const auto attempt = [&](socket_entry& ours) {
-        const long steady = io::receive_steadily(ours, into, flags);
+        const long fast = io::receive_fast(ours, into, flags);
         const verdict result =
-            steady > 0 ? verdict{verdict::step::done, steady} : io::attempt_receive(ours, fd, into, flags);
+            fast > 0 ? verdict{verdict::step::done, fast} : io::attempt_receive(ours, fd, into, flags);
         if (result.next == verdict::step::done && result.value >= 0) on_lane();
         return result;
     };
@@ -150,7 +150,7 @@ long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call 
     const buffers from{parts, count};
     if (from.is_invalid) return kernel();
     const auto attempt = [&](socket_entry& ours) {
-        if (!io::send_steadily(ours, from, flags)) return io::attempt_send(ours, fd, from, flags);
+        if (!io::send_fast(ours, from, flags)) return io::attempt_send(ours, fd, from, flags);
         return verdict{verdict::step::done, static_cast<long>(from.size)};
     };
     return io::route(fd, {direction::send, from.size, flags, parts}, attempt, kernel);

@@ -3,8 +3,8 @@
 #include <climits>
 
 #include "core/engine/calls/descriptors.hpp"
-#include "core/engine/io/review.hpp"
 #include "core/engine/io/route.hpp"
+#include "core/engine/io/upgrade_check.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/engine/scratch.hpp"
 #include "core/engine/wait/poll_wait.hpp"
@@ -88,7 +88,7 @@ long control_set(int set_fd, int operation, int fd, const epoll_event* event, ke
     } else if ((event->events & EPOLLEXCLUSIVE) != 0) {
         escape::socket(*member, diag::reason::nested_epoll, "EPOLLEXCLUSIVE");
     } else if (member->is_involved()) {
-        review::joined_set(*member);
+        upgrade_check::joined_set(*member);
     }
     return result;
 }

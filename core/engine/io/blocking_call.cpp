@@ -2,11 +2,11 @@
 
 #include <linux/futex.h>
 
-#include "core/engine/io/review.hpp"
+#include "core/engine/io/upgrade_check.hpp"
 #include "core/engine/process/descriptors.hpp"
-#include "core/engine/wait/patience.hpp"
 #include "core/engine/wait/poll_wait.hpp"
 #include "core/engine/wait/sleep.hpp"
+#include "core/engine/wait/spinner.hpp"
 #include "core/negotiate/control_thread.hpp"
 
 namespace usersmc::io {
@@ -38,7 +38,7 @@ blocking_call::~blocking_call() {
 
 void blocking_call::review() {
     const unlocked meanwhile{ours_};
-    review::again(ours_);
+    upgrade_check::again(ours_);
 }
 
 void blocking_call::poll_fabrics() noexcept {

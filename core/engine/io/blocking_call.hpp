@@ -10,7 +10,7 @@ namespace usersmc::io {
 /// a call that cannot go on.
 class blocking_call {
 public:
-    /// Gives the connection the review that it may want.
+    /// Gives the connection the upgrade check that it may want.
     blocking_call(socket_entry& ours, int fd, direction which, int flags);
     ~blocking_call();
     blocking_call(const blocking_call&) = delete;

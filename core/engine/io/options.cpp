@@ -10,8 +10,8 @@
 #include "core/engine/process/escape.hpp"
 #include "core/engine/wait/kernel_pace.hpp"
 #include "core/negotiate/announcement.hpp"
-#include "core/socket/hold.hpp"
-#include "core/socket/kernel_lane.hpp"
+#include "core/socket/af_smc_stream.hpp"
+#include "core/socket/clc_phase.hpp"
 
 namespace usersmc::io {
 namespace {
@@ -138,7 +138,7 @@ long set_option(socket_entry& ours, int fd, int level, int name, const void* val
     if (level == IPPROTO_TCP && name == TCP_DEFER_ACCEPT && !switches_off(name, value, length))
         announcement::unmark(ours);
     if (level != SOL_SOCKET) return kernel();
-    if (kernel_lane* lane = ours.inband().lane(); lane != nullptr && name == SO_OOBINLINE) {
+    if (af_smc_stream* lane = ours.inband().lane(); lane != nullptr && name == SO_OOBINLINE) {
         const long result = kernel();
         lane->follow_options(fd);
         return result;
@@ -166,7 +166,7 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
         if (name == TCP_SAVE_SYN) return answer_with(0, fd, value, length);
         if (name == TCP_SAVED_SYN) ours.identity().read_saved_syn(ours.socket(), ours.ends());
     }
-    kernel_lane* lane = ours.inband().lane();
+    af_smc_stream* lane = ours.inband().lane();
     if (level == SOL_SOCKET && name == SO_ERROR && (lane != nullptr || ours.masks_ending())) {
         // The kernel's error is left for a holder that we cannot see.
         const long result = answer_with(0, fd, value, length);
@@ -182,9 +182,9 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
 long count_unread(socket_entry& ours, int* count, kernel_call kernel) noexcept {
     if (ours.is_involved()) control_thread::poll_fabrics(false);
     const std::lock_guard guard{ours};
-    if (ours.inband().held() != nullptr) ours.inband().follow_hold();
+    if (ours.inband().held() != nullptr) ours.inband().follow_clc();
     if (ours.inband().is_active() && count != nullptr) {
-        kernel_lane* lane = ours.inband().lane();
+        af_smc_stream* lane = ours.inband().lane();
         *count = lane != nullptr ? static_cast<int>(lane->stream()->available()) : 0;
         return 0;
     }
@@ -211,8 +211,8 @@ long count_unsent(socket_entry& ours, int* count, kernel_call kernel) noexcept {
         ours.close_sending(diag::take_back_cause::stalled);
     const long result = kernel();
     if (result < 0) return result;
-    if (const hold* held = ours.inband().held()) *count += static_cast<int>(held->kept());
-    if (kernel_lane* lane = ours.inband().lane()) *count += static_cast<int>(lane->stream()->undelivered());
+    if (const clc_phase* held = ours.inband().held()) *count += static_cast<int>(held->kept());
+    if (af_smc_stream* lane = ours.inband().lane()) *count += static_cast<int>(lane->stream()->undelivered());
     return 0;
 }
 

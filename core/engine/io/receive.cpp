@@ -70,7 +70,7 @@ private:
             call_.moved = 0;
             return call_.hand_to_kernel();
         }
-        const sight seen = ours_.look(POLLIN | POLLRDHUP, target);
+        const readiness seen = ours_.look(POLLIN | POLLRDHUP, target);
         if ((seen.ready & POLLRDHUP) != 0 || (!seen.on_lane && ours_.socket().ended())) return call_.done();
         return seen.on_lane ? call_.wait(target) : call_.pause(1ms);
     }

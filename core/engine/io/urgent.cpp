@@ -1,7 +1,7 @@
 #include "core/engine/io/urgent.hpp"
 
 #include "core/engine/io/blocking_call.hpp"
-#include "core/socket/kernel_lane.hpp"
+#include "core/socket/af_smc_stream.hpp"
 
 namespace usersmc::io {
 namespace {
@@ -9,13 +9,13 @@ namespace {
 using outcome = transfer::outcome;
 
 template <class Work>
-std::optional<long> on_kernel_lane(int fd, Work work) noexcept {
+std::optional<long> on_af_smc_stream(int fd, Work work) noexcept {
     if (!is_ours(fd)) return std::nullopt;
     return inside([&]() -> std::optional<long> {
         const ref<socket_entry> ours = look_up<socket_entry>(fd);
         if (!ours) return std::nullopt;
         const std::lock_guard guard{*ours};
-        kernel_lane* lane = ours->inband().lane();
+        af_smc_stream* lane = ours->inband().lane();
         if (lane == nullptr) return std::nullopt;
         return work(lane->stream(true));
     });
@@ -40,15 +40,15 @@ std::optional<verdict> send_urgent(socket_entry& ours, int fd, io_cursor from, i
 }
 
 std::optional<long> receive_urgent(int fd, io_cursor into, int flags) noexcept {
-    return on_kernel_lane(fd, [&](const kernel_lane::access& stream) {
+    return on_af_smc_stream(fd, [&](const af_smc_stream::access& stream) {
         const transfer got = stream->receive_urgent(into, (flags & MSG_PEEK) != 0);
         return static_cast<long>(got.count) * (got.result == outcome::failed ? -1 : 1);
     });
 }
 
 std::optional<long> at_urgent_mark(int fd) noexcept {
-    return on_kernel_lane(
-        fd, [](const kernel_lane::access& stream) { return stream->at_urgent_mark() ? 1L : 0L; });
+    return on_af_smc_stream(
+        fd, [](const af_smc_stream::access& stream) { return stream->at_urgent_mark() ? 1L : 0L; });
 }
 
 }  // namespace usersmc::io

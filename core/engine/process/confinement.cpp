@@ -11,8 +11,8 @@
 #include "core/engine/process/escape.hpp"
 #include "core/engine/process/lifetime.hpp"
 #include "core/engine/table/table.hpp"
-#include "core/negotiate/board.hpp"
 #include "core/negotiate/discovery.hpp"
+#include "core/negotiate/peer_registry.hpp"
 
 namespace usersmc::confinement {
 namespace {
@@ -41,7 +41,7 @@ void before_limit(int resource, const rlimit* limit) {
 }
 
 void after_limit(int resource) {
-    if (resource == RLIMIT_FSIZE && may_need_lanes()) board::limits_changed();
+    if (resource == RLIMIT_FSIZE && may_need_lanes()) peer_registry::limits_changed();
     if (resource != RLIMIT_NOFILE || !may_need_lanes() || !control_thread::is_running()) return;
     inside([] {
         // Peers cannot be moved to other numbers. Connections find them again, as far as the share goes.

@@ -9,9 +9,9 @@
 #include "core/engine/table/memberships.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
-#include "core/negotiate/board.hpp"
 #include "core/negotiate/discovery.hpp"
 #include "core/negotiate/lookout.hpp"
+#include "core/negotiate/peer_registry.hpp"
 
 namespace usersmc::descriptors {
 namespace {
@@ -64,7 +64,7 @@ void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
     // The kernel goes on reporting the socket under a number that nobody can name any more.
     if (is_listed && !is_last)
         escape::socket(ours, reason::nested_epoll, "a duplicate was closed while in an epoll set");
-    if (port != 0 && !has_relatives.load() && !listens_on(port)) board::withdraw_listener(port);
+    if (port != 0 && !has_relatives.load() && !listens_on(port)) peer_registry::withdraw_listener(port);
 }
 
 void close_set(epoll_set& ours, int fd, bool is_stale) noexcept {
@@ -167,7 +167,7 @@ void close_if_abandoned(socket_entry& ours) noexcept {
 
 void vacate(int fd) noexcept {
     if (!hidden_fd::is_hidden(fd) || vfork_child::is_running()) return;
-    // Even a movable descriptor is known to the control plane, and closing the board drops its entries.
+    // Even a movable descriptor is known to the control plane, and closing the registry drops its entries.
     control_thread::pause stopped;
     stopped.tear_down();
     hidden_fd::move_away(fd);

@@ -28,7 +28,7 @@ bool make_room() noexcept;
 int lowest_free(int fd, unsigned epoch) noexcept;
 /// Waits briefly for the holder of the descriptor guard. Needs no entry.
 void let_ours_pass() noexcept;
-/// The board's listener entries are shared with relatives from now on.
+/// The registry's listener entries are shared with relatives from now on.
 void note_fork() noexcept;
 
 }  // namespace usersmc::descriptors

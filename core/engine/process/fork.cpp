@@ -6,7 +6,7 @@
 #include "core/engine/process/escape.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
-#include "core/socket/kernel_lane.hpp"
+#include "core/socket/af_smc_stream.hpp"
 #include "core/socket/staging_pipe.hpp"
 
 namespace usersmc::forking {
@@ -120,7 +120,7 @@ void in_child() noexcept {
     own_thread.vfork_parent = 0;
     diag::after_fork_in_child();
     control_thread::forget_in_child();
-    kernel_lane::forget_in_child();
+    af_smc_stream::forget_in_child();
     bells::close_all_in_child();
     staging_pipe::close_in_child();
     kernel_pollers::forget_in_child();

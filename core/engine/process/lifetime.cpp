@@ -6,8 +6,8 @@
 #include "core/engine/process/escape.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
-#include "core/negotiate/door.hpp"
-#include "core/socket/kernel_lane.hpp"
+#include "core/negotiate/control_socket.hpp"
+#include "core/socket/af_smc_stream.hpp"
 
 namespace usersmc::lifetime {
 namespace {
@@ -27,7 +27,7 @@ void for_each_object(Visit visit) noexcept {
 
 /// A kernel peer loses what it has not read when our end of the link group goes.
 void wait_for_kernel_peers() noexcept {
-    if (kernel_lane::wait_for_readers()) return;
+    if (af_smc_stream::wait_for_readers()) return;
     diag::log(diag::level::error, "reset", 0,
               "a kernel peer has read nothing for 10 s, and loses the rest of its bytes");
 }
@@ -68,7 +68,7 @@ void before_exit() noexcept {
         }
     });
     wait_for_kernel_peers();
-    if (escape::ban() != diag::reason::seccomp) door::remove_own();
+    if (escape::ban() != diag::reason::seccomp) control_socket::remove_own();
     diag::at_exit();
 }
 

@@ -109,7 +109,7 @@ long epoll_set::control_managed(int operation, registration& known, const epoll_
         return 0;
     }
     known.set_interest(*event);
-    heat(known);
+    make_hot(known);
     ring_for_sleepers();
     return 0;
 }
@@ -144,7 +144,7 @@ long epoll_set::take_over(registration& known, int operation) noexcept {
     managed_.fetch_add(1);
     known.socket->watchers().add(known);
     count_blind(known, -1);
-    heat(known);
+    make_hot(known);
     ring_for_sleepers();
     return 0;
 }

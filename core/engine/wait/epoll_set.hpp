@@ -10,7 +10,7 @@
 namespace usersmc {
 
 class arrival_order;
-class patience;
+class spinner;
 
 /// One of the program's epoll sets. Its lock comes before any connection's.
 ///
@@ -95,15 +95,15 @@ private:
     void remove(registration& known) noexcept;
     void drop_bell() noexcept;
 
-    void heat(registration& known) noexcept;
+    void make_hot(registration& known) noexcept;
     void take_pending() noexcept;
     void ring_for_sleepers() noexcept;
     std::size_t absorb(std::span<epoll_event> harvested, instant now, arrival_order& order) noexcept;
     std::size_t harvest(std::span<epoll_event> room, instant now, arrival_order& order) noexcept;
-    scan_result scan(std::span<epoll_event> room, bool cool_all, bool is_first, patience& waiter,
+    scan_result scan(std::span<epoll_event> room, bool cool_all, bool is_first, spinner& waiter,
                      arrival_order& order) noexcept;
     std::size_t add_earlier_events(std::span<epoll_event> events, std::size_t count, bool may_harvest,
-                                   patience& waiter, arrival_order& order) noexcept;
+                                   spinner& waiter, arrival_order& order) noexcept;
     long doze(std::unique_lock<epoll_set>& guard, std::span<epoll_event> events, instant deadline,
               const sigset_t* mask);
     bool cool(registration& known) noexcept;

@@ -1,8 +1,8 @@
 #include "core/engine/table/table.hpp"
 #include "core/engine/wait/arrival_order.hpp"
 #include "core/engine/wait/epoll_set.hpp"
-#include "core/engine/wait/patience.hpp"
 #include "core/engine/wait/sleep.hpp"
+#include "core/engine/wait/spinner.hpp"
 #include "core/negotiate/control_thread.hpp"
 
 namespace usersmc {
@@ -26,7 +26,7 @@ void epoll_set::ring_for_sleepers() noexcept {
     if (sleepers_.load() > 0) bells::ring(bell_.load());
 }
 
-void epoll_set::heat(registration& known) noexcept {
+void epoll_set::make_hot(registration& known) noexcept {
     known.idle_rounds = 0;
     if (known.is_managed && !known.list_hook<hot_tag>::is_linked()) hot_.push_back(known);
 }
@@ -36,7 +36,7 @@ void epoll_set::take_pending() noexcept {
     for (registration* rest = pending_.exchange(nullptr); rest != nullptr;) {
         registration& changed = *std::exchange(rest, rest->next_pending);
         changed.is_pending.store(false);
-        heat(changed);
+        make_hot(changed);
     }
 }
 
@@ -58,7 +58,7 @@ std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now, arr
             if (registration* known = find(*member, fd)) {
                 known->kernel_reported(event.events, round_);
                 known->kernel_rank = rank;
-                heat(*known);
+                make_hot(*known);
             }
         }
         had_news = true;
@@ -90,7 +90,7 @@ bool epoll_set::cool(registration& known) noexcept {
 
 /// Reports each registration once in a round.
 epoll_set::scan_result epoll_set::scan(std::span<epoll_event> room, bool cool_all, bool is_first,
-                                       patience& waiter, arrival_order& order) noexcept {
+                                       spinner& waiter, arrival_order& order) noexcept {
     take_pending();
     scan_result result;
     registration* unneeded = nullptr;
@@ -130,7 +130,7 @@ epoll_set::scan_result epoll_set::scan(std::span<epoll_event> room, bool cool_al
 
 /// What a peer sent elsewhere before the bytes that were found may have come after we had looked there.
 std::size_t epoll_set::add_earlier_events(std::span<epoll_event> events, std::size_t count, bool may_harvest,
-                                          patience& waiter, arrival_order& order) noexcept {
+                                          spinner& waiter, arrival_order& order) noexcept {
     if (may_harvest && (order.follows() & send_stamp::after_kernel) != 0)
         count += harvest(events.subspan(count), clock_now(), order);
     control_thread::poll_fabrics(false);
@@ -139,7 +139,7 @@ std::size_t epoll_set::add_earlier_events(std::span<epoll_event> events, std::si
 
 long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, instant deadline,
                      const sigset_t* mask) {
-    patience waiter;
+    spinner waiter;
     bool is_fresh = harvested > 0;
     bool wants_sleep = false;
     for (bool is_first = true;; is_first = false) {

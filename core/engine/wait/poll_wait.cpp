@@ -7,8 +7,8 @@
 #include "core/engine/scratch.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/wait/kernel_pace.hpp"
-#include "core/engine/wait/patience.hpp"
 #include "core/engine/wait/sleep.hpp"
+#include "core/engine/wait/spinner.hpp"
 #include "core/negotiate/control_thread.hpp"
 
 namespace usersmc {
@@ -35,7 +35,7 @@ struct polled final : watcher {
     std::size_t index = 0;
     unsigned wanted = 0;
     int fd = -1;
-    sight seen;
+    readiness seen;
     std::atomic<std::uint32_t>* word = nullptr;
     bell_id bell = futex_bell;
     bool is_woken = false;
@@ -104,10 +104,10 @@ public:
     long run(instant deadline, const sigset_t* mask) {
         for (long result = 0;; result = 0) {
             look();
-            if (ready_ > 0 && !has_kernel_part() && follows_ == 0 && !patience_.has_begun()) return combine();
+            if (ready_ > 0 && !has_kernel_part() && follows_ == 0 && !spinner_.has_begun()) return combine();
             const instant now = clock_now();
             const bool is_late = now >= deadline;
-            const bool spins = ready_ == 0 && !is_late && patience_.keep_looking(now, on_lane_);
+            const bool spins = ready_ == 0 && !is_late && spinner_.keep_looking(now, on_lane_);
             if (ready_ == 0 && !is_late && !spins) {
                 result = doze(deadline, mask);
             } else if (has_kernel_part() &&
@@ -119,7 +119,7 @@ public:
             if (result >= 0 && follows_ != 0) result = look_for_earlier_events(now);
             const long count = result < 0 ? result : combine();
             if (count == 0 && !is_late) continue;
-            if (patience_.has_begun()) patience_.finish(spins ? now : clock_now(), ready_ > 0);
+            if (spinner_.has_begun()) spinner_.finish(spins ? now : clock_now(), ready_ > 0);
             return count;
         }
     }
@@ -147,7 +147,7 @@ private:
             needs_kernel_ += each.seen.needs_kernel ? 1 : 0;
             if (callers().size() > 1) follows_ |= each.seen.stamp.follows();
             on_lane_ = on_lane_ || each.seen.on_lane;
-            if (each.seen.on_lane) patience_.consider(*each.socket);
+            if (each.seen.on_lane) spinner_.consider(*each.socket);
             polls_fabrics_ = polls_fabrics_ || each.socket->needs_polling();
         }
     }
@@ -224,7 +224,7 @@ private:
     std::span<pollfd> kernel_;
     std::uint64_t identity_;
     std::size_t at_least_;
-    patience patience_;
+    spinner spinner_;
     std::uint64_t follows_ = 0;
     unsigned ready_ = 0;
     unsigned needs_kernel_ = 0;

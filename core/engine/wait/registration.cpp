@@ -26,7 +26,7 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     if (!is_listed || is_spent) return 0;
     const unsigned wanted = (interest.events & kernel_interest & ~EPOLLET) | POLLERR | POLLHUP;
     if (kernel_has_news_) kernel_events_ = socket->saw(kernel_events_);
-    const sight seen = socket->look(wanted);
+    const readiness seen = socket->look(wanted);
     const bool kernel_adds = (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
     const bool uses_kernel = seen.needs_kernel || (kernel_has_news_ && kernel_round_ == round);
     if (uses_kernel && kernel_adds && kernel_round_ != round) {
@@ -44,7 +44,7 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
 }
 
 /// Bytes that a take-back moves from the lane to the socket have arrived only once.
-bool registration::has_edge(const sight& seen, unsigned all) noexcept {
+bool registration::has_edge(const readiness& seen, unsigned all) noexcept {
     const unsigned changes = all & state_changes & ~state_events_;
     state_events_ = (state_events_ & (POLLRDHUP | POLLHUP)) | (all & state_changes);
     bool edge = changes != 0;

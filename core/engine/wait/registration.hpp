@@ -67,7 +67,7 @@ public:
     registration* next_pending = nullptr;
 
 private:
-    bool has_edge(const sight& seen, unsigned all) noexcept;
+    bool has_edge(const readiness& seen, unsigned all) noexcept;
 
     /// A superset of what the kernel would say now: a new event would have come as an edge.
     unsigned kernel_events_ = ~0U;

@@ -82,12 +82,12 @@ channel::receive_view shm_channel::look_receiving() noexcept {
     return {.state = state, .available = available, .stamp = reader_.oldest_stamp()};
 }
 
-[[gnu::flatten]] bool shm_channel::send_steadily(io_cursor& from) noexcept {
-    return peer() == peer_state::present && writer_.send_steadily(from);
+[[gnu::flatten]] bool shm_channel::send_fast(io_cursor& from) noexcept {
+    return peer() == peer_state::present && writer_.send_fast(from);
 }
 
-[[gnu::flatten]] std::size_t shm_channel::receive_steadily(io_cursor& into, int looks) noexcept {
-    return looks == 0 || reader_.watch(looks) ? reader_.receive_steadily(into, false) : 0;
+[[gnu::flatten]] std::size_t shm_channel::receive_fast(io_cursor& into, int looks) noexcept {
+    return looks == 0 || reader_.watch(looks) ? reader_.receive_fast(into, false) : 0;
 }
 
 void shm_channel::serve() noexcept {

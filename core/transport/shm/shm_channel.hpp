@@ -38,8 +38,8 @@ public:
     [[nodiscard]] bool has_other_readers() const noexcept override { return reader_.is_shared(); }
     bool is_merely_offered() noexcept override { return reader_.is_merely_offered(); }
 
-    bool send_steadily(io_cursor& from) noexcept override;
-    std::size_t receive_steadily(io_cursor& into, int looks) noexcept override;
+    bool send_fast(io_cursor& from) noexcept override;
+    std::size_t receive_fast(io_cursor& into, int looks) noexcept override;
 
     void serve() noexcept override;
     peer_state peer() noexcept override;

@@ -58,7 +58,7 @@ TEST_CASE("a connection that gets no rings is told why") {
     }
     const link::memory_budget before = ends.server.budget;
     link::refusal why_not;
-    CHECK(ends.server.group->take_seat(std::nullopt, why_not) == nullptr);
+    CHECK(ends.server.group->take_element(std::nullopt, why_not) == nullptr);
     CHECK(why_not.why == expected);
     CHECK(ends.server.budget.mapped == before.mapped);
     CHECK(ends.server.budget.pinned == before.pinned);
@@ -74,7 +74,7 @@ TEST_CASE("rings shrink so that a hundred connections fit in the usual memlock l
 
 TEST_CASE("rings are used again only once the peer has left them") {
     rig ends{wire::version::v2, 1, 1};
-    const seats first = ends.connect();
+    const rmb_elements first = ends.connect();
     const std::byte* ring = first.server->line.receive_ring().data();
     ends.server.group->release(*first.server, ends.network.now);
     ends.settle();

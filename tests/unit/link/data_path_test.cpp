@@ -7,7 +7,7 @@ using namespace usersmc::testing;
 
 namespace {
 
-struct wake_counter final : link::conduit_observer {
+struct wake_counter final : link::connection_observer {
     void wake() noexcept override { ++wakes; }
     void take_note() noexcept override {}
     int wakes = 0;
@@ -15,9 +15,9 @@ struct wake_counter final : link::conduit_observer {
 
 struct connected {
     rig ends{wire::version::v2, 1, 1, link::queue_pair::most_depth};
-    seats both = ends.connect();
-    link::conduit& server = both.server->line;
-    link::conduit& client = both.client->line;
+    rmb_elements both = ends.connect();
+    link::smc_connection& server = both.server->line;
+    link::smc_connection& client = both.client->line;
 
     void tell_server(cdc::message message) {
         message.alert_token = server.token();
@@ -55,7 +55,7 @@ TEST_CASE_METHOD(connected, "small writes gather behind one in flight, and leave
 TEST_CASE("bytes beyond the peer's element wait for it to be read, and the close waits for them") {
     rig ends{wire::version::v2, 1, 1};
     ends.client.budget.send_size = 64 << 10;
-    const seats both = ends.connect();
+    const rmb_elements both = ends.connect();
     both.client->line.tell({.produced = 20000, .closed = true});
     ends.settle();
     const peer_news full = both.server->line.news();
@@ -71,7 +71,7 @@ TEST_CASE("bytes beyond the peer's element wait for it to be read, and the close
 TEST_CASE_METHOD(connected, "a polling program spares the control thread its interrupts, until it sleeps") {
     wake_counter sleeper;
     server.observe(&sleeper);
-    link::switchboard& board = ends.server.group->board();
+    link::demultiplexer& demux = ends.server.group->demux();
     int interrupts = 0;
     std::uint64_t total = 0;
     const auto send_one = [&] {
@@ -79,17 +79,17 @@ TEST_CASE_METHOD(connected, "a polling program spares the control thread its int
         while (ends.network.run() || ends.client.serve()) continue;
         if (!ends.server.pair(0).take_interrupt()) return;
         ++interrupts;
-        board.tend(true, false);
+        demux.tend(true, false);
     };
     for (int count = 0; count < 100; ++count) {
-        board.poll();
+        demux.poll();
         send_one();
     }
     CHECK(interrupts == 1);
 
-    board.poll();
+    demux.poll();
     server.arm(link::receivable);
-    board.expect_sleep();
+    demux.expect_sleep();
     CHECK(sleeper.wakes == 0);
     send_one();
     CHECK(sleeper.wakes == 1);
@@ -97,7 +97,7 @@ TEST_CASE_METHOD(connected, "a polling program spares the control thread its int
 }
 
 TEST_CASE_METHOD(connected, "a CDC message with a wild cursor loses its connection, and no other") {
-    const seats other = ends.connect();
+    const rmb_elements other = ends.connect();
     cdc::message message{.sequence = 1};
     SECTION("a producer outside the ring") {
         message.producer = {0, 16384};

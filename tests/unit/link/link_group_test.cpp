@@ -14,8 +14,8 @@ wire::version either_version() {
 }
 
 /// Whether a byte written by the client arrives.
-bool carries(rig& ends, const seats& both, stream_state& state) {
-    link::conduit& line = both.client->line;
+bool carries(rig& ends, const rmb_elements& both, stream_state& state) {
+    link::smc_connection& line = both.client->line;
     const auto value = static_cast<std::byte>(state.produced + 1);
     line.send_ring()[state.produced++] = value;
     line.tell(state);
@@ -52,7 +52,7 @@ TEST_CASE("a group's type follows the ports at its two ends") {
 
 TEST_CASE("connections spread over both links, and each moves to a link that was added after it") {
     rig ends{either_version(), 2, 2};
-    std::vector<seats> all;
+    std::vector<rmb_elements> all;
     for (int count = 0; count < 8; ++count) all.push_back(ends.connect());
     CHECK(ends.server.group->links()[0]->connections == 4);
     CHECK(ends.server.group->links()[1]->connections == 4);
@@ -75,7 +75,7 @@ TEST_CASE("connections spread over both links, and each moves to a link that was
 TEST_CASE("after a failover a kernel peer has time to send again before it hears a new cursor") {
     rig ends{wire::version::v2, 2, 2};
     ends.terms.peer_is_kernel = GENERATE(true, false);
-    const seats both = ends.connect();
+    const rmb_elements both = ends.connect();
     both.client->line.tell({.produced = 10});
     ends.settle();
     ends.server.group->fail_link(0, "cut", ends.network.now);
@@ -101,7 +101,7 @@ TEST_CASE("a port that comes up at either end makes an asymmetric group symmetri
     CHECK(ends.client.group->type() == group_type::symmetric);
     CHECK(ends.network.pairs.size() == 4);
     CHECK(ends.client.log.empty());
-    for (const seats& both : all) {
+    for (const rmb_elements& both : all) {
         stream_state state;
         CHECK(carries(ends, both, state));
     }
@@ -109,7 +109,7 @@ TEST_CASE("a port that comes up at either end makes an asymmetric group symmetri
 
 TEST_CASE("TEST LINK keeps a quiet link, and finds a dead one") {
     rig ends{either_version(), 1, 1};
-    const seats both = ends.connect();
+    const rmb_elements both = ends.connect();
     ends.wait(200s);
     REQUIRE(ends.server.group->current() == phase::ready);
     ends.network.cut[0] = true;
@@ -139,9 +139,9 @@ TEST_CASE("a first link that is never confirmed ends the group") {
 
 TEST_CASE("an empty group gives back its rings, and later ends at both ends") {
     rig ends{either_version(), 2, 2};
-    std::vector<seats> all;
+    std::vector<rmb_elements> all;
     for (int count = 0; count < 20; ++count) all.push_back(ends.connect());
-    for (const seats& both : all) ends.release(both);
+    for (const rmb_elements& both : all) ends.release(both);
     ends.wait(11s);
     CHECK(ends.network.regions == 0);
     CHECK(ends.server.budget.mapped + ends.server.budget.pinned == 0);
@@ -163,7 +163,7 @@ TEST_CASE("a group is full at its limit on connections") {
 TEST_CASE("a bad LLC message ends its link, and the other carries on") {
     const wire::version protocol = either_version();
     rig ends{protocol, 2, 2};
-    const seats both = ends.connect();
+    const rmb_elements both = ends.connect();
     std::array<std::byte, llc::base_size> raw{std::byte{0x0f}, std::byte{llc::base_size}};
     const char* logged = "unexpected LLC message";
     SECTION("cut short") {
@@ -197,7 +197,7 @@ TEST_CASE("an optional LLC message of an unknown type is dropped") {
 TEST_CASE("DELETE RKEY names the keys that were unknown") {
     const wire::version protocol = either_version();
     rig ends{protocol, 1, 1};
-    const seats both = ends.connect();
+    const rmb_elements both = ends.connect();
     std::vector<std::vector<std::byte>> sent;
     ends.network.tap = &sent;
     inject(ends, llc::delete_rkey{.rkeys = {ends.client.group->disclose(*both.client).buffer.key, 9999}},

@@ -1,7 +1,7 @@
 #pragma once
 #include <stdexcept>
 
-#include "core/transport/smcr/verbs/relay_channel.hpp"
+#include "core/transport/smcr/verbs/smcr_channel.hpp"
 #include "tests/unit/link/fake_tcp.hpp"
 #include "tests/unit/link/rig.hpp"
 #include "tests/unit/link/simulation.hpp"
@@ -15,12 +15,12 @@ public:
     enum class stage : std::uint8_t { running, escaping, closing, closed };
 
     /// Both ends get the same `stream`, and repeat it.
-    model_program(peer& process, link::seat& place, const fake_network& network, std::string_view stream,
-                  coverage& seen)
+    model_program(peer& process, link::rmb_element& place, const fake_network& network,
+                  std::string_view stream, coverage& seen)
         : stream_{stream}, seen_{seen} {
-        const auto release = [&](link::conduit*) { process.group->release(place, network.now); };
-        lanes = std::make_unique<verbs::relay_channel>(std::shared_ptr<link::conduit>{&place.line, release},
-                                                       *this);
+        const auto release = [&](link::smc_connection*) { process.group->release(place, network.now); };
+        lanes = std::make_unique<verbs::smcr_channel>(
+            std::shared_ptr<link::smc_connection>{&place.line, release}, *this);
     }
 
     void write(std::size_t size, bool may_open) {

@@ -26,7 +26,7 @@ bool peer::serve() {
         if (group->links()[where]) interrupted |= pair(where).take_interrupt();
     }
     const bool tends = interrupted || network_.now >= tend_at_;
-    if (tends) tend_at_ = group->board().tend(interrupted, false) ? network_.now + 1ms : never;
+    if (tends) tend_at_ = group->demux().tend(interrupted, false) ? network_.now + 1ms : never;
     const bool advances = std::exchange(kicked_, false) || network_.now >= advance_at_;
     if (advances) advance_at_ = group->advance(network_.now);
     return tends || advances;
@@ -58,23 +58,23 @@ rig::rig(wire::version protocol, std::size_t server_ports, std::size_t client_po
       server{network, link::role::server, protocol, ports_from(0, server_ports)},
       client{network, link::role::client, protocol, ports_from(2, client_ports)} {}
 
-seats rig::connect() {
+rmb_elements rig::connect() {
     const bool first = server.group->current() == link::link_group::phase::forming;
     link::refusal why_not;
     const auto need = [&](bool done) {
         if (!done) throw std::runtime_error{"no connection: " + why_not.detail};
     };
-    const auto announce = [&](peer& end, link::seat& place) {
+    const auto announce = [&](peer& end, link::rmb_element& place) {
         end.kick();
         settle();
-        need(end.group->state_of(place, why_not) == link::link_group::seat_state::ready);
+        need(end.group->state_of(place, why_not) == link::link_group::element_state::ready);
         return end.group->disclose(place);
     };
-    seats both{server.group->take_seat(std::nullopt, why_not)};
+    rmb_elements both{server.group->take_element(std::nullopt, why_not)};
     need(both.server != nullptr);
     const link::element accept = announce(server, *both.server);
 
-    both.client = client.group->take_seat(client.group->find_link(accept.link), why_not);
+    both.client = client.group->take_element(client.group->find_link(accept.link), why_not);
     need(both.client != nullptr);
     if (first) client.group->start(accept.link, terms, network.now);
     need(client.group->bind(*both.client, accept, why_not));
@@ -87,7 +87,7 @@ seats rig::connect() {
     return both;
 }
 
-void rig::release(const seats& both) {
+void rig::release(const rmb_elements& both) {
     server.group->release(*both.server, network.now);
     client.group->release(*both.client, network.now);
     settle();

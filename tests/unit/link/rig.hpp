@@ -38,9 +38,9 @@ private:
     instant tend_at_{};
 };
 
-struct seats {
-    link::seat* server = nullptr;
-    link::seat* client = nullptr;
+struct rmb_elements {
+    link::rmb_element* server = nullptr;
+    link::rmb_element* client = nullptr;
 };
 
 /// Two ends of a link group, with CLC's part done by hand. The server has ports 0 and 1, the client 2 and 3.
@@ -49,8 +49,8 @@ struct rig {
         std::size_t depth = link::queue_pair::least_depth);
 
     /// First contact, or a later one. Throws if it fails.
-    seats connect();
-    void release(const seats& both);
+    rmb_elements connect();
+    void release(const rmb_elements& both);
     /// Runs until nothing is left to do at this moment.
     void settle();
     void wait(duration span);

@@ -20,7 +20,7 @@ public:
         rig_.server.budget.send_size <<= below(2);
         rig_.client.budget.receive_size <<= below(3);
         for (std::size_t count = 1 + below(3); count > 0; --count) {
-            const seats both = rig_.connect();
+            const rmb_elements both = rig_.connect();
             auto& server = ends_.emplace_back(rig_.server, *both.server, rig_.network, stream_, seen);
             auto& client = ends_.emplace_back(rig_.client, *both.client, rig_.network, stream_, seen);
             server.socket.peer = &client.socket;

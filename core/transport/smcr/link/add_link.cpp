@@ -30,7 +30,7 @@ std::optional<slot> link_group::plug(std::unique_ptr<queue_pair> device, std::ui
         host_.complain("no second link: " + why_not);
         return std::nullopt;
     }
-    board_.plug(where, *device);
+    demux_.plug(where, *device);
     links_[where].emplace(link_record{
         .device = std::move(device), .number = number, .user_id = id_ + ++links_made_, .last_heard = now});
     return where;
@@ -70,8 +70,8 @@ bool link_group::handle(slot from, const llc::confirm_link& message, instant now
     link.peer_user_id = message.link_user_id;
     link.last_heard = now;
     link.active = true;
-    for (seat& place : seats_) refresh_routes(place);
-    board_.activate(from);
+    for (rmb_element& place : elements_) refresh_routes(place);
+    demux_.activate(from);
     host_.on_link(link_event::activated, link, {});
 
     if (base == from) {

@@ -103,7 +103,7 @@ std::shared_ptr<peer_buffer> peer_buffers::find(slot where, std::uint32_t key) c
 std::shared_ptr<peer_buffer> peer_buffers::learn(slot where, memory_key key) {
     auto buffer = find(where, key.key);
     if (!buffer) {
-        if (buffers_.size() == 2 * switchboard::most_conduits) return nullptr;
+        if (buffers_.size() == 2 * demultiplexer::most_connections) return nullptr;
         buffer = buffers_.emplace_back(std::make_shared<peer_buffer>());
     }
     (*buffer)[where] = key;

@@ -6,7 +6,7 @@
 #include "base/clock.hpp"
 #include "base/mapping.hpp"
 #include "core/diag/reason.hpp"
-#include "core/transport/smcr/link/switchboard.hpp"
+#include "core/transport/smcr/link/demultiplexer.hpp"
 
 namespace usersmc::link {
 

@@ -7,7 +7,7 @@ std::string to_text(cdc::cursor place) {
     return std::to_string(place.wrap) + "+" + std::to_string(place.offset);
 }
 
-std::string to_text(const switchboard::breaches& found) {
+std::string to_text(const demultiplexer::breaches& found) {
     const cdc::message& last = found.last;
     return "a bad CDC message ended the lanes of " + std::to_string(found.count) + " connection(s): number " +
            std::to_string(last.sequence) +
@@ -20,7 +20,7 @@ std::string to_text(const switchboard::breaches& found) {
 
 link_group::link_group(group_host& host, memory_budget& budget, role own, wire::version protocol,
                        std::uint32_t id, std::unique_ptr<queue_pair> first)
-    : host_{host}, role_{own}, protocol_{protocol}, id_{id}, rings_{budget}, board_{[&host] {
+    : host_{host}, role_{own}, protocol_{protocol}, id_{id}, rings_{budget}, demux_{[&host] {
           host.kick();
       }} {
     plug(std::move(first), role_ == role::server ? ++last_number_ : 0, never);
@@ -44,8 +44,8 @@ void link_group::start(const address& peer, const group_terms& terms, instant no
 
 instant link_group::advance(instant now) {
     if (phase_ == phase::ending) return advance_ending(now);
-    read_letters(now);
-    if (const auto breaches = board_.take_breaches(); breaches.count > 0) host_.complain(to_text(breaches));
+    read_llc_messages(now);
+    if (const auto breaches = demux_.take_breaches(); breaches.count > 0) host_.complain(to_text(breaches));
     // A queue pair that is connecting has a time limit of its own, and knows better what went wrong.
     if (flow_ && flow_->fresh && links_[*flow_->fresh]->device->current() == queue_pair::state::connecting) {
         flow_->deadline = now + patience::reply;
@@ -53,7 +53,7 @@ instant link_group::advance(instant now) {
     if (flow_ && now >= flow_->deadline) give_up_flow(now);
     // Twice: first to find the links that have failed, then to send what that and the new flow have queued.
     for (slot where = 0; where < slot_count; ++where) tend_link(where, now);
-    instant next = sweep_seats(now);
+    instant next = sweep_elements(now);
     next = std::min(next, sweep_rings(now));
     if (!flow_) start_next_flow(now);
     if (flow_ && flow_->awaits == flow::step::connection) accept_link();
@@ -62,7 +62,7 @@ instant link_group::advance(instant now) {
 
     if (phase_ == phase::forming && !flow_ && now >= phase_deadline_) phase_ = phase::ready;
     if (phase_ == phase::ended) return never;
-    empty_since_ = phase_ == phase::ready && seats_.empty() ? std::min(empty_since_, now) : never;
+    empty_since_ = phase_ == phase::ready && elements_.empty() ? std::min(empty_since_, now) : never;
     if (empty_since_ != never) {
         // The server goes first, so that it never accepts onto a group that the client is ending.
         const instant expiry = empty_since_ + patience::empty_group + (role_ == role::client ? 10s : 0s);
@@ -78,7 +78,7 @@ instant link_group::advance(instant now) {
 instant link_group::resume_when_due(instant now) {
     if (std::exchange(has_just_held_, false)) resume_at_ = now + patience::kernel_failover;
     if (now < resume_at_) return resume_at_;
-    board_.resume();
+    demux_.resume();
     return resume_at_ = never;
 }
 
@@ -97,7 +97,7 @@ instant link_group::advance_ending(instant now) {
     const auto on = carrier();
     if (on) tend_link(*on, now);
     if (on && links_[*on] && now < phase_deadline_ &&
-        !(links_[*on]->outbox.empty() && board_.check(*on).drained)) {
+        !(links_[*on]->outbox.empty() && demux_.check(*on).drained)) {
         return now + 1ms;
     }
     abandon(cause_);
@@ -126,7 +126,7 @@ void link_group::ports_changed(instant now) {
 }
 
 void link_group::remove_link(slot where, link_event how, std::string_view cause) {
-    board_.unplug(where, terms_.peer_is_kernel);
+    demux_.unplug(where, terms_.peer_is_kernel);
     has_just_held_ = terms_.peer_is_kernel;
     rings_.remove_link(where);
     peer_buffers_.remove_link(where);
@@ -149,16 +149,16 @@ void link_group::remove_link(slot where, link_event how, std::string_view cause)
     }
 }
 
-void link_group::read_letters(instant now) {
-    for (const switchboard::letter& letter : board_.take_letters()) {
-        if (!links_[letter.from]) continue;
-        const auto decoded = llc::decode({letter.bytes.get(), letter.size});
-        const auto handle_it = [&](const auto& message) { return handle(letter.from, message, now); };
+void link_group::read_llc_messages(instant now) {
+    for (const demultiplexer::llc_message& llc_message : demux_.take_llc_messages()) {
+        if (!links_[llc_message.from]) continue;
+        const auto decoded = llc::decode({llc_message.bytes.get(), llc_message.size});
+        const auto handle_it = [&](const auto& message) { return handle(llc_message.from, message, now); };
         if (decoded && std::visit(handle_it, decoded->body)) continue;
         const std::string cause = decoded ? "unexpected LLC message of type " +
-                                                std::to_string(std::to_integer<int>(letter.bytes[0]))
+                                                std::to_string(std::to_integer<int>(llc_message.bytes[0]))
                                           : "malformed LLC message";
-        drop_link(letter.from, cause, llc::delete_reason::protocol_breach, now);
+        drop_link(llc_message.from, cause, llc::delete_reason::protocol_breach, now);
     }
 }
 
@@ -171,7 +171,7 @@ void link_group::send(slot where, const llc::message& message) {
 instant link_group::tend_link(slot where, instant now) {
     if (!links_[where]) return never;
     link_record& link = *links_[where];
-    const switchboard::link_status status = board_.check(where);
+    const demultiplexer::link_status status = demux_.check(where);
     link.connections = status.connections;
     if (status.heard) link.last_heard = now;
     constexpr std::size_t most_unsent = 256;
@@ -186,7 +186,7 @@ instant link_group::tend_link(slot where, instant now) {
     if (link.device->current() != queue_pair::state::ready) return never;
 
     if (link.active && now >= link.last_heard + patience::silence) test_link(where, now);
-    while (!link.outbox.empty() && board_.send_llc(where, link.outbox.front()) == post_result::posted) {
+    while (!link.outbox.empty() && demux_.send_llc(where, link.outbox.front()) == post_result::posted) {
         link.outbox.pop_front();
     }
     if (!link.outbox.empty()) return now + 2ms;

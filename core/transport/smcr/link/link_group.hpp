@@ -78,11 +78,11 @@ struct element {
 };
 
 /// A connection's place in a link group.
-class seat {
+class rmb_element {
 public:
-    seat(switchboard& board, std::uint32_t token, ring_pair& rings) noexcept
-        : line{board, token, rings.send.bytes(), rings.receive.bytes()}, rings_{rings} {}
-    conduit line;
+    rmb_element(demultiplexer& demux, std::uint32_t token, ring_pair& rings) noexcept
+        : line{demux, token, rings.send.bytes(), rings.receive.bytes()}, rings_{rings} {}
+    smc_connection line;
 
 private:
     friend class link_group;
@@ -95,15 +95,15 @@ private:
 };
 
 /// The links, rings and connections shared with one peer, and the LLC flows that manage them. Control thread
-/// only, but for `board` and the seats' conduits. Call `advance` after anything else.
+/// only, but for `demux` and the RMB elements' connections. Call `advance` after anything else.
 class link_group {
 public:
     enum class phase : std::uint8_t { forming, ready, ending, ended };
-    enum class seat_state : std::uint8_t { waiting, ready, failed };
+    enum class element_state : std::uint8_t { waiting, ready, failed };
 
     link_group(group_host& host, memory_budget& budget, role own, wire::version protocol, std::uint32_t id,
                std::unique_ptr<queue_pair> first);
-    /// No seat may be in use.
+    /// No RMB element may be in use.
     ~link_group();
 
     /// Connects the first link, once the peer's end of it is known.
@@ -119,16 +119,16 @@ public:
     void ports_changed(instant now);
 
     /// On link `where`, or else on the least used one. Null, with `why_not`, on failure.
-    seat* take_seat(std::optional<slot> where, refusal& why_not);
-    /// Ready once the peer knows the seat's keys.
-    seat_state state_of(seat& place, refusal& why_not);
-    /// For our Accept or Confirm. The seat is ready.
-    element disclose(seat& place);
-    bool bind(seat& place, const element& theirs, refusal& why_not);
-    /// The seat lives on until the peer has left it too.
-    void release(seat& place, instant now);
+    rmb_element* take_element(std::optional<slot> where, refusal& why_not);
+    /// Ready once the peer knows the RMB element's keys.
+    element_state state_of(rmb_element& place, refusal& why_not);
+    /// For our Accept or Confirm. The RMB element is ready.
+    element disclose(rmb_element& place);
+    bool bind(rmb_element& place, const element& theirs, refusal& why_not);
+    /// The RMB element lives on until the peer has left it too.
+    void release(rmb_element& place, instant now);
 
-    [[nodiscard]] switchboard& board() noexcept { return board_; }
+    [[nodiscard]] demultiplexer& demux() noexcept { return demux_; }
     [[nodiscard]] phase current() const noexcept { return phase_; }
     /// Why it has ended.
     [[nodiscard]] const refusal& cause() const noexcept { return cause_; }
@@ -137,7 +137,7 @@ public:
     [[nodiscard]] const group_terms& terms() const noexcept { return terms_; }
     [[nodiscard]] group_type type() const noexcept;
     [[nodiscard]] std::size_t connections() const noexcept;
-    [[nodiscard]] bool is_full() const noexcept { return seats_.size() >= terms_.max_connections; }
+    [[nodiscard]] bool is_full() const noexcept { return elements_.size() >= terms_.max_connections; }
     [[nodiscard]] const std::array<std::optional<link_record>, slot_count>& links() const noexcept {
         return links_;
     }
@@ -172,7 +172,7 @@ private:
     [[nodiscard]] bool awaits(flow::step step, slot from) const noexcept;
     void begin_flow(flow::step step, slot on, instant now);
     void send(slot where, const llc::message& message);
-    void read_letters(instant now);
+    void read_llc_messages(instant now);
     instant tend_link(slot where, instant now);
     void test_link(slot where, instant now);
     void remove_link(slot where, link_event how, std::string_view cause);
@@ -205,13 +205,13 @@ private:
     bool handle(slot from, const llc::delete_link& message, instant now);
     void drop_link(slot where, std::string_view cause, llc::delete_reason reason, instant now);
 
-    // seats.cpp: seats, CONFIRM RKEY and DELETE RKEY.
+    // rmb_elements.cpp: RMB elements, CONFIRM RKEY and DELETE RKEY.
     bool handle(slot from, const llc::confirm_rkey& message, instant now);
     bool handle(slot from, const llc::confirm_rkey_continuation& message, instant now);
     bool handle(slot from, const llc::delete_rkey& message, instant now);
     void start_rkey_flow(slot on, instant now);
-    void refresh_routes(seat& place);
-    instant sweep_seats(instant now);
+    void refresh_routes(rmb_element& place);
+    instant sweep_elements(instant now);
     instant sweep_rings(instant now);
     [[nodiscard]] std::optional<slot> slot_of(std::uint8_t link_number) const noexcept;
 
@@ -226,8 +226,8 @@ private:
     std::array<std::optional<link_record>, slot_count> links_;
     ring_pool rings_;
     peer_buffers peer_buffers_;
-    switchboard board_;
-    std::list<seat> seats_;
+    demultiplexer demux_;
+    std::list<rmb_element> elements_;
 
     std::optional<flow> flow_;
     /// Server: deletions that the client has not been told of.
@@ -242,7 +242,7 @@ private:
     /// When a forming group is ready, if no flow is under way; when an ending one has ended.
     instant phase_deadline_ = never;
     instant empty_since_ = never;
-    /// When the conduits that a failover has held may post again; the next `advance` sets it.
+    /// When the connections that a failover has held may post again; the next `advance` sets it.
     instant resume_at_ = never;
     bool has_just_held_ = false;
 };

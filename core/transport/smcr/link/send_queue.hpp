@@ -7,7 +7,7 @@ namespace usersmc::link {
 
 /// What a post was for, kept until it has completed.
 struct receipt {
-    /// The sending conduit's own token; 0 for an LLC message.
+    /// The sending connection's own token; 0 for an LLC message.
     std::uint32_t token = 0;
     std::uint16_t sequence = 0;
     std::uint64_t produced = 0;

@@ -59,9 +59,9 @@ bool group::serves(const netns::usable_port& port, const wire::gid& peer_gid, bo
            std::any_of(engine_->links().begin(), engine_->links().end(), reaches);
 }
 
-std::shared_ptr<link::conduit> group::lease(link::seat& place) {
+std::shared_ptr<link::smc_connection> group::lease(link::rmb_element& place) {
     kick();
-    return {&place.line, [self = shared_from_this(), &place](link::conduit* /*line*/) {
+    return {&place.line, [self = shared_from_this(), &place](link::smc_connection* /*line*/) {
                 self->engine_->release(place, clock_now());
                 // The fabric no longer serves a group that has ended, but its rings must go.
                 if (self->engine_->current() == phase::ended) self->engine_->advance(clock_now());
@@ -96,7 +96,7 @@ void group::serve_kick() {
 
 void group::advance() {
     const auto keep = shared_from_this();
-    if (engine_->current() == phase::ending) engine_->board().tend(false, true);
+    if (engine_->current() == phase::ending) engine_->demux().tend(false, true);
     deadline_.expire_at(engine_->advance(clock_now()));
     report();
     owner_.on_progress(*this);
@@ -108,7 +108,7 @@ void group::shut_down() {
     for (engine_->advance(clock_now()); engine_->current() != phase::ended && clock_now() < limit;) {
         const timespec pause = to_timespec(50us);
         sys::call(SYS_nanosleep, &pause, nullptr);
-        engine_->board().tend(false, true);
+        engine_->demux().tend(false, true);
         engine_->advance(clock_now());
     }
 }
@@ -119,7 +119,7 @@ void group::on_interrupt() {
 }
 
 void group::tend(bool interrupted) {
-    if (engine_->board().tend(interrupted, sleepers::count.load() > 0) && next_tending_.deadline() == never) {
+    if (engine_->demux().tend(interrupted, sleepers::count.load() > 0) && next_tending_.deadline() == never) {
         next_tending_.expire_at(clock_now() + 1ms);
     }
 }

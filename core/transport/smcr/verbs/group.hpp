@@ -39,7 +39,7 @@ protected:
 };
 
 /// A link group on real devices, with its timers and its reports. Control thread only, but for `kick` and the
-/// switchboard. The fabric, its handshakes and its seats share it.
+/// demultiplexer. The fabric, its handshakes and its RMB elements share it.
 class group final : public std::enable_shared_from_this<group>,
                     private link::group_host,
                     private interrupt_listener {
@@ -57,8 +57,8 @@ public:
     [[nodiscard]] bool serves(const netns::usable_port& port, const wire::gid& peer_gid,
                               bool through_cm) const;
 
-    /// The seat's conduit, which keeps the group alive and releases the seat when dropped.
-    std::shared_ptr<link::conduit> lease(link::seat& place);
+    /// The RMB element's connection, which keeps the group alive and releases the RMB element when dropped.
+    std::shared_ptr<link::smc_connection> lease(link::rmb_element& place);
     void describe_peer(const clc::first_contact_extension& peer);
     /// Drops the links whose ports are gone, and tries for new ones if `gained`.
     void check_ports(bool gained);

@@ -49,12 +49,12 @@ void groups::peer_gone(std::uint64_t peer_key) {
 void groups::poll(bool thorough) noexcept {
     if (thorough && sleepers::count.load() > 0) {
         const std::lock_guard hold{busy_lock_};
-        for (link::switchboard* board : busy_) {
-            if (board != nullptr) board->expect_sleep();
+        for (link::demultiplexer* demux : busy_) {
+            if (demux != nullptr) demux->expect_sleep();
         }
     } else if (const std::unique_lock hold{busy_lock_, std::try_to_lock}) {
-        for (link::switchboard* board : busy_) {
-            if (board != nullptr) board->poll();
+        for (link::demultiplexer* demux : busy_) {
+            if (demux != nullptr) demux->poll();
         }
     }
 }
@@ -90,10 +90,10 @@ void groups::on_rung() {
 }
 
 void groups::on_busy(group& which) {
-    link::switchboard* board = &which.engine().board();
-    if (std::find(busy_.begin(), busy_.end(), board) != busy_.end()) return;
+    link::demultiplexer* demux = &which.engine().demux();
+    if (std::find(busy_.begin(), busy_.end(), demux) != busy_.end()) return;
     const std::lock_guard hold{busy_lock_};
-    link::switchboard* unpolled = std::exchange(busy_[next_busy_++ % busy_.size()], board);
+    link::demultiplexer* unpolled = std::exchange(busy_[next_busy_++ % busy_.size()], demux);
     if (unpolled != nullptr) unpolled->expect_sleep();
 }
 
@@ -101,8 +101,8 @@ void groups::on_progress(group& which) {
     if (which.engine().current() == phase::ended) {
         std::erase(groups_, which.shared_from_this());
         const std::lock_guard hold{busy_lock_};
-        std::replace(busy_.begin(), busy_.end(), &which.engine().board(),
-                     static_cast<link::switchboard*>(nullptr));
+        std::replace(busy_.begin(), busy_.end(), &which.engine().demux(),
+                     static_cast<link::demultiplexer*>(nullptr));
     }
     for (handshake* waiter : std::set{waiters_}) {
         if (waiters_.contains(waiter)) waiter->proceed();

@@ -43,7 +43,7 @@ private:
 
     /// The groups that had the latest interrupts. Waiting threads poll only these, so that the cost of a wait
     /// does not grow with the number of peers; the others go on interrupting the control thread.
-    std::array<link::switchboard*, 16> busy_{};
+    std::array<link::demultiplexer*, 16> busy_{};
     std::size_t next_busy_ = 0;
     /// Only the control thread changes `busy_`, and only with this held.
     mutex busy_lock_;

@@ -3,7 +3,7 @@
 #include "core/config/settings.hpp"
 #include "core/transport/smcr/cm/negotiation.hpp"
 #include "core/transport/smcr/verbs/reach.hpp"
-#include "core/transport/smcr/verbs/relay_channel.hpp"
+#include "core/transport/smcr/verbs/smcr_channel.hpp"
 #include "core/transport/smcr/verbs/terms.hpp"
 
 namespace usersmc::verbs {
@@ -85,7 +85,7 @@ void handshake::join_or_found_group() {
         const auto route = groups_.devices().table(key_.net).route_to(port_->address, ip_address{peer_gid_});
         terms_.direct = !route || !route->gateway;
     }
-    if (take_seat(std::nullopt)) step_ = step::seat;
+    if (take_element(std::nullopt)) step_ = step::rmb_element;
 }
 
 void handshake::on_accept(const clc::message& message) {
@@ -118,7 +118,7 @@ void handshake::on_accept(const clc::message& message) {
         }
         group_ = groups_.open(key_, *port_, accept->gid, through_cm, why_not);
         if (!group_) return decline(why_not);
-        if (!take_seat(std::nullopt)) return;
+        if (!take_element(std::nullopt)) return;
         terms_ = echo_of(accept->extension);
         group_->describe_peer(accept->extension);
         start_group(server, terms_of(*accept));
@@ -126,10 +126,10 @@ void handshake::on_accept(const clc::message& message) {
         group_ = groups_.find(key_, [&](group& each) { return each.engine().find_link(server).has_value(); });
         if (!group_)
             return decline({reason::out_of_sync, "the server reuses a link group that we do not have"});
-        if (!take_seat(group_->engine().find_link(server))) return;
+        if (!take_element(group_->engine().find_link(server))) return;
     }
     if (!bind(*accept)) return;
-    wait_for(step::seat);
+    wait_for(step::rmb_element);
     proceed();
 }
 
@@ -161,14 +161,14 @@ void handshake::start_group(const link::address& peer, link::group_terms terms) 
     started_ = true;
 }
 
-bool handshake::take_seat(std::optional<link::slot> where) {
+bool handshake::take_element(std::optional<link::slot> where) {
     link::refusal why_not;
-    seat_ = group_->engine().take_seat(where, why_not);
-    if (seat_ == nullptr) {
+    element_ = group_->engine().take_element(where, why_not);
+    if (element_ == nullptr) {
         decline(why_not);
         return false;
     }
-    line_ = group_->lease(*seat_);
+    line_ = group_->lease(*element_);
     return true;
 }
 
@@ -181,20 +181,20 @@ bool handshake::bind(const clc::smcr_parameters& peer) {
                                peer.alert_token};
     link::refusal why_not;
     group_->kick();
-    if (group_->engine().bind(*seat_, theirs, why_not)) return true;
+    if (group_->engine().bind(*element_, theirs, why_not)) return true;
     decline(why_not);
     return false;
 }
 
 void handshake::proceed() {
     if (step_ == step::group) join_or_found_group();
-    if (step_ != step::seat && step_ != step::link) return;
+    if (step_ != step::rmb_element && step_ != step::link) return;
     link::link_group& engine = group_->engine();
     link::refusal why_not;
-    const auto state = engine.state_of(*seat_, why_not);
-    if (state == link::link_group::seat_state::failed) return decline(why_not);
-    if (state == link::link_group::seat_state::waiting) return;
-    if (step_ == step::seat) {
+    const auto state = engine.state_of(*element_, why_not);
+    if (state == link::link_group::element_state::failed) return decline(why_not);
+    if (state == link::link_group::element_state::waiting) return;
+    if (step_ == step::rmb_element) {
         if (started_ && engine.links()[0]->device->current() != link::queue_pair::state::ready) return;
         wait_for(key_.side == link::role::server ? step::message : step::link);
         send_parameters();
@@ -204,7 +204,7 @@ void handshake::proceed() {
 
 void handshake::send_parameters() {
     link::link_group& engine = group_->engine();
-    const link::element own = engine.disclose(*seat_);
+    const link::element own = engine.disclose(*element_);
     const clc::smcr_parameters parameters{.protocol = key_.protocol,
                                           .first_contact = first_contact_,
                                           .peer = groups_.devices().table(key_.net).peer_id(),
@@ -229,7 +229,7 @@ void handshake::finish() {
     wait_for(step::nothing);
     if (kernel_exchange* kernel = exchange_.with_kernel())
         return kernel->succeed(std::move(line_), group_->id());
-    exchange_.succeed(std::make_unique<relay_channel>(std::move(line_), exchange_.host()), diag::mode::smcr,
+    exchange_.succeed(std::make_unique<smcr_channel>(std::move(line_), exchange_.host()), diag::mode::smcr,
                       group_->id());
 }
 

@@ -19,12 +19,12 @@ public:
 
 private:
     /// What it waits for.
-    enum class step : std::uint8_t { message, group, seat, link, nothing };
+    enum class step : std::uint8_t { message, group, rmb_element, link, nothing };
 
     std::optional<netns::usable_port> choose_v1_port(netns::port_needs needs, link::refusal& why_not);
     void join_or_found_group();
     void start_group(const link::address& peer, link::group_terms terms);
-    bool take_seat(std::optional<link::slot> where);
+    bool take_element(std::optional<link::slot> where);
     bool bind(const clc::smcr_parameters& peer);
     void send_parameters();
     void finish();
@@ -45,8 +45,8 @@ private:
     /// At first contact: what the Accept says, and the Confirm echoes.
     clc::first_contact_extension terms_;
     std::shared_ptr<group> group_;
-    link::seat* seat_ = nullptr;
-    std::shared_ptr<link::conduit> line_;
+    link::rmb_element* element_ = nullptr;
+    std::shared_ptr<link::smc_connection> line_;
 };
 
 }  // namespace usersmc::verbs

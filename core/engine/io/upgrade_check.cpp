@@ -1,4 +1,4 @@
-#include "core/engine/io/review.hpp"
+#include "core/engine/io/upgrade_check.hpp"
 
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
@@ -9,7 +9,7 @@
 #include "core/negotiate/discovery.hpp"
 #include "core/negotiate/lookout.hpp"
 
-namespace usersmc::review {
+namespace usersmc::upgrade_check {
 namespace {
 
 using phase = connection::phase;
@@ -26,7 +26,7 @@ reason manage_sets(socket_entry& ours) noexcept {
 }
 
 /// Returns whether every set reports the socket's lanes now.
-bool clear_sight(socket_entry& ours) noexcept {
+bool sets_report_lanes(socket_entry& ours) noexcept {
     if (const reason obstacle = manage_sets(ours); obstacle != reason::none) {
         escape::socket(ours, obstacle, "an epoll set that holds it is out of our sight");
         return false;
@@ -66,7 +66,7 @@ void go_on_in_band(socket_entry& ours) noexcept {
     const bool can_serve =
         may_start && escape::ban() == reason::none && control_thread::start() == reason::none;
     const std::lock_guard guard{ours};
-    if (ours.stage() >= phase::dormant) ours.postpone_review();
+    if (ours.stage() >= phase::dormant) ours.postpone_upgrade_check();
     if (can_serve) {
         ours.request_service();
     } else if (ours.inband().held() != nullptr) {
@@ -106,16 +106,16 @@ void again(socket_entry& ours) noexcept {
     if (ours.stage() < phase::dormant) return;
     ours.resume_report();
     const bool is_free = ours.stage() != phase::finished &&
-                         ours.review_holders(ours.sharers().is_shared() ? clock_now() : instant{});
+                         ours.recount_holders(ours.sharers().is_shared() ? clock_now() : instant{});
     // In a program that has waited unseen, a new connection first gets the time to show whether it is such.
     const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.upgrade().has_proved_busy();
     const bool seeks =
         is_free && ours.stage() == phase::dormant && discovery::should_seek(ours) && !is_suspect;
-    const bool needs_sight =
+    const bool needs_sets =
         (seeks || (is_free && ours.stage() == phase::joined)) && ours.upgrade().has_blind_watcher();
-    if (ours.stage() != phase::seeking) ours.postpone_review();
+    if (ours.stage() != phase::seeking) ours.postpone_upgrade_check();
     guard.unlock();
-    if ((!needs_sight || clear_sight(ours)) && seeks) seek(ours);
+    if ((!needs_sets || sets_report_lanes(ours)) && seeks) seek(ours);
 }
 
 void joined_set(socket_entry& ours) noexcept {
@@ -123,7 +123,7 @@ void joined_set(socket_entry& ours) noexcept {
         const std::lock_guard guard{ours};
         if (ours.is_plain() || !ours.upgrade().has_blind_watcher()) return;
     }
-    if (!clear_sight(ours)) escape::suspend(ours, diag::take_back_cause::escape);
+    if (!sets_report_lanes(ours)) escape::suspend(ours, diag::take_back_cause::escape);
 }
 
-}  // namespace usersmc::review
+}  // namespace usersmc::upgrade_check

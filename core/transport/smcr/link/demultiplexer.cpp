@@ -1,56 +1,56 @@
-#include "core/transport/smcr/link/switchboard.hpp"
+#include "core/transport/smcr/link/demultiplexer.hpp"
 
 #include <new>
 
 namespace usersmc::link {
 
 /// Takes one link's completions.
-class switchboard::collector final : public completion_sink {
+class demultiplexer::collector final : public completion_sink {
 public:
-    collector(switchboard& board, slot where) noexcept : board_{board}, where_{where} {}
+    collector(demultiplexer& demux, slot where) noexcept : demux_{demux}, where_{where} {}
 
     void on_sent(std::uint64_t id) noexcept override {
-        board_.had_traffic_ = true;
-        board_.paths_[where_]->queue.retire(id, [this](const receipt& note) {
-            conduit* line = board_.find(note.token);
+        demux_.had_traffic_ = true;
+        demux_.paths_[where_]->queue.retire(id, [this](const receipt& note) {
+            smc_connection* line = demux_.find(note.token);
             if (line == nullptr || line->slot_ != where_) return;
-            board_.announce(*line, line->session_.on_sent(note));
-            board_.flush(*line);
+            demux_.announce(*line, line->session_.on_sent(note));
+            demux_.flush(*line);
         });
     }
 
     void on_message(std::span<const std::byte> bytes) noexcept override {
-        board_.had_traffic_ = board_.paths_[where_]->heard = true;
+        demux_.had_traffic_ = demux_.paths_[where_]->heard = true;
         if (!cdc::is_cdc(bytes)) {
-            board_.on_llc(where_, bytes);
+            demux_.on_llc(where_, bytes);
         } else if (const auto message = cdc::decode(bytes)) {
-            board_.on_cdc(*message);
+            demux_.on_cdc(*message);
         } else {
-            board_.fail(where_, "malformed CDC message");
+            demux_.fail(where_, "malformed CDC message");
         }
     }
 
-    void on_failure(const char* cause) noexcept override { board_.fail(where_, cause); }
+    void on_failure(const char* cause) noexcept override { demux_.fail(where_, cause); }
 
 private:
-    switchboard& board_;
+    demultiplexer& demux_;
     slot where_;
 };
 
-void switchboard::poll() noexcept {
+void demultiplexer::poll() noexcept {
     const std::unique_lock hold{lock_, std::try_to_lock};
     if (!hold) return;
     program_polled_ = true;
     drain();
 }
 
-void switchboard::expect_sleep() noexcept {
+void demultiplexer::expect_sleep() noexcept {
     const std::lock_guard hold{lock_};
     program_polled_ = false;
     listen();
 }
 
-bool switchboard::tend(bool interrupted, bool asleep) noexcept {
+bool demultiplexer::tend(bool interrupted, bool asleep) noexcept {
     const std::lock_guard hold{lock_};
     if (interrupted) listening_ = false;
     drain();
@@ -60,7 +60,7 @@ bool switchboard::tend(bool interrupted, bool asleep) noexcept {
     return !listening_;
 }
 
-void switchboard::listen() noexcept {
+void demultiplexer::listen() noexcept {
     if (std::exchange(listening_, true)) return;
     for (auto& each : paths_) {
         if (each) each->device.listen();
@@ -69,11 +69,11 @@ void switchboard::listen() noexcept {
     drain();
 }
 
-void switchboard::drain() noexcept {
+void demultiplexer::drain() noexcept {
     for (slot where = 0; where < slot_count; ++where) drain(where);
 }
 
-void switchboard::drain(slot where) noexcept {
+void demultiplexer::drain(slot where) noexcept {
     std::optional<path>& link = paths_[where];
     if (!link || link->draining) return;
     link->draining = true;
@@ -86,13 +86,13 @@ void switchboard::drain(slot where) noexcept {
     }
 }
 
-conduit* switchboard::find(std::uint32_t token) const noexcept {
-    conduit* line = conduits_[token % most_conduits];
+smc_connection* demultiplexer::find(std::uint32_t token) const noexcept {
+    smc_connection* line = connections_[token % most_connections];
     return line != nullptr && line->token() == token ? line : nullptr;
 }
 
-void switchboard::on_cdc(const cdc::message& message) noexcept {
-    conduit* line = find(message.alert_token);
+void demultiplexer::on_cdc(const cdc::message& message) noexcept {
+    smc_connection* line = find(message.alert_token);
     // A late message for a connection that has ended is no fault.
     if (line == nullptr) return;
     cdc_session& session = line->session_;
@@ -113,17 +113,17 @@ void switchboard::on_cdc(const cdc::message& message) noexcept {
     }
 }
 
-void switchboard::on_llc(slot from, std::span<const std::byte> bytes) noexcept {
-    if (letter_count_ == letters_.size()) return fail(from, "too many LLC messages");
-    letter& fresh = letters_[letter_count_];
+void demultiplexer::on_llc(slot from, std::span<const std::byte> bytes) noexcept {
+    if (llc_count_ == llc_inbox_.size()) return fail(from, "too many LLC messages");
+    llc_message& fresh = llc_inbox_[llc_count_];
     fresh = {from, bytes.size(), std::unique_ptr<std::byte[]>{new (std::nothrow) std::byte[bytes.size()]}};
     if (!fresh.bytes) return fail(from, "no memory for an LLC message");
     std::copy(bytes.begin(), bytes.end(), fresh.bytes.get());
-    ++letter_count_;
+    ++llc_count_;
     kick_();
 }
 
-void switchboard::flush(conduit& line) noexcept {
+void demultiplexer::flush(smc_connection& line) noexcept {
     std::optional<path>& link = paths_[line.slot_];
     while (link && link->active && !line.held_ && line.session_.has_work()) {
         const post_result result = link->queue.has_room()
@@ -139,17 +139,17 @@ void switchboard::flush(conduit& line) noexcept {
 }
 
 /// Starts where the last round ran out of room, so that no connection starves.
-void switchboard::flush_all() noexcept {
+void demultiplexer::flush_all() noexcept {
     const std::size_t first = next_served_;
-    for (std::size_t step = 0; step < most_conduits; ++step) {
-        conduit* line = conduits_[(first + step) % most_conduits];
+    for (std::size_t step = 0; step < most_connections; ++step) {
+        smc_connection* line = connections_[(first + step) % most_connections];
         if (line == nullptr || !line->session_.has_work()) continue;
         flush(*line);
-        if (!line->session_.has_work()) next_served_ = (first + step + 1) % most_conduits;
+        if (!line->session_.has_work()) next_served_ = (first + step + 1) % most_connections;
     }
 }
 
-void switchboard::announce(conduit& line, unsigned changes) noexcept {
+void demultiplexer::announce(smc_connection& line, unsigned changes) noexcept {
     if (line.released_ && line.session_.is_finished()) kick_();
     if (line.observer_ == nullptr) return;
     if ((changes & notable) != 0) line.observer_->take_note();
@@ -159,14 +159,14 @@ void switchboard::announce(conduit& line, unsigned changes) noexcept {
     }
 }
 
-void switchboard::lose(conduit& line) noexcept {
+void demultiplexer::lose(smc_connection& line) noexcept {
     line.session_.lose();
     announce(line, notable);
     kick_();
 }
 
-// The conduits move only once the control thread has halted the link, so no write can land on it late.
-void switchboard::fail(slot where, const char* cause) noexcept {
+// The connections move only once the control thread has halted the link, so no write can land on it late.
+void demultiplexer::fail(slot where, const char* cause) noexcept {
     path& link = *paths_[where];
     link.active = false;
     if (link.failure != nullptr) return;

@@ -1,7 +1,7 @@
-#include "core/socket/kernel_lane.hpp"
+#include "core/socket/af_smc_stream.hpp"
 
 #include "base/sys.hpp"
-#include "core/socket/sight.hpp"
+#include "core/socket/readiness.hpp"
 
 namespace usersmc {
 namespace {
@@ -16,43 +16,43 @@ constinit std::atomic<unsigned> lingering_reads{0};
 
 }  // namespace
 
-kernel_lane::access::access(kernel_lane& lane, bool polls) noexcept : lane_{lane} {
+af_smc_stream::access::access(af_smc_stream& lane, bool polls) noexcept : lane_{lane} {
     lane.stream_.hear(polls ? lane.line_->fresh_news() : lane.line_->news());
 }
 
-kernel_lane::access::~access() {
+af_smc_stream::access::~access() {
     if (std::exchange(lane_.published_, lane_.stream_.mine()) != lane_.stream_.mine()) {
         lane_.line_->tell(lane_.published_);
     }
 }
 
-kernel_lane::kernel_lane(std::shared_ptr<link::conduit> line, channel_host& host) noexcept
+af_smc_stream::af_smc_stream(std::shared_ptr<link::smc_connection> line, channel_host& host) noexcept
     : line_{std::move(line)}, host_{host}, stream_{line_->send_ring(), line_->receive_ring()} {
     line_->observe(this);
 }
 
-kernel_lane::~kernel_lane() {
+af_smc_stream::~af_smc_stream() {
     line_->observe(nullptr);
     if (is_lingering()) --lingering;
 }
 
-void kernel_lane::arm(unsigned wanted) noexcept {
+void af_smc_stream::arm(unsigned wanted) noexcept {
     line_->arm(((wanted & events::incoming) != 0 ? link::receivable : 0U) |
                ((wanted & events::writable) != 0 ? link::sendable : 0U));
 }
 
-void kernel_lane::follow_options(int socket) noexcept {
+void af_smc_stream::follow_options(int socket) noexcept {
     int is_inline = 0;
     sys::get_option(socket, SOL_SOCKET, SO_OOBINLINE, is_inline);
     stream_.set_urgent_inline(is_inline != 0);
 }
 
-void kernel_lane::wake() noexcept {
+void af_smc_stream::wake() noexcept {
     host_.wake();
     if (wakes_control_thread_.load(std::memory_order_relaxed)) host_.request_service();
 }
 
-void kernel_lane::linger(instant now) noexcept {
+void af_smc_stream::linger(instant now) noexcept {
     if (is_lingering()) return;
     closed_at_ = now;
     ++lingering;
@@ -60,7 +60,7 @@ void kernel_lane::linger(instant now) noexcept {
     host_.request_service();
 }
 
-instant kernel_lane::serve(instant now) noexcept {
+instant af_smc_stream::serve(instant now) noexcept {
     if (is_lingering()) line_->arm(link::sendable);
     // Hearing the news also passes an urgent byte that no read is going to.
     const std::size_t unread = stream()->unread();
@@ -73,7 +73,7 @@ instant kernel_lane::serve(instant now) noexcept {
     return peer.has_left() || peer.lost || now >= closed_at_ + farewell ? never : closed_at_ + farewell;
 }
 
-bool kernel_lane::wait_for_readers() noexcept {
+bool af_smc_stream::wait_for_readers() noexcept {
     instant deadline = never;
     for (unsigned reads = 0; lingering.load() > 0;) {
         const instant now = clock_now();
@@ -86,7 +86,7 @@ bool kernel_lane::wait_for_readers() noexcept {
     return true;
 }
 
-void kernel_lane::forget_in_child() noexcept {
+void af_smc_stream::forget_in_child() noexcept {
     lingering.store(0);
 }
 

@@ -12,7 +12,7 @@ namespace usersmc {
 /// It is left out if the writer never heard of a byte being read: the reader may not know of the lane then,
 /// so the whole lane is simply sent again. A reader that does know tells the two cases apart by the first
 /// byte, since a marker starts with the complement of the lane's first.
-struct relay_marker {
+struct smcr_marker {
     static constexpr std::size_t size = 9;
     using bytes = std::array<std::byte, size>;
 

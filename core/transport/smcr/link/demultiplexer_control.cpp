@@ -1,12 +1,12 @@
-#include "core/transport/smcr/link/switchboard.hpp"
+#include "core/transport/smcr/link/demultiplexer.hpp"
 
 // What the control thread does to the data path.
 namespace usersmc::link {
 
-void switchboard::evacuate(slot where, bool hold) noexcept {
+void demultiplexer::evacuate(slot where, bool hold) noexcept {
     const auto usable = [](const std::optional<path>& link) { return link && link->active; };
     const auto other = static_cast<slot>(std::find_if(paths_.begin(), paths_.end(), usable) - paths_.begin());
-    for (conduit* line : conduits_) {
+    for (smc_connection* line : connections_) {
         if (line == nullptr || line->slot_ != where) continue;
         if (other == slot_count) {
             lose(*line);
@@ -19,96 +19,96 @@ void switchboard::evacuate(slot where, bool hold) noexcept {
     flush_all();
 }
 
-void switchboard::plug(slot where, queue_pair& device) noexcept {
+void demultiplexer::plug(slot where, queue_pair& device) noexcept {
     const std::lock_guard hold{lock_};
     paths_[where].emplace(device);
     if (listening_) device.listen();
 }
 
-void switchboard::activate(slot where) noexcept {
+void demultiplexer::activate(slot where) noexcept {
     const std::lock_guard hold{lock_};
     paths_[where]->active = paths_[where]->failure == nullptr;
     flush_all();
 }
 
-void switchboard::unplug(slot where, bool hold) noexcept {
+void demultiplexer::unplug(slot where, bool hold) noexcept {
     const std::lock_guard guard{lock_};
     paths_[where]->active = false;
     paths_[where]->device.halt();
     drain(where);
     paths_[where].reset();
-    // Its slot may serve another link before the letters are read.
-    const auto stale = [where](const letter& each) { return each.from == where; };
-    letter_count_ = static_cast<std::size_t>(
-        std::remove_if(letters_.begin(), letters_.begin() + letter_count_, stale) - letters_.begin());
+    // Its slot may serve another link before the LLC messages are read.
+    const auto stale = [where](const llc_message& each) { return each.from == where; };
+    llc_count_ = static_cast<std::size_t>(
+        std::remove_if(llc_inbox_.begin(), llc_inbox_.begin() + llc_count_, stale) - llc_inbox_.begin());
     evacuate(where, hold);
 }
 
-void switchboard::resume() noexcept {
+void demultiplexer::resume() noexcept {
     const std::lock_guard hold{lock_};
-    for (conduit* line : conduits_) {
+    for (smc_connection* line : connections_) {
         if (line != nullptr) line->held_ = false;
     }
     flush_all();
 }
 
-switchboard::link_status switchboard::check(slot where) noexcept {
+demultiplexer::link_status demultiplexer::check(slot where) noexcept {
     const std::lock_guard hold{lock_};
     path& link = *paths_[where];
-    const auto rides = [where](const conduit* line) {
+    const auto rides = [where](const smc_connection* line) {
         return line != nullptr && line->slot_ == where && !line->released_;
     };
     return {link.failure, std::exchange(link.heard, false), link.queue.is_empty(),
-            static_cast<std::size_t>(std::count_if(conduits_.begin(), conduits_.end(), rides))};
+            static_cast<std::size_t>(std::count_if(connections_.begin(), connections_.end(), rides))};
 }
 
-post_result switchboard::send_llc(slot where, std::span<const std::byte> message) noexcept {
+post_result demultiplexer::send_llc(slot where, std::span<const std::byte> message) noexcept {
     const std::lock_guard hold{lock_};
     const post_result result = paths_[where]->queue.post({}, message, {}, true);
     if (result == post_result::failed) fail(where, "the device refused a work request");
     return result;
 }
 
-std::vector<switchboard::letter> switchboard::take_letters() {
-    std::vector<letter> taken;
-    taken.reserve(letters_.size());
+std::vector<demultiplexer::llc_message> demultiplexer::take_llc_messages() {
+    std::vector<llc_message> taken;
+    taken.reserve(llc_inbox_.size());
     const std::lock_guard hold{lock_};
-    std::move(letters_.begin(), letters_.begin() + std::exchange(letter_count_, 0),
+    std::move(llc_inbox_.begin(), llc_inbox_.begin() + std::exchange(llc_count_, 0),
               std::back_inserter(taken));
     return taken;
 }
 
-switchboard::breaches switchboard::take_breaches() noexcept {
+demultiplexer::breaches demultiplexer::take_breaches() noexcept {
     const std::lock_guard hold{lock_};
     return std::exchange(breaches_, {});
 }
 
 // Only the control thread changes the table, so it may read it without the lock.
-std::uint32_t switchboard::free_token(std::uint32_t random) const noexcept {
-    const auto index = static_cast<std::uint32_t>(std::find(conduits_.begin(), conduits_.end(), nullptr) -
-                                                  conduits_.begin());
-    if (index == most_conduits) return 0;
-    return static_cast<std::uint32_t>((random | 1) * most_conduits) + index;
+std::uint32_t demultiplexer::free_token(std::uint32_t random) const noexcept {
+    const auto index = static_cast<std::uint32_t>(
+        std::find(connections_.begin(), connections_.end(), nullptr) - connections_.begin());
+    if (index == most_connections) return 0;
+    return static_cast<std::uint32_t>((random | 1) * most_connections) + index;
 }
 
-void switchboard::add(conduit& line, slot where) noexcept {
+void demultiplexer::add(smc_connection& line, slot where) noexcept {
     const std::lock_guard hold{lock_};
     line.slot_ = where;
-    conduits_[line.token() % most_conduits] = &line;
+    connections_[line.token() % most_connections] = &line;
 }
 
-void switchboard::set_routes(conduit& line, const std::array<route, slot_count>& routes) noexcept {
+void demultiplexer::set_routes(smc_connection& line, const std::array<route, slot_count>& routes) noexcept {
     const std::lock_guard hold{lock_};
     line.routes_ = routes;
 }
 
-void switchboard::bind(conduit& line, std::uint32_t peer_token, std::size_t peer_size) noexcept {
+void demultiplexer::bind(smc_connection& line, std::uint32_t peer_token, std::size_t peer_size) noexcept {
     const std::lock_guard hold{lock_};
     line.session_.bind(peer_token, peer_size);
     flush(line);
 }
 
-void switchboard::release(conduit& line) noexcept {
+void demultiplexer::release(smc_connection& line) noexcept {
     const std::lock_guard hold{lock_};
     line.observer_ = nullptr;
     line.released_ = true;
@@ -119,12 +119,12 @@ void switchboard::release(conduit& line) noexcept {
     kick_();
 }
 
-void switchboard::remove(conduit& line) noexcept {
+void demultiplexer::remove(smc_connection& line) noexcept {
     const std::lock_guard hold{lock_};
-    conduits_[line.token() % most_conduits] = nullptr;
+    connections_[line.token() % most_connections] = nullptr;
 }
 
-switchboard::conduit_status switchboard::check(conduit& line) noexcept {
+demultiplexer::connection_status demultiplexer::check(smc_connection& line) noexcept {
     const std::lock_guard hold{lock_};
     const cdc_session& session = line.session_;
     return {line.slot_, session.is_bound(), session.is_finished(), session.peer().lost};

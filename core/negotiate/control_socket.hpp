@@ -4,7 +4,7 @@
 
 #include "base/hidden_fd.hpp"
 #include "core/diag/reason.hpp"
-#include "core/negotiate/board.hpp"
+#include "core/negotiate/peer_registry.hpp"
 
 namespace usersmc {
 
@@ -16,13 +16,13 @@ struct setup_failure {
 
 /// This process's listening Unix socket in the run directory, named by its token. There is one at a time.
 /// Once the process has lost the directory, the socket outlives this object and serves the next.
-class door {
+class control_socket {
 public:
     /// Throws setup_failure.
-    door();
-    ~door();
-    door(const door&) = delete;
-    door& operator=(const door&) = delete;
+    control_socket();
+    ~control_socket();
+    control_socket(const control_socket&) = delete;
+    control_socket& operator=(const control_socket&) = delete;
 
     /// Each control thread calls this first: a Unix socket's path cannot be relative to a descriptor.
     static void enter_run_directory() noexcept;
@@ -41,7 +41,7 @@ public:
     /// Empty if nobody is there, or there is no descriptor; then `error` is the negative errno.
     static hidden_fd accept(long& error) noexcept;
     static hidden_fd dial(process_token token, long& error) noexcept;
-    /// Leaves one message at a peer's door, with no descriptor of the library's share.
+    /// Leaves one message at a peer's control socket, with no descriptor of the library's share.
     static void leave_message(process_token token, std::span<const std::byte> message) noexcept;
 };
 

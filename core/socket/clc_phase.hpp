@@ -9,13 +9,13 @@ namespace usersmc {
 
 /// A socket whose stream begins with CLC. It runs the dialogue, on whichever thread has the connection
 /// locked, and keeps the program's first bytes until they can go: programs count on a new socket taking some.
-class hold final : private inband::dialogue::output {
+class clc_phase final : private inband::dialogue::output {
 public:
     using detail_text = fixed_text<511>;
     /// Fits the smallest ring, and any new socket.
     static constexpr std::size_t early_capacity = 16384;
 
-    hold(kernel_socket& socket, bool kernel_peer, instant now) noexcept
+    clc_phase(kernel_socket& socket, bool kernel_peer, instant now) noexcept
         : talk{*this, socket.is_client(), kernel_peer, now},
           is_kernel{kernel_peer},
           began{now},
@@ -27,7 +27,7 @@ public:
     /// Returns how many bytes it has taken.
     std::size_t keep(io_cursor& from) noexcept;
     [[nodiscard]] std::size_t kept() const noexcept { return kept_; }
-    /// The bytes that were kept, once. They last as long as the hold.
+    /// The bytes that were kept, once. They last as long as the CLC phase.
     io_cursor take_kept() noexcept;
 
     inband::dialogue talk;

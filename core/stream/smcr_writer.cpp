@@ -1,27 +1,27 @@
-#include "core/stream/relay_writer.hpp"
+#include "core/stream/smcr_writer.hpp"
 
-#include "core/stream/relay_marker.hpp"
 #include "core/stream/ring.hpp"
+#include "core/stream/smcr_marker.hpp"
 
 namespace usersmc {
 
-relay_writer::relay_writer(stream_state& mine, std::span<std::byte> ring, std::size_t peer_ring_size) noexcept
+smcr_writer::smcr_writer(stream_state& mine, std::span<std::byte> ring, std::size_t peer_ring_size) noexcept
     : mine_{mine}, ring_{ring}, limit_{std::min(ring.size(), peer_ring_size)} {}
 
-bool relay_writer::has_offer(const peer_news& peer) const noexcept {
+bool smcr_writer::has_offer(const peer_news& peer) const noexcept {
     return !open_ && peer.lane.offer_stands && peer.lane.offer != mine_.lane.answer &&
            peer.consumed == mine_.produced && !peer.has_left() && !peer.lost;
 }
 
-bool relay_writer::must_take_back(const peer_news& peer) const noexcept {
+bool smcr_writer::must_take_back(const peer_news& peer) const noexcept {
     return open_ && (!peer.lane.offer_stands || peer.lane.offer != offer_ || peer.has_left() || peer.lost);
 }
 
-std::size_t relay_writer::unread(const peer_news& peer) const noexcept {
+std::size_t smcr_writer::unread(const peer_news& peer) const noexcept {
     return open_ ? mine_.produced - peer.consumed : 0;
 }
 
-bool relay_writer::open(const peer_news& peer, tcp_port& tcp) noexcept {
+bool smcr_writer::open(const peer_news& peer, tcp_port& tcp) noexcept {
     if (!has_offer(peer)) return false;
     capacity_ = lane_capacity{std::min(limit_, tcp.sure_capacity())};
     if (capacity() == 0) return false;
@@ -33,7 +33,7 @@ bool relay_writer::open(const peer_news& peer, tcp_port& tcp) noexcept {
     return true;
 }
 
-std::size_t relay_writer::write(const peer_news& peer, io_cursor& from) noexcept {
+std::size_t smcr_writer::write(const peer_news& peer, io_cursor& from) noexcept {
     const std::size_t count = capacity_.fit(from.left(), unread(peer));
     mine_.writer_blocked = count < from.left();
     if (count == 0) return 0;
@@ -50,9 +50,9 @@ std::size_t relay_writer::write(const peer_news& peer, io_cursor& from) noexcept
     return count;
 }
 
-std::size_t relay_writer::take_back(const peer_news& peer, tcp_port& tcp) noexcept {
+std::size_t smcr_writer::take_back(const peer_news& peer, tcp_port& tcp) noexcept {
     const std::size_t count = unread(peer);
-    relay_marker::bytes marker = relay_marker::encode(first_byte_, peer.consumed);
+    smcr_marker::bytes marker = smcr_marker::encode(first_byte_, peer.consumed);
     const std::size_t marker_size = !peer.has_left() && peer.consumed > start_ ? marker.size() : 0;
     const auto [first, second] = ring_stretches(ring_, peer.consumed, count);
     const std::array<iovec, 3> parts{
@@ -68,7 +68,7 @@ std::size_t relay_writer::take_back(const peer_news& peer, tcp_port& tcp) noexce
     return count;
 }
 
-void relay_writer::answer_withdrawal(const peer_news& peer) noexcept {
+void smcr_writer::answer_withdrawal(const peer_news& peer) noexcept {
     if (!open_ && !peer.lane.offer_stands) mine_.lane.answer = peer.lane.offer;
 }
 

@@ -6,8 +6,8 @@
 /// nothing, and then the general way follows.
 namespace usersmc::io {
 
-bool send_steadily(socket_entry& ours, const buffers& from, int flags);
+bool send_fast(socket_entry& ours, const buffers& from, int flags);
 /// Returns the count.
-long receive_steadily(socket_entry& ours, const buffers& into, int flags);
+long receive_fast(socket_entry& ours, const buffers& into, int flags);
 
 }  // namespace usersmc::io

@@ -1,4 +1,4 @@
-#include "core/negotiate/door.hpp"
+#include "core/negotiate/control_socket.hpp"
 
 #include <dirent.h>
 #include <sched.h>
@@ -60,7 +60,7 @@ void sweep() noexcept {
         if (name.starts_with(prefix) &&
             std::from_chars(name.data() + prefix.size(), name.data() + name.size(), token).ec ==
                 std::errc{}) {
-            door::remove_if_stale(token);
+            control_socket::remove_if_stale(token);
         }
     }
 }
@@ -71,12 +71,12 @@ std::optional<setup_failure> start_listening() noexcept {
     hidden_fd socket = hidden_fd::open(new_socket, hidden_fd::kind::movable);
     if (!socket) return setup_failure{diag::reason::no_descriptors, "none for the Unix socket"};
     sweep();
-    const auto token = board::claim_token();
+    const auto token = peer_registry::claim_token();
     if (!token) return setup_failure{diag::reason::run_directory_unusable, "its board cannot be locked"};
     remove(*token);
     const long bound = call_with_path(SYS_bind, socket.get(), *token);
     if (bound < 0 || sys::call(SYS_listen, socket.get(), SOMAXCONN) < 0) {
-        board::release_token(*token);
+        peer_registry::release_token(*token);
         return setup_failure{diag::reason::run_directory_unusable, config::error_text(bound)};
     }
     // Who may connect is decided by the outer directory.
@@ -89,33 +89,33 @@ std::optional<setup_failure> start_listening() noexcept {
 
 }  // namespace
 
-door::door() {
+control_socket::control_socket() {
     if (!*listening) {
         if (const auto failure = start_listening()) throw setup_failure{*failure};
         return;
     }
     // Listening again gives peers this process's present credentials.
     sys::call(SYS_listen, fd(), SOMAXCONN);
-    board::claim_again(own_token);
-    board::announce_confined(own_token);
+    peer_registry::claim_again(own_token);
+    peer_registry::announce_confined(own_token);
 }
 
-door::~door() {
+control_socket::~control_socket() {
     if (is_confined) return;
     remove_own();
-    board::release_token(own_token);
+    peer_registry::release_token(own_token);
     listening->reset();
 }
 
-process_token door::token() noexcept {
+process_token control_socket::token() noexcept {
     return own_token;
 }
 
-int door::fd() noexcept {
+int control_socket::fd() noexcept {
     return listening->get();
 }
 
-void door::enter_run_directory() noexcept {
+void control_socket::enter_run_directory() noexcept {
     // A working directory of this thread's own would not follow the program's into a jail.
     const int directory = config::run_directory::fd();
     if (directory < 0 || sys::call(SYS_unshare, CLONE_FS) < 0) return;
@@ -123,40 +123,40 @@ void door::enter_run_directory() noexcept {
     if (!is_in_run_directory) sys::call(SYS_chdir, "/");
 }
 
-void door::prepare_for_confinement() noexcept {
+void control_socket::prepare_for_confinement() noexcept {
     is_confined = *listening || !start_listening();
-    if (is_confined) board::announce_confined(own_token);
+    if (is_confined) peer_registry::announce_confined(own_token);
 }
 
-void door::forget_in_child() noexcept {
+void control_socket::forget_in_child() noexcept {
     is_confined = false;
     listening->reset();
 }
 
-void door::remove_if_stale(process_token token) noexcept {
-    if (!board::is_claimed(token)) remove(token);
+void control_socket::remove_if_stale(process_token token) noexcept {
+    if (!peer_registry::is_claimed(token)) remove(token);
 }
 
-void door::remove_own() noexcept {
+void control_socket::remove_own() noexcept {
     const std::uint64_t entry = own_entry.load();
     if (entry == 0 || entry >> 32 != static_cast<std::uint64_t>(sys::getpid())) return;
     own_entry.store(0);
     remove(static_cast<process_token>(entry));
 }
 
-hidden_fd door::accept(long& error) noexcept {
+hidden_fd control_socket::accept(long& error) noexcept {
     return hidden_fd::open(
         [&] { return error = sys::call(SYS_accept4, fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
 }
 
-hidden_fd door::dial(process_token token, long& error) noexcept {
+hidden_fd control_socket::dial(process_token token, long& error) noexcept {
     hidden_fd socket = hidden_fd::open(new_socket);
     error = socket ? call_with_path(SYS_connect, socket.get(), token) : -EMFILE;
     if (error < 0) socket.reset();
     return socket;
 }
 
-void door::leave_message(process_token token, std::span<const std::byte> message) noexcept {
+void control_socket::leave_message(process_token token, std::span<const std::byte> message) noexcept {
     const config::brief_file socket{new_socket};
     if (socket && call_with_path(SYS_connect, socket.get(), token) == 0)
         sys::call(SYS_sendto, socket.get(), message.data(), message.size(), MSG_NOSIGNAL, nullptr, 0);

@@ -10,10 +10,10 @@ namespace usersmc {
 /// The sending end of an RDMA lane. It keeps each byte until the reader has consumed it, so that it can send
 /// the rest on TCP at any moment. It changes `mine`, which the caller passes on to the peer. One caller at a
 /// time; nothing blocks.
-class relay_writer {
+class smcr_writer {
 public:
     /// Both sizes are powers of two.
-    relay_writer(stream_state& mine, std::span<std::byte> ring, std::size_t peer_ring_size) noexcept;
+    smcr_writer(stream_state& mine, std::span<std::byte> ring, std::size_t peer_ring_size) noexcept;
 
     [[nodiscard]] bool is_open() const noexcept { return open_; }
     [[nodiscard]] bool has_offer(const peer_news& peer) const noexcept;

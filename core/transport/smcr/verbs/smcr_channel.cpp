@@ -1,4 +1,4 @@
-#include "core/transport/smcr/verbs/relay_channel.hpp"
+#include "core/transport/smcr/verbs/smcr_channel.hpp"
 
 #include <cerrno>
 
@@ -6,7 +6,7 @@
 
 namespace usersmc::verbs {
 
-relay_channel::relay_channel(std::shared_ptr<link::conduit> line, channel_host& host) noexcept
+smcr_channel::smcr_channel(std::shared_ptr<link::smc_connection> line, channel_host& host) noexcept
     : line_{std::move(line)},
       host_{host},
       writer_{mine_, line_->send_ring(), line_->peer_ring_size()},
@@ -14,24 +14,24 @@ relay_channel::relay_channel(std::shared_ptr<link::conduit> line, channel_host& 
     line_->observe(this);
 }
 
-relay_channel::~relay_channel() {
+smcr_channel::~smcr_channel() {
     line_->observe(nullptr);
 }
 
-void relay_channel::publish() noexcept {
+void smcr_channel::publish() noexcept {
     if (mine_ == published_) return;
     published_ = mine_;
     line_->tell(mine_);
 }
 
-void relay_channel::obey(const peer_news& peer) noexcept {
+void smcr_channel::obey(const peer_news& peer) noexcept {
     if (writer_.must_take_back(peer)) {
         using cause = diag::take_back_cause;
         take_back(peer.has_left() ? cause::peer_gone : peer.lost ? cause::link_lost : cause::reader_asked);
     }
 }
 
-transfer relay_channel::send(io_cursor& from) noexcept {
+transfer smcr_channel::send(io_cursor& from) noexcept {
     if (!writer_.is_open()) return {transfer::outcome::use_tcp};
     const peer_news peer = line_->fresh_news();
     obey(peer);
@@ -41,16 +41,16 @@ transfer relay_channel::send(io_cursor& from) noexcept {
     return {count > 0 || from.left() == 0 ? transfer::outcome::lane : transfer::outcome::would_block, count};
 }
 
-bool relay_channel::open_sending() noexcept {
+bool smcr_channel::open_sending() noexcept {
     return writer_.open(line_->news(), host_.tcp());
 }
 
-void relay_channel::ask_for_acknowledgement() noexcept {
+void smcr_channel::ask_for_acknowledgement() noexcept {
     ++mine_.lane.acknowledgement_requests;
     publish();
 }
 
-void relay_channel::take_back(diag::take_back_cause cause) noexcept {
+void smcr_channel::take_back(diag::take_back_cause cause) noexcept {
     if (!writer_.is_open()) return;
     if (!host_.confirm_order()) host_.tcp().abort();
     const std::size_t count = writer_.take_back(line_->fresh_news(), host_.tcp());
@@ -58,7 +58,7 @@ void relay_channel::take_back(diag::take_back_cause cause) noexcept {
     host_.took_back(cause, count);
 }
 
-channel::send_view relay_channel::look_sending(bool exact) noexcept {
+channel::send_view smcr_channel::look_sending(bool exact) noexcept {
     const peer_news peer = exact ? line_->fresh_news() : line_->news();
     obey(peer);
     if (!writer_.is_open()) return {writer_.has_offer(peer) ? lane_state::changing : lane_state::closed};
@@ -71,43 +71,43 @@ channel::send_view relay_channel::look_sending(bool exact) noexcept {
     return {lane_state::open, writer_.unread(peer), writer_.capacity()};
 }
 
-transfer relay_channel::receive(io_cursor& into, bool peek) noexcept {
+transfer smcr_channel::receive(io_cursor& into, bool peek) noexcept {
     if (reader_.is_closed()) return {transfer::outcome::use_tcp};
     const transfer result = reader_.receive(line_->fresh_news(), host_.tcp(), into, peek);
     publish();
     return result;
 }
 
-bool relay_channel::offer() noexcept {
+bool smcr_channel::offer() noexcept {
     const bool offered = reader_.offer(line_->news(), host_.tcp());
     publish();
     return offered;
 }
 
-void relay_channel::withdraw() noexcept {
+void smcr_channel::withdraw() noexcept {
     reader_.withdraw();
     settle();
 }
 
-bool relay_channel::settle() noexcept {
+bool smcr_channel::settle() noexcept {
     if (reader_.is_closed()) return true;
-    const relay_reader::view seen = reader_.look(line_->fresh_news(), host_.tcp());
+    const smcr_reader::view seen = reader_.look(line_->fresh_news(), host_.tcp());
     publish();
     return seen.state == lane_state::closed || seen.cut_short;
 }
 
-bool relay_channel::ready_to_close() noexcept {
+bool smcr_channel::ready_to_close() noexcept {
     return settle() || !reader_.spoils_socket();
 }
 
-channel::receive_view relay_channel::look_receiving() noexcept {
+channel::receive_view smcr_channel::look_receiving() noexcept {
     if (reader_.is_closed()) return {};
-    const relay_reader::view seen = reader_.look(line_->news(), host_.tcp());
+    const smcr_reader::view seen = reader_.look(line_->news(), host_.tcp());
     publish();
     return {.state = seen.state, .available = seen.available, .error = seen.cut_short ? ECONNRESET : 0};
 }
 
-void relay_channel::serve() noexcept {
+void smcr_channel::serve() noexcept {
     const peer_news peer = line_->news();
     obey(peer);
     writer_.answer_withdrawal(peer);
@@ -124,18 +124,18 @@ void relay_channel::serve() noexcept {
 }
 
 // Not before both lanes have closed: a lost link leaves the reader to wait for the writer's marker.
-channel::peer_state relay_channel::peer() noexcept {
+channel::peer_state smcr_channel::peer() noexcept {
     const peer_news peer = line_->news();
     const bool over = (peer.has_left() || peer.lost) && reader_.is_closed() && !writer_.is_open();
     return over ? peer_state::left : peer_state::present;
 }
 
-diag::reason relay_channel::obstacle() noexcept {
+diag::reason smcr_channel::obstacle() noexcept {
     const peer_news peer = line_->news();
     return peer.lost && !peer.has_left() ? diag::reason::no_active_link : diag::reason::none;
 }
 
-void relay_channel::detach(bool closing) noexcept {
+void smcr_channel::detach(bool closing) noexcept {
     line_->observe(nullptr);
     const peer_news peer = line_->fresh_news();
     reader_.look(peer, host_.tcp());
@@ -148,7 +148,7 @@ void relay_channel::detach(bool closing) noexcept {
               counts.doorbells);
 }
 
-void relay_channel::arm(direction which, bell_id /*bell*/) noexcept {
+void smcr_channel::arm(direction which, bell_id /*bell*/) noexcept {
     if (which == direction::receive) return line_->arm(link::receivable);
     if (writer_.is_open() && writer_.unread(line_->news()) >= writer_.capacity() / 2) {
         mine_.writer_blocked = true;

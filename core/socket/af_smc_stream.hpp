@@ -4,32 +4,32 @@
 #include "base/clock.hpp"
 #include "core/stream/rfc_stream.hpp"
 #include "core/transport/channel.hpp"
-#include "core/transport/smcr/link/switchboard.hpp"
+#include "core/transport/smcr/link/demultiplexer.hpp"
 
 namespace usersmc {
 
 /// A connection to a kernel's SMC-R. It has no way back to TCP, so it answers for the socket to the end, and
 /// outlives it until the peer has read everything. Calls are made under the connection's lock; it is
 /// destroyed on the control thread.
-class kernel_lane final : private link::conduit_observer {
+class af_smc_stream final : private link::connection_observer {
 public:
     /// The stream with the latest news. What is done to it goes to the peer at the end of the expression.
     class access {
     public:
-        access(kernel_lane& lane, bool polls) noexcept;
+        access(af_smc_stream& lane, bool polls) noexcept;
         ~access();
         access(const access&) = delete;
         access& operator=(const access&) = delete;
         rfc_stream* operator->() const noexcept { return &lane_.stream_; }
 
     private:
-        kernel_lane& lane_;
+        af_smc_stream& lane_;
     };
 
-    kernel_lane(std::shared_ptr<link::conduit> line, channel_host& host) noexcept;
-    ~kernel_lane();
-    kernel_lane(const kernel_lane&) = delete;
-    kernel_lane& operator=(const kernel_lane&) = delete;
+    af_smc_stream(std::shared_ptr<link::smc_connection> line, channel_host& host) noexcept;
+    ~af_smc_stream();
+    af_smc_stream(const af_smc_stream&) = delete;
+    af_smc_stream& operator=(const af_smc_stream&) = delete;
 
     /// `polls` asks the device first.
     access stream(bool polls = false) noexcept { return {*this, polls}; }
@@ -53,7 +53,7 @@ private:
     void wake() noexcept override;
     void take_note() noexcept override { host_.request_service(); }
 
-    std::shared_ptr<link::conduit> line_;
+    std::shared_ptr<link::smc_connection> line_;
     channel_host& host_;
     rfc_stream stream_;
     stream_state published_;

@@ -1,20 +1,20 @@
 #pragma once
 #include <memory>
 
-#include "core/stream/relay_reader.hpp"
-#include "core/stream/relay_writer.hpp"
+#include "core/stream/smcr_reader.hpp"
+#include "core/stream/smcr_writer.hpp"
 #include "core/transport/channel.hpp"
-#include "core/transport/smcr/link/switchboard.hpp"
+#include "core/transport/smcr/link/demultiplexer.hpp"
 
 namespace usersmc::verbs {
 
 /// A connection between two usersmc ends over RDMA: two lanes that can each go back to TCP. No I/O of its
 /// own.
-class relay_channel final : public channel, private link::conduit_observer {
+class smcr_channel final : public channel, private link::connection_observer {
 public:
-    /// `line` is bound. Dropping it gives up the connection's seat in its link group.
-    relay_channel(std::shared_ptr<link::conduit> line, channel_host& host) noexcept;
-    ~relay_channel() override;
+    /// `line` is bound. Dropping it gives up the connection's RMB element in its link group.
+    smcr_channel(std::shared_ptr<link::smc_connection> line, channel_host& host) noexcept;
+    ~smcr_channel() override;
 
     transfer send(io_cursor& from) noexcept override;
     bool open_sending() noexcept override;
@@ -44,12 +44,12 @@ private:
     void obey(const peer_news& peer) noexcept;
     void publish() noexcept;
 
-    std::shared_ptr<link::conduit> line_;
+    std::shared_ptr<link::smc_connection> line_;
     channel_host& host_;
     stream_state mine_;
     stream_state published_;
-    relay_writer writer_;
-    relay_reader reader_;
+    smcr_writer writer_;
+    smcr_reader reader_;
     std::uint64_t consumed_when_asked_ = 0;
     std::uint8_t acknowledgements_given_ = 0;
 };

@@ -18,7 +18,7 @@ inline constexpr unsigned broken = POLLERR | POLLHUP | POLLNVAL;
 }  // namespace events
 
 /// A connection's readiness as far as its lanes decide it, and what is left to ask the kernel.
-struct sight {
+struct readiness {
     unsigned ready = 0;
     /// The kernel's events that are true of the program's stream.
     unsigned trusted = 0;

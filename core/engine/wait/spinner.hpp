@@ -20,7 +20,7 @@ inline peer_hint hint_from_peer(connection& ours, int cpu) noexcept {
 }
 
 /// One wait's use of the thread's policy.
-class patience {
+class spinner {
 public:
     /// For each connection that the first look finds on a lane, while it is locked.
     void consider(connection& ours) noexcept {

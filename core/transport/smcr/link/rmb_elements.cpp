@@ -4,12 +4,12 @@ namespace usersmc::link {
 
 using standing = ring_pair::standing;
 
-seat* link_group::take_seat(std::optional<slot> where, refusal& why_not) {
+rmb_element* link_group::take_element(std::optional<slot> where, refusal& why_not) {
     if (phase_ >= phase::ending) {
         why_not = cause_;
         return nullptr;
     }
-    const std::uint32_t token = board_.free_token(host_.random());
+    const std::uint32_t token = demux_.free_token(host_.random());
     if (token == 0) {
         why_not = {diag::reason::rtoken_error, "the link group has no room for another connection"};
         return nullptr;
@@ -24,27 +24,27 @@ seat* link_group::take_seat(std::optional<slot> where, refusal& why_not) {
         const auto& link = links_[other];
         if (link && link->active && link->connections < links_[chosen]->connections) chosen = other;
     }
-    seat& place = seats_.emplace_back(board_, token, *rings);
-    board_.add(place.line, chosen);
+    rmb_element& place = elements_.emplace_back(demux_, token, *rings);
+    demux_.add(place.line, chosen);
     ++links_[chosen]->connections;
     return &place;
 }
 
-link_group::seat_state link_group::state_of(seat& place, refusal& why_not) {
+link_group::element_state link_group::state_of(rmb_element& place, refusal& why_not) {
     if (phase_ >= phase::ending) {
         why_not = cause_;
-    } else if (board_.check(place.line).lost) {
+    } else if (demux_.check(place.line).lost) {
         why_not = {diag::reason::no_active_link, "the connection lost its link"};
     } else if (place.rings_.state == standing::refused) {
         why_not = {diag::reason::register_buffer_error, "the peer refused CONFIRM RKEY"};
     } else {
-        return place.rings_.state == standing::confirmed ? seat_state::ready : seat_state::waiting;
+        return place.rings_.state == standing::confirmed ? element_state::ready : element_state::waiting;
     }
-    return seat_state::failed;
+    return element_state::failed;
 }
 
-element link_group::disclose(seat& place) {
-    const slot where = board_.check(place.line).on;
+element link_group::disclose(rmb_element& place) {
+    const slot where = demux_.check(place.line).on;
     place.disclosed_ = true;
     address own = links_[where]->device->local();
     if (role_ == role::client) own.mtu = std::min(own.mtu, links_[where]->peer.mtu);
@@ -54,7 +54,7 @@ element link_group::disclose(seat& place) {
             .token = place.line.token()};
 }
 
-bool link_group::bind(seat& place, const element& theirs, refusal& why_not) {
+bool link_group::bind(rmb_element& place, const element& theirs, refusal& why_not) {
     const auto where = find_link(theirs.link);
     if (!where) {
         why_not = {diag::reason::no_server_link, "the peer named a link that we do not have"};
@@ -67,11 +67,11 @@ bool link_group::bind(seat& place, const element& theirs, refusal& why_not) {
     }
     place.target_offset_ = theirs.offset;
     refresh_routes(place);
-    board_.bind(place.line, theirs.token, theirs.size);
+    demux_.bind(place.line, theirs.token, theirs.size);
     return true;
 }
 
-void link_group::refresh_routes(seat& place) {
+void link_group::refresh_routes(rmb_element& place) {
     std::array<route, slot_count> routes{};
     for (slot where = 0; place.target_ && where < slot_count; ++where) {
         const auto& theirs = (*place.target_)[where];
@@ -79,36 +79,37 @@ void link_group::refresh_routes(seat& place) {
         routes[where] = {place.rings_.on[where].send->local,
                          memory_key{theirs->key, theirs->address + place.target_offset_}};
     }
-    board_.set_routes(place.line, routes);
+    demux_.set_routes(place.line, routes);
 }
 
-void link_group::release(seat& place, instant now) {
+void link_group::release(rmb_element& place, instant now) {
     place.released_ = now;
-    board_.release(place.line);
+    demux_.release(place.line);
     // An Accept with no Confirm may mean that the client no longer has this group.
-    const switchboard::conduit_status status = board_.check(place.line);
+    const demultiplexer::connection_status status = demux_.check(place.line);
     if (place.disclosed_ && !status.bound && phase_ == phase::ready && links_[status.on])
         test_link(status.on, now);
 }
 
 std::size_t link_group::connections() const noexcept {
-    return static_cast<std::size_t>(std::count_if(
-        seats_.begin(), seats_.end(), [](const seat& place) { return place.released_ == never; }));
+    return static_cast<std::size_t>(
+        std::count_if(elements_.begin(), elements_.end(),
+                      [](const rmb_element& place) { return place.released_ == never; }));
 }
 
 /// Rings serve another connection only when the peer is sure to have stopped writing to them.
-instant link_group::sweep_seats(instant now) {
+instant link_group::sweep_elements(instant now) {
     instant next = never;
-    seats_.remove_if([&](seat& place) {
+    elements_.remove_if([&](rmb_element& place) {
         if (place.released_ == never) return false;
-        const switchboard::conduit_status status = board_.check(place.line);
+        const demultiplexer::connection_status status = demux_.check(place.line);
         const instant limit = place.released_ + (status.bound ? patience::peer_close : patience::spare_rings);
         const bool clean = status.finished || !place.disclosed_;
         if (!clean && now < limit && phase_ != phase::ended) {
             next = std::min(next, limit);
             return false;
         }
-        board_.remove(place.line);
+        demux_.remove(place.line);
         place.rings_.spare_since = now;
         if (!clean) place.rings_.state = standing::retiring;
         return true;
@@ -200,7 +201,7 @@ bool link_group::handle(slot from, const llc::delete_rkey& message, instant /*no
         answer.some_unknown = true;
         answer.failures += protocol_ == wire::version::v1 ? 0x80U >> index : 1;
     }
-    for (seat& place : seats_) refresh_routes(place);
+    for (rmb_element& place : elements_) refresh_routes(place);
     send(from, answer);
     return true;
 }

@@ -1,4 +1,4 @@
-#include "core/negotiate/board.hpp"
+#include "core/negotiate/peer_registry.hpp"
 
 #include <sys/resource.h>
 
@@ -11,7 +11,7 @@
 #include "core/config/run_directory.hpp"
 #include "core/negotiate/stamp_segment.hpp"
 
-namespace usersmc::board {
+namespace usersmc::peer_registry {
 namespace {
 
 // Lock offsets. Entries are two bytes apart, because the kernel merges neighbours.
@@ -27,15 +27,15 @@ constexpr int tuple_span_bits = 24;
 constexpr process_token token_count = 1U << (tuple_span_bits - 1);
 constexpr std::size_t max_publishers = 64;
 
-// Stamps are in a segment, and also in the file while some process on the board does not share that segment.
-// The file is never mapped, since truncating it would raise SIGBUS.
+// Stamps are in a segment, and also in the file while some process on the registry does not share that
+// segment. The file is never mapped, since truncating it would raise SIGBUS.
 using stamp = stamp_segment::stamp;
 constexpr std::size_t stamp_count = stamp_segment::stamp_count;
 /// A newcomer may miss stamps for this long, which can only give a brief connection the wrong reason.
 constexpr duration outsider_check_interval = 1ms;
 constexpr std::size_t file_size = stamp_count * sizeof(stamp);
 
-constinit immortal<hidden_fd> board_file;
+constinit immortal<hidden_fd> registry_file;
 constinit immortal<stamp_segment> shared_stamps;
 // Stored after those two, which then never change.
 constinit std::atomic<bool> is_open{false};
@@ -47,8 +47,8 @@ constinit std::atomic<bool> saw_outsider{true};
 constinit std::atomic<instant> outsiders_checked{};
 
 long lock_call(int command, flock& range) noexcept {
-    if (!*board_file) return -EBADF;
-    return sys::call(SYS_fcntl, board_file->get(), command, &range);
+    if (!*registry_file) return -EBADF;
+    return sys::call(SYS_fcntl, registry_file->get(), command, &range);
 }
 
 bool set(int command, short type, off_t offset) noexcept {
@@ -85,12 +85,12 @@ off_t entry_of(const stamp_segment& segment) noexcept {
     return segments + 2 * (off_t{segment.id()} + 1);
 }
 
-void share_stamps(std::uint64_t board) noexcept {
+void share_stamps(std::uint64_t registry) noexcept {
     // Other users could not be trusted with it.
     if (config::run_directory::readers().permissions == 0) {
         const auto entry = find(F_OFD_GETLK, segments + 2, segments_end - segments - 2);
-        *shared_stamps = entry ? stamp_segment::join(static_cast<int>((*entry - segments) / 2 - 1), board)
-                               : stamp_segment::create(board);
+        *shared_stamps = entry ? stamp_segment::join(static_cast<int>((*entry - segments) / 2 - 1), registry)
+                               : stamp_segment::create(registry);
     }
     set(F_OFD_SETLK, F_RDLCK, entry_of(*shared_stamps));
 }
@@ -115,8 +115,8 @@ int open_in(int directory, int flags) noexcept {
     if (!S_ISREG(status.st_mode)) return -EINVAL;
     if ((flags & O_CREAT) != 0) sys::call(SYS_fchmod, file.get(), 0666);
     limits_changed();
-    *board_file = file.keep();
-    if (!*board_file) return -EMFILE;
+    *registry_file = file.keep();
+    if (!*registry_file) return -EMFILE;
     share_stamps(status.st_ino ^ status.st_dev << 40U);
     return 0;
 }
@@ -175,7 +175,7 @@ void leave_stamp(const four_tuple& tuple, bool is_client) noexcept {
     const auto mark = static_cast<stamp>(key >> 32);
     if (*shared_stamps) (*shared_stamps)[key % stamp_count].store(mark, std::memory_order_relaxed);
     if (may_write && has_outsider()) {
-        sys::call(SYS_pwrite64, board_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
+        sys::call(SYS_pwrite64, registry_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
     }
 }
 
@@ -187,7 +187,7 @@ bool has_stamp(const four_tuple& tuple, bool is_client) noexcept {
         return true;
     // An outsider may have stamped and gone.
     stamp mark = 0;
-    sys::call(SYS_pread64, board_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
+    sys::call(SYS_pread64, registry_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
     return mark == wanted;
 }
 
@@ -248,4 +248,4 @@ std::vector<process_token> publishers(const four_tuple& tuple, bool is_client) {
     return found;
 }
 
-}  // namespace usersmc::board
+}  // namespace usersmc::peer_registry

@@ -12,7 +12,7 @@ namespace usersmc {
 /// ring, then TCP again, less the marker and whatever it repeats of the ring (see relay_marker).
 ///
 /// It changes `mine`, which the caller passes on to the peer. One caller at a time; nothing blocks.
-class relay_reader {
+class smcr_reader {
 public:
     struct view {
         lane_state state = lane_state::closed;
@@ -22,7 +22,7 @@ public:
     };
 
     /// The ring's size is a power of two.
-    relay_reader(stream_state& mine, std::span<std::byte> ring) noexcept : mine_{mine}, ring_{ring} {}
+    smcr_reader(stream_state& mine, std::span<std::byte> ring) noexcept : mine_{mine}, ring_{ring} {}
 
     [[nodiscard]] bool is_closed() const noexcept { return phase_ == phase::closed; }
     /// Whether the socket holds, or may yet get, anything but the rest of the stream.

@@ -1,4 +1,4 @@
-#include "core/socket/hold.hpp"
+#include "core/socket/clc_phase.hpp"
 
 #include <fcntl.h>
 
@@ -8,7 +8,7 @@
 
 namespace usersmc {
 
-void hold::read(instant now, bool is_shared) noexcept {
+void clc_phase::read(instant now, bool is_shared) noexcept {
     const auto lock = [&](short type) {
         flock whole{.l_type = type};
         return sys::call(SYS_fcntl, socket_.fd(), F_SETLK, &whole);
@@ -19,7 +19,7 @@ void hold::read(instant now, bool is_shared) noexcept {
     if (is_shared) lock(F_UNLCK);
 }
 
-void hold::read_alone(instant now) noexcept {
+void clc_phase::read_alone(instant now) noexcept {
     for (;;) {
         // In this order, so that the end is never seen before the last bytes. A bare recv would take the
         // socket's error from the program.
@@ -40,17 +40,17 @@ void hold::read_alone(instant now) noexcept {
 }
 
 // A failure means a dead socket, which `read` will find.
-void hold::write(std::span<const std::byte> bytes) noexcept {
+void clc_phase::write(std::span<const std::byte> bytes) noexcept {
     const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
     io_cursor from{&part, bytes.size()};
     std::ignore = socket_.flush(from);
 }
 
-bool hold::is_pristine() noexcept {
+bool clc_phase::is_pristine() noexcept {
     return !program_has_sent && socket_.total_acknowledged() == 0 && socket_.unsent() == 0;
 }
 
-std::size_t hold::keep(io_cursor& from) noexcept {
+std::size_t clc_phase::keep(io_cursor& from) noexcept {
     if (!early_) early_.reset(new (std::nothrow) std::byte[early_capacity]);
     const std::size_t count = early_ ? std::min(from.left(), early_capacity - kept_) : 0;
     if (count == 0) return 0;
@@ -60,7 +60,7 @@ std::size_t hold::keep(io_cursor& from) noexcept {
     return count;
 }
 
-io_cursor hold::take_kept() noexcept {
+io_cursor clc_phase::take_kept() noexcept {
     early_part_ = {early_.get(), std::exchange(kept_, 0)};
     return {&early_part_, early_part_.iov_len};
 }

@@ -1,9 +1,9 @@
-#include "core/stream/relay_reader.hpp"
+#include "core/stream/smcr_reader.hpp"
 
 #include <cerrno>
 
-#include "core/stream/relay_marker.hpp"
 #include "core/stream/ring.hpp"
+#include "core/stream/smcr_marker.hpp"
 
 namespace usersmc {
 namespace {
@@ -16,16 +16,16 @@ std::size_t discard(tcp_port& tcp, std::size_t count) noexcept {
 
 }  // namespace
 
-bool relay_reader::spoils_socket() const noexcept {
+bool smcr_reader::spoils_socket() const noexcept {
     return phase_ == phase::cut_short ||
            (phase_ >= phase::open && mine_.consumed != replay_.value_or(start_));
 }
 
-std::size_t relay_reader::in_ring(const peer_news& peer) const noexcept {
+std::size_t smcr_reader::in_ring(const peer_news& peer) const noexcept {
     return phase_ >= phase::open ? peer.produced - mine_.consumed : 0;
 }
 
-bool relay_reader::offer(const peer_news& peer, tcp_port& tcp) noexcept {
+bool smcr_reader::offer(const peer_news& peer, tcp_port& tcp) noexcept {
     const bool answered = peer.lane.answer == mine_.lane.offer && !peer.lane.open;
     if (!is_closed() || !answered || peer.has_left() || peer.lost) return false;
     const std::uint64_t received = tcp.total_received();
@@ -41,11 +41,11 @@ bool relay_reader::offer(const peer_news& peer, tcp_port& tcp) noexcept {
     return true;
 }
 
-void relay_reader::withdraw() noexcept {
+void smcr_reader::withdraw() noexcept {
     mine_.lane.offer_stands = false;
 }
 
-relay_reader::view relay_reader::look(const peer_news& peer, tcp_port& tcp) noexcept {
+smcr_reader::view smcr_reader::look(const peer_news& peer, tcp_port& tcp) noexcept {
     follow(peer, tcp);
     if (is_closed()) return {};
     if (phase_ == phase::offered) return {lane_state::changing, tcp.unread()};
@@ -54,7 +54,7 @@ relay_reader::view relay_reader::look(const peer_news& peer, tcp_port& tcp) noex
             phase_ == phase::cut_short};
 }
 
-transfer relay_reader::receive(const peer_news& peer, tcp_port& tcp, io_cursor& into, bool peek) noexcept {
+transfer smcr_reader::receive(const peer_news& peer, tcp_port& tcp, io_cursor& into, bool peek) noexcept {
     follow(peer, tcp);
     if (is_closed()) return {transfer::outcome::use_tcp};
     if (phase_ == phase::offered) return read_socket(tcp, into, peek);
@@ -80,7 +80,7 @@ transfer relay_reader::receive(const peer_news& peer, tcp_port& tcp, io_cursor& 
     return {transfer::outcome::would_block};
 }
 
-void relay_reader::follow(const peer_news& peer, tcp_port& tcp) noexcept {
+void smcr_reader::follow(const peer_news& peer, tcp_port& tcp) noexcept {
     if (phase_ == phase::offered) follow_offer(peer);
     if (phase_ == phase::open) {
         const bool expected = !peer.lane.open || !mine_.lane.offer_stands || peer.has_left() || peer.lost;
@@ -91,7 +91,7 @@ void relay_reader::follow(const peer_news& peer, tcp_port& tcp) noexcept {
 }
 
 // Until a byte of the ring has been consumed no marker can follow, so the lane may be dropped at any time.
-void relay_reader::follow_offer(const peer_news& peer) noexcept {
+void smcr_reader::follow_offer(const peer_news& peer) noexcept {
     if (peer.lane.answer != mine_.lane.offer) {
         if (!mine_.lane.offer_stands || peer.has_left() || peer.lost) close();
     } else if (peer.produced == start_ || peer.lane.tcp_position < tcp_position_) {
@@ -106,7 +106,7 @@ void relay_reader::follow_offer(const peer_news& peer) noexcept {
     }
 }
 
-void relay_reader::follow_replay(const peer_news& peer, tcp_port& tcp) noexcept {
+void smcr_reader::follow_replay(const peer_news& peer, tcp_port& tcp) noexcept {
     // Asked first, so that the count is final if the socket has ended.
     const bool ended = tcp.ended();
     const std::size_t in_socket = tcp.unread();
@@ -132,19 +132,19 @@ void relay_reader::follow_replay(const peer_news& peer, tcp_port& tcp) noexcept 
 }
 
 /// Finds where the `waiting` bytes resume, and takes a marker off them. False if they make no sense.
-bool relay_reader::locate_replay(tcp_port& tcp, std::size_t& waiting) noexcept {
+bool smcr_reader::locate_replay(tcp_port& tcp, std::size_t& waiting) noexcept {
     if (mine_.consumed == start_) {
         replay_ = start_;
         return true;
     }
-    relay_marker::bytes front{};
+    smcr_marker::bytes front{};
     const iovec part{front.data(), front.size()};
     io_cursor into{&part, front.size()};
     const long seen = tcp.receive(into, true);
     if (seen > 0 && front[0] == first_byte_) {
         replay_ = start_;
     } else if (waiting >= front.size() && seen == static_cast<long>(front.size())) {
-        const auto resume_at = relay_marker::decode(first_byte_, front);
+        const auto resume_at = smcr_marker::decode(first_byte_, front);
         if (!resume_at || *resume_at <= start_ || *resume_at > mine_.consumed) return false;
         waiting -= discard(tcp, front.size());
         replay_ = resume_at;
@@ -152,7 +152,7 @@ bool relay_reader::locate_replay(tcp_port& tcp, std::size_t& waiting) noexcept {
     return true;
 }
 
-transfer relay_reader::read_socket(tcp_port& tcp, io_cursor& into, bool peek) noexcept {
+transfer smcr_reader::read_socket(tcp_port& tcp, io_cursor& into, bool peek) noexcept {
     const long result = tcp.receive(into, peek);
     if (result > 0) {
         if (!peek) tcp_position_ += static_cast<std::uint64_t>(result);
@@ -166,7 +166,7 @@ transfer relay_reader::read_socket(tcp_port& tcp, io_cursor& into, bool peek) no
 }
 
 /// Takes the socket's own error, if it has one, so that the program meets a single failure.
-transfer relay_reader::report_cut(tcp_port& tcp) noexcept {
+transfer smcr_reader::report_cut(tcp_port& tcp) noexcept {
     discard(tcp, tcp.unread());
     io_cursor nowhere = io_cursor::discarding(1);
     const long result = tcp.receive(nowhere, false);
@@ -175,7 +175,7 @@ transfer relay_reader::report_cut(tcp_port& tcp) noexcept {
             static_cast<std::size_t>(result == -ETIMEDOUT ? ETIMEDOUT : ECONNRESET)};
 }
 
-void relay_reader::close() noexcept {
+void smcr_reader::close() noexcept {
     mine_.lane.offer_stands = false;
     ahead_ = 0;
     phase_ = phase::closed;

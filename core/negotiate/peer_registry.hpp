@@ -24,9 +24,9 @@ struct four_tuple {
 /// Where the processes of one run directory find each other. Entries are byte-range locks on one file, so the
 /// kernel removes them when their process ends, however it does. All of it is hearsay: a peer is proved
 /// later.
-namespace board {
+namespace peer_registry {
 
-/// Opens the board if need be. Returns 0 or a negative errno; the rest does nothing while it is not open.
+/// Opens the registry if need be. Returns 0 or a negative errno; the rest does nothing while it is not open.
 int open() noexcept;
 /// RLIMIT_FSIZE may have changed.
 void limits_changed() noexcept;
@@ -47,7 +47,7 @@ bool has_stamp(const four_tuple& tuple, bool is_client) noexcept;
 
 /// The rest is for the control plane; a forked child inherits none of it.
 std::optional<process_token> claim_token() noexcept;
-/// Closing any descriptor of the board has dropped its claims.
+/// Closing any descriptor of the registry has dropped its claims.
 bool claim_again(process_token token) noexcept;
 void release_token(process_token token) noexcept;
 bool is_claimed(process_token token) noexcept;
@@ -61,5 +61,5 @@ void unpublish(const four_tuple& tuple, bool is_client, process_token token) noe
 /// Several, if namespaces use the same addresses.
 std::vector<process_token> publishers(const four_tuple& tuple, bool is_client);
 
-}  // namespace board
+}  // namespace peer_registry
 }  // namespace usersmc

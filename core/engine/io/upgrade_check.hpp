@@ -3,7 +3,7 @@
 
 /// Moves a connection towards a lane, on the program's thread. Call these inside an entry, with nothing
 /// locked.
-namespace usersmc::review {
+namespace usersmc::upgrade_check {
 
 /// After connect() has succeeded or is in progress.
 void connected(socket_entry& ours) noexcept;
@@ -13,4 +13,4 @@ void again(socket_entry& ours) noexcept;
 /// After the socket has entered an epoll set: gives up its lanes if the set cannot report them.
 void joined_set(socket_entry& ours) noexcept;
 
-}  // namespace usersmc::review
+}  // namespace usersmc::upgrade_check

@@ -12,26 +12,27 @@ namespace usersmc::link {
 inline constexpr std::size_t slot_count = 3;
 using slot = std::size_t;
 
-class switchboard;
+class demultiplexer;
 
-/// Hears of a conduit's changes: on any thread, under the group's lock, so it must not call the conduit.
-class conduit_observer {
+/// Hears of a connection's changes: on any thread, under the group's lock, so it must not call the
+/// connection.
+class connection_observer {
 public:
-    /// A change that `conduit::arm` asked for.
+    /// A change that `smc_connection::arm` asked for.
     virtual void wake() noexcept = 0;
-    /// The peer's flags or lane note changed, or the conduit is lost.
+    /// The peer's flags or lane note changed, or the connection is lost.
     virtual void take_note() noexcept = 0;
 
 protected:
-    ~conduit_observer() = default;
+    ~connection_observer() = default;
 };
 
 /// One connection's way through a link group, whichever link carries it. The owner fills the send ring and
 /// empties the receive ring, and says so with `tell`. Any thread may call; nothing blocks or allocates.
-class conduit {
+class smc_connection {
 public:
-    conduit(switchboard& board, std::uint32_t token, std::span<std::byte> send_ring,
-            std::span<std::byte> receive_ring) noexcept;
+    smc_connection(demultiplexer& demux, std::uint32_t token, std::span<std::byte> send_ring,
+                   std::span<std::byte> receive_ring) noexcept;
 
     [[nodiscard]] std::uint32_t token() const noexcept { return session_.token(); }
     /// Byte n of a direction lives at n modulo its ring's size.
@@ -50,31 +51,31 @@ public:
     [[nodiscard]] traffic_counts counts() noexcept;
 
     /// Null ends the calls, once this returns.
-    void observe(conduit_observer* observer) noexcept;
+    void observe(connection_observer* observer) noexcept;
     /// Asks for one wake at the next of these `change` bits, or at a `notable` one.
     void arm(unsigned changes) noexcept;
 
 private:
-    friend class switchboard;
-    switchboard& board_;
+    friend class demultiplexer;
+    demultiplexer& demux_;
     std::span<std::byte> send_ring_;
     std::span<std::byte> receive_ring_;
     cdc_session session_;
     std::array<route, slot_count> routes_{};
     slot slot_ = 0;
-    conduit_observer* observer_ = nullptr;
+    connection_observer* observer_ = nullptr;
     unsigned armed_ = 0;
     bool released_ = false;
     /// It has moved to another link, and posts nothing yet.
     bool held_ = false;
 };
 
-/// A link group's data path: routes completions to conduits, moves them when a link fails, and keeps LLC
-/// messages for the control thread. One lock covers it and its conduits, and is never held for long.
-class switchboard {
+/// A link group's data path: routes completions to connections, moves them when a link fails, and keeps LLC
+/// messages for the control thread. One lock covers it and its connections, and is never held for long.
+class demultiplexer {
 public:
     /// An LLC message, not yet checked.
-    struct letter {
+    struct llc_message {
         slot from = 0;
         std::size_t size = 0;
         std::unique_ptr<std::byte[]> bytes;
@@ -86,16 +87,16 @@ public:
         bool drained = false;
         std::size_t connections = 0;
     };
-    struct conduit_status {
+    struct connection_status {
         slot on = 0;
         bool bound = false;
         bool finished = false;
         bool lost = false;
     };
-    static constexpr std::size_t most_conduits = 512;
+    static constexpr std::size_t most_connections = 512;
 
     /// `kick` has the control thread call link_group::advance soon. It is called from any thread.
-    explicit switchboard(std::function<void()> kick) noexcept : kick_{std::move(kick)} {}
+    explicit demultiplexer(std::function<void()> kick) noexcept : kick_{std::move(kick)} {}
 
     /// From a waiting thread of the program. Does nothing while another thread is at it.
     void poll() noexcept;
@@ -108,35 +109,35 @@ public:
     bool tend(bool interrupted, bool asleep) noexcept;
 
     void plug(slot where, queue_pair& device) noexcept;
-    /// Lets conduits use the link.
+    /// Lets connections use the link.
     void activate(slot where) noexcept;
-    /// Stops the link, and moves its conduits to another or loses them. With `hold`, those that move post
+    /// Stops the link, and moves its connections to another or loses them. With `hold`, those that move post
     /// nothing until `resume`.
     void unplug(slot where, bool hold) noexcept;
     void resume() noexcept;
     /// Clears `heard`.
     link_status check(slot where) noexcept;
     post_result send_llc(slot where, std::span<const std::byte> message) noexcept;
-    std::vector<letter> take_letters();
+    std::vector<llc_message> take_llc_messages();
     struct breaches {
         unsigned count = 0;
         cdc::message last;
     };
-    /// The conduits that were lost to a bad CDC message since the last call.
+    /// The connections that were lost to a bad CDC message since the last call.
     breaches take_breaches() noexcept;
 
-    /// A token that no conduit has, made of `random` bits; 0 if the board is full.
+    /// A token that no connection has, made of `random` bits; 0 if there is none.
     [[nodiscard]] std::uint32_t free_token(std::uint32_t random) const noexcept;
-    void add(conduit& line, slot where) noexcept;
-    void set_routes(conduit& line, const std::array<route, slot_count>& routes) noexcept;
-    void bind(conduit& line, std::uint32_t peer_token, std::size_t peer_size) noexcept;
-    /// Its owner is done: tells the peer so, and kicks once the conduit is finished.
-    void release(conduit& line) noexcept;
-    void remove(conduit& line) noexcept;
-    conduit_status check(conduit& line) noexcept;
+    void add(smc_connection& line, slot where) noexcept;
+    void set_routes(smc_connection& line, const std::array<route, slot_count>& routes) noexcept;
+    void bind(smc_connection& line, std::uint32_t peer_token, std::size_t peer_size) noexcept;
+    /// Its owner is done: tells the peer so, and kicks once the connection is finished.
+    void release(smc_connection& line) noexcept;
+    void remove(smc_connection& line) noexcept;
+    connection_status check(smc_connection& line) noexcept;
 
 private:
-    friend class conduit;
+    friend class smc_connection;
     class collector;
     struct path {
         explicit path(queue_pair& pair) noexcept : device{pair}, queue{pair} {}
@@ -146,20 +147,20 @@ private:
         bool active = false;
         bool heard = false;
         bool draining = false;
-        /// Some conduit found the queue full.
+        /// Some connection found the queue full.
         bool starved = false;
     };
 
-    [[nodiscard]] conduit* find(std::uint32_t token) const noexcept;
+    [[nodiscard]] smc_connection* find(std::uint32_t token) const noexcept;
     void drain() noexcept;
     void drain(slot where) noexcept;
     void listen() noexcept;
     void on_cdc(const cdc::message& message) noexcept;
     void on_llc(slot from, std::span<const std::byte> bytes) noexcept;
-    void flush(conduit& line) noexcept;
+    void flush(smc_connection& line) noexcept;
     void flush_all() noexcept;
-    void announce(conduit& line, unsigned changes) noexcept;
-    void lose(conduit& line) noexcept;
+    void announce(smc_connection& line, unsigned changes) noexcept;
+    void lose(smc_connection& line) noexcept;
     void fail(slot where, const char* cause) noexcept;
     void evacuate(slot where, bool hold) noexcept;
 
@@ -167,10 +168,10 @@ private:
     mutex lock_;
     std::array<std::optional<path>, slot_count> paths_;
     /// Indexed by a token's low bits.
-    std::array<conduit*, most_conduits> conduits_{};
+    std::array<smc_connection*, most_connections> connections_{};
     std::size_t next_served_ = 0;
-    std::array<letter, 64> letters_;
-    std::size_t letter_count_ = 0;
+    std::array<llc_message, 64> llc_inbox_;
+    std::size_t llc_count_ = 0;
     breaches breaches_;
     bool listening_ = false;
     /// Since the last `tend`.

@@ -1,8 +1,8 @@
-#include "core/engine/io/steady.hpp"
+#include "core/engine/io/fast_path.hpp"
 
 #include "core/engine/io/batching.hpp"
 #include "core/engine/io/send_order.hpp"
-#include "core/engine/wait/patience.hpp"
+#include "core/engine/wait/spinner.hpp"
 
 namespace usersmc::io {
 namespace {
@@ -25,27 +25,27 @@ std::size_t await_answer(socket_entry& ours, io_cursor& into) noexcept {
     const wait_policy::plan plan =
         own_thread.waits.choose(now, hint_from_peer(ours, front_end::current_cpu()));
     if (plan.spin == duration{}) return 0;
-    const std::size_t count = ours.receive_steadily(into, looks_for_answer);
+    const std::size_t count = ours.receive_fast(into, looks_for_answer);
     if (count > 0) own_thread.waits.finished(plan, now, now, true);
     return count;
 }
 
 }  // namespace
 
-bool send_steadily(socket_entry& ours, const buffers& from, int flags) {
+bool send_fast(socket_entry& ours, const buffers& from, int flags) {
     if (!is_ordinary(ours, from, flags)) return false;
     front_end::test_cancellation();
     const std::lock_guard guard{ours};
     if (!is_undisturbed(ours) || !ours.has_sent || ours.mid_message) return false;
     io_cursor cursor{from.parts, from.size};
     own_thread.sends.before_send(ours);
-    if (!ours.send_steadily(cursor)) return false;
+    if (!ours.send_fast(cursor)) return false;
     own_thread.batches.sent();
     note_wake(ours);
     return true;
 }
 
-long receive_steadily(socket_entry& ours, const buffers& into, int flags) {
+long receive_fast(socket_entry& ours, const buffers& into, int flags) {
     own_thread.batches.before_receive(&ours);
     if (!is_ordinary(ours, into, flags)) return 0;
     front_end::test_cancellation();
@@ -54,7 +54,7 @@ long receive_steadily(socket_entry& ours, const buffers& into, int flags) {
     const wait_options& options = ours.options();
     if (options.low_water > 1) return 0;
     io_cursor cursor{into.parts, into.size};
-    std::size_t count = ours.receive_steadily(cursor, 0);
+    std::size_t count = ours.receive_fast(cursor, 0);
     if (count == 0 && own_thread.batches.has_just_sent() && !options.non_blocking &&
         (flags & MSG_DONTWAIT) == 0 && !ours.needs_polling()) {
         count = await_answer(ours, cursor);
