@@ -67,7 +67,8 @@ bool connection::settle() noexcept {
     if (!channel_) return inband_.settle();
     // A dead writer cannot flush. Its bytes stay ours to read, and any other holder gets its reset.
     if (!channel_->settle()) {
-        return channel_->peer() == channel::peer_state::died ||
+        // Only once its reset has come is it known where the ring takes over from TCP.
+        return (channel_->peer() == channel::peer_state::died && socket_.ended()) ||
                (writer_is_late_ && pinned_for_ == diag::reason::none);
     }
     writer_is_late_ = false;
@@ -126,6 +127,8 @@ bool connection::keep_last_bytes() noexcept {
     if (!channel_ || !channel_->holds_only_copy()) return true;
     // A relative would take them for read.
     if (channel_->has_other_readers()) return false;
+    // All or nothing: before the socket has ended, some of a frozen ring could be left behind the kept bytes.
+    if (!socket_.ended()) return false;
     last_bytes_.keep(socket_.unread() + config::current().receive_ring, [&](io_cursor& into) {
         for (transfer got; into.left() > 0 && (got = channel_->receive(into, false)).count > 0 &&
                            (got.result == transfer::outcome::lane || got.result == transfer::outcome::tcp);)
@@ -135,6 +138,7 @@ bool connection::keep_last_bytes() noexcept {
 }
 
 bool connection::is_ready_to_close(diag::take_back_cause cause) noexcept {
+    if (!finish_consuming()) return false;
     if (!channel_) return inband_.is_ready_to_close();
     if (!needs_polling() || channel_->look_receiving().available > 0) return true;
     shut_receive_ = true;
@@ -143,6 +147,7 @@ bool connection::is_ready_to_close(diag::take_back_cause cause) noexcept {
 }
 
 void connection::close(diag::take_back_cause cause) noexcept {
+    finish_consuming();
     const bool is_last_holder = holders_.review(holders_.is_shared() ? clock_now() : instant{});
     if (inband_.is_active()) inband_.close(is_last_holder);
     if (channel_) follow_peer();

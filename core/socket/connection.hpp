@@ -167,6 +167,10 @@ public:
     std::uint64_t arrived_on_tcp() noexcept;
     /// Goes up whenever a send finds no room; an edge-triggered waiter is then owed an event.
     [[nodiscard]] std::uint32_t refused_sends() const noexcept { return refused_sends_; }
+    /// Counts the reads that found no more. What a take-back then still brings is owed an edge.
+    [[nodiscard]] std::uint32_t dry_reads() const noexcept { return dry_reads_; }
+    /// A splice has delivered bytes that TCP has yet to repeat, and that would make a close a reset.
+    [[nodiscard]] bool awaits_repeats() const noexcept { return to_consume_ > 0; }
     [[nodiscard]] bool has_shut_down_sending() const noexcept { return shut_send_; }
 
     // Readiness (connection_readiness.cpp).
@@ -291,6 +295,7 @@ private:
     diag::mode mode_{};
     std::array<std::uint32_t, 2> in_kernel_{};
     std::uint32_t refused_sends_ = 0;
+    std::uint32_t dry_reads_ = 0;
     instant last_tcp_receive_{};
     instant joined_at_{};
 

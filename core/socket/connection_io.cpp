@@ -149,13 +149,18 @@ bool connection::open_sending() noexcept {
 
 transfer connection::receive(io_cursor& into, bool peek) noexcept {
     if (const auto answer = inband_.is_active() ? inband_.receive(into, peek) : std::nullopt) return *answer;
-    if (!finish_consuming()) return {outcome::would_block};
+    if (!finish_consuming()) {
+        ++dry_reads_;
+        return {outcome::would_block};
+    }
     if (last_bytes_.available() > 0) return receive_last_bytes(into, peek);
     if (channel_ && offer_due_) offer_lane();
     const io_cursor start = into;
     transfer result = channel_ ? channel_->receive(into, peek) : transfer{outcome::use_tcp};
     if (!moved_bytes(result)) result = receive_slowly(into, peek, result);
     if (moved_bytes(result) && !peek) count_received(result, start);
+    const bool is_short = moved_bytes(result) && !peek && into.left() > 0;
+    if (is_short || result.result == outcome::would_block) ++dry_reads_;
     if (!arrived_at_shutdown_) return result;
     finish_shutdown();
     return result.result == outcome::would_block && result.count == 0 ? transfer{outcome::end} : result;
@@ -175,6 +180,7 @@ transfer connection::receive_last_bytes(io_cursor& into, bool peek) noexcept {
     const io_cursor start = into;
     const std::size_t count = channel_->receive_fast(into, looks);
     if (count > 0) count_received({outcome::lane, count}, start);
+    if (count > 0 && into.left() > 0) ++dry_reads_;
     return count;
 }
 
@@ -378,6 +384,7 @@ void connection::watch_for_stall() noexcept {
 void connection::took_back(diag::take_back_cause cause, std::size_t count) noexcept {
     on_lane_[sent] -= count;
     report_.took_back(cause, count);
+    if (const int error = socket_.take_used_error()) keep_error(error);
     path_.lane_closed(socket_);
     wake();
 }

@@ -52,6 +52,7 @@ void connection::join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint
     enter(phase::joined);
     upgrade_.met_peer();
     offer_due_ = true;
+    offer_on_service_ = false;
     report_.joined(mode, link_group);
     postpone_upgrade_check();
     // On an older connection a thread may sit in a plain poll, so there the reader makes the offer itself.

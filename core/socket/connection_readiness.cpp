@@ -7,11 +7,13 @@ readiness connection::look(unsigned wanted, std::size_t at_least) noexcept {
     if (const auto seen = inband_.is_active() ? inband_.look(wanted, at_least) : std::nullopt) return *seen;
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
+    const bool had_repeats = awaits_repeats();
     const bool is_behind = !finish_consuming();
     if (phase_ != phase::seeking) fingerprint_.is_quiet(socket_);
-    // What made the socket readable may have been an RDMA lane's marker, which has been dropped since.
+    // What made the socket readable may have been an RDMA lane's marker or a splice's repeats, dropped since.
     const auto verified = [&](readiness seen) {
-        const bool in_doubt = mode_ == diag::mode::smcr && (seen.trusted & wanted & events::readable) != 0;
+        const bool in_doubt =
+            (mode_ == diag::mode::smcr || had_repeats) && (seen.trusted & wanted & events::readable) != 0;
         if (in_doubt && (socket_.events(POLLIN) & POLLIN) == 0) seen.trusted &= ~events::readable;
         if (last_bytes_.available() > 0) seen.ready |= events::readable;
         if (arrived_at_shutdown_) seen.ready |= events::readable | POLLRDHUP | (shut_send_ ? POLLHUP : 0);
@@ -74,7 +76,10 @@ void connection::look_sending(readiness& seen, unsigned wanted) noexcept {
 
 unsigned connection::kernel_events(unsigned wanted) noexcept {
     fingerprint_.drop_headers(socket_);
-    return socket_.events(wanted);
+    const unsigned found = socket_.events(wanted);
+    // A killed peer's reset may have come since the last look.
+    if ((found & POLLERR) == 0 || !masks_ending()) return found;
+    return ending_.events(shut_send_) & (wanted | events::broken);
 }
 
 unsigned connection::saw(unsigned reported) noexcept {

@@ -24,6 +24,8 @@ void connection::follow_peer() noexcept {
         const bool resets =
             channel_->peer_would_have_reset() || socket_.total_transmitted() > channel_->peers_tcp_position();
         ending_.expect(resets ? ending::kind::reset : ending::kind::fin);
+        // Those who sleep on the lane alone must now watch the socket, which may end only later.
+        wake();
     }
     if (ending_.is_expected() && !ending_.is_active() && socket_.ended()) {
         ending_.begin();

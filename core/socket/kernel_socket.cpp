@@ -100,8 +100,10 @@ long kernel_socket::send(io_cursor& from) const noexcept {
     return count;
 }
 
-bool kernel_socket::send_what_fits(io_cursor& bytes) const noexcept {
-    while (bytes.left() > 0 && send(bytes) > 0) continue;
+bool kernel_socket::send_what_fits(io_cursor& bytes) noexcept {
+    long result = 1;
+    while (bytes.left() > 0 && result > 0) result = send(bytes);
+    if (result == -ECONNRESET || result == -ETIMEDOUT) used_error_ = static_cast<int>(-result);
     return bytes.left() == 0;
 }
 

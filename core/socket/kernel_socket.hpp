@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include <optional>
+#include <utility>
 
 #include "base/clock.hpp"
 #include "core/stream/tcp_port.hpp"
@@ -30,6 +31,8 @@ public:
 
     long receive(io_cursor& into, bool peek) noexcept override;
     bool flush(io_cursor& bytes) noexcept override;
+    /// The connection's error, if a flush has met it and so used it up. Else 0.
+    int take_used_error() noexcept { return std::exchange(used_error_, 0); }
     std::size_t sure_capacity() noexcept override;
     std::size_t unread() noexcept override;
     std::size_t unsent() noexcept override;
@@ -76,11 +79,12 @@ private:
         int interval;
     };
     void set_keepalive(const keepalive& wanted) const noexcept;
-    bool send_what_fits(io_cursor& bytes) const noexcept;
+    bool send_what_fits(io_cursor& bytes) noexcept;
 
     int fd_;
     std::optional<linger> programs_linger_;
     std::optional<keepalive> programs_keepalive_;
+    int used_error_ = 0;
     bool is_client_ = false;
     bool receive_buffer_grown_ = false;
 };

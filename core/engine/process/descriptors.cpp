@@ -43,7 +43,7 @@ void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
     std::unique_lock guard{ours};
     const bool is_last = --ours.aliases == 0;
     if (ours.socket().fd() == fd && (is_stale || !is_last)) ours.socket().renumber(find_alias(ours));
-    if (is_last && ours.sleepers == 0 && ours.needs_polling()) {
+    if (is_last && ours.sleepers == 0 && (ours.needs_polling() || ours.awaits_repeats())) {
         guard.unlock();
         escape::start_settling().before_close(ours, diag::take_back_cause::close);
         guard.lock();

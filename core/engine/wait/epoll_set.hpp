@@ -98,7 +98,8 @@ private:
     void make_hot(registration& known) noexcept;
     void take_pending() noexcept;
     void ring_for_sleepers() noexcept;
-    std::size_t absorb(std::span<epoll_event> harvested, instant now, arrival_order& order) noexcept;
+    std::size_t absorb(std::span<epoll_event> harvested, bool is_stale, instant now,
+                       arrival_order& order) noexcept;
     std::size_t harvest(std::span<epoll_event> room, instant now, arrival_order& order) noexcept;
     scan_result scan(std::span<epoll_event> room, bool cool_all, bool is_first, spinner& waiter,
                      arrival_order& order) noexcept;

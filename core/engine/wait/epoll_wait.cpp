@@ -11,6 +11,11 @@ namespace {
 /// A lane with no event for this many waits is armed and left alone.
 constexpr std::uint8_t rounds_until_cold = 250;
 
+unsigned present_events(socket_entry& member) noexcept {
+    const std::lock_guard guard{member};
+    return member.kernel_events(registration::kernel_interest & ~EPOLLET);
+}
+
 }  // namespace
 
 void epoll_set::mark_pending(registration& changed) noexcept {
@@ -41,7 +46,9 @@ void epoll_set::take_pending() noexcept {
 }
 
 /// Takes our own events out of what the kernel has returned, and returns how many of the program's are left.
-std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now, arrival_order& order) noexcept {
+/// They are stale if another thread may have absorbed later ones first.
+std::size_t epoll_set::absorb(std::span<epoll_event> harvested, bool is_stale, instant now,
+                              arrival_order& order) noexcept {
     std::size_t kept = 0;
     bool had_news = false;
     bool has_rung = false;
@@ -56,7 +63,7 @@ std::size_t epoll_set::absorb(std::span<epoll_event> harvested, instant now, arr
             continue;
         } else if (const ref<socket_entry> member = look_up<socket_entry>(fd)) {
             if (registration* known = find(*member, fd)) {
-                known->kernel_reported(event.events, round_);
+                known->kernel_reported(is_stale ? present_events(*member) : event.events, round_);
                 known->kernel_rank = rank;
                 make_hot(*known);
             }
@@ -75,7 +82,7 @@ std::size_t epoll_set::harvest(std::span<epoll_event> room, instant now, arrival
         pace_.asking();
         const long count = sys::call(SYS_epoll_pwait, fd_, room.data(), room.size(), 0, nullptr, 0);
         const std::size_t kept =
-            absorb(room.first(static_cast<std::size_t>(std::max(count, 0L))), now, order);
+            absorb(room.first(static_cast<std::size_t>(std::max(count, 0L))), false, now, order);
         if (count < std::ssize(room)) return kept;
         pace_.asked(now, true);
         if (kept > 0 || ours_left == 0) return kept;
@@ -142,14 +149,16 @@ long epoll_set::wait(std::span<epoll_event> events, std::size_t harvested, insta
     spinner waiter;
     bool is_fresh = harvested > 0;
     bool wants_sleep = false;
+    std::uint64_t own_round = 0;
     for (bool is_first = true;; is_first = false) {
         control_thread::poll_fabrics(false);
         std::unique_lock guard{*this};
         const instant now = clock_now();
         const bool is_late = now >= deadline;
-        ++round_;
+        const bool is_overtaken = own_round != round_;
+        own_round = ++round_;
         arrival_order order;
-        std::size_t count = is_fresh ? absorb(events.first(harvested), now, order) : 0;
+        std::size_t count = is_fresh ? absorb(events.first(harvested), is_overtaken, now, order) : 0;
         take_pending();
         // With nothing hot, the sleep itself asks the kernel.
         bool has_asked = is_fresh && harvested < events.size();

@@ -50,7 +50,8 @@ bool registration::has_edge(const readiness& seen, unsigned all) noexcept {
     bool edge = changes != 0;
     if ((all & interest.events & events::readable) != 0 && (seen.arrived != 0 || kernel_has_news_)) {
         const std::uint64_t arrived = seen.arrived != 0 ? seen.arrived : socket->arrived_on_tcp();
-        edge = std::exchange(arrived_, arrived) != arrived || arrived == 0 || edge;
+        const bool ran_dry = std::exchange(dry_reads_, socket->dry_reads()) != socket->dry_reads();
+        edge = std::exchange(arrived_, arrived) != arrived || arrived == 0 || ran_dry || edge;
     }
     if ((interest.events & events::writable) != 0) {
         const bool was_refused =

@@ -78,6 +78,7 @@ private:
     bool was_unwritable_ = false;
     unsigned state_events_ = 0;
     std::uint32_t refused_sends_ = 0;
+    std::uint32_t dry_reads_ = 0;
     std::uint64_t arrived_ = 0;
 };
 

@@ -97,13 +97,15 @@ void shm_channel::serve() noexcept {
 
 channel::peer_state shm_channel::peer() noexcept {
     if (peer_ != peer_state::present) return peer_;
+    // Asked first: a death is marked before its group goes, and must not be taken for a leaving.
+    const bool is_gone = group_->is_gone();
     if (group_->peer_died()) {
         // Bytes that it had not read would have been in its socket, and made its kernel send a reset.
         const bool left_unread = writer_.is_open() && !writer_.is_withdrawn() && writer_.unread(true) > 0;
         would_have_reset_ = left_unread || peer_end().aborts.load() != 0;
         // With no lane in play, the socket tells the truth by itself.
         peer_ = left_unread || reader_.writer_holds_lane() ? peer_state::died : peer_state::left;
-    } else if (peer_end().left.load() != 0 || group_->is_gone()) {
+    } else if (peer_end().left.load() != 0 || is_gone) {
         return peer_state::left;
     }
     return peer_;
