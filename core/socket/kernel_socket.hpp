@@ -61,7 +61,7 @@ public:
     /// Whether what it has queued leaves room for sure_capacity() more.
     bool is_all_but_empty() noexcept;
     /// False once any holder has shut the sending side down, or the connection is gone.
-    [[nodiscard]] bool can_send() const noexcept;
+    [[nodiscard]] bool can_send() const noexcept override;
     /// poll() without waiting.
     [[nodiscard]] unsigned events(unsigned wanted) const noexcept;
     [[nodiscard]] wait_options read_wait_options(bool expect_non_blocking) const noexcept;

@@ -102,6 +102,7 @@ public:
         const std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
         io_cursor bytes{parts.data(), count};
         if (count == 0 || host_.tcp().flush(bytes) || host_.tcp().is_dead()) return finish_take_back();
+        if (!host_.tcp().can_send()) return give_up_tail();
         consumed_ = produced_ - bytes.left();
         wake_reader();
     }
@@ -110,10 +111,7 @@ public:
     /// Leaves no tail.
     void take_back(diag::take_back_cause cause) noexcept {
         start_take_back(cause);
-        if (!has_tail()) return;
-        // Later bytes must never follow a gap.
-        host_.tcp().abort();
-        finish_take_back();
+        if (has_tail()) give_up_tail();
     }
 
 private:
@@ -136,6 +134,12 @@ private:
         if (!accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return false;
         taking_back_ = {cause, produced_ - consumed_};
         return true;
+    }
+
+    /// Later bytes must never follow a gap.
+    void give_up_tail() noexcept {
+        host_.tcp().abort();
+        finish_take_back();
     }
 
     void finish_take_back() noexcept {

@@ -28,6 +28,8 @@ public:
     virtual bool ended() noexcept = 0;
     /// True once nothing can be sent either.
     virtual bool is_dead() noexcept { return ended(); }
+    /// False also once its sending side has been shut down.
+    [[nodiscard]] virtual bool can_send() const noexcept { return true; }
     /// While on, the death of this process resets the connection instead of ending the stream.
     virtual void reset_on_death(bool on) noexcept = 0;
     /// Readies the socket for a lane towards it: grows its receive buffer and acknowledges at once.

@@ -56,7 +56,7 @@ void on_fault(int number, siginfo_t* about, void* /*context*/) {
     const auto& asked = *static_cast<const request*>(argument);
     if (asked.has_engine) {
         images = {new image{asked.directory + "libsimulated-client.so"},
-                   new image{asked.directory + "libsimulated-server.so"}};
+                  new image{asked.directory + "libsimulated-server.so"}};
     }
     result sum;
     std::uint64_t played = 0;
