@@ -186,7 +186,7 @@ void connection::leave_group(bool closing) noexcept {
     if (!closing && !keep_last_bytes()) ending_.fail(ECONNRESET);
     channel_->detach(closing);
     path_.lane_closed(socket_);
-    pace_.release();
+    history_->pace.release();
     const bool was_inherited = has_inherited_lane();
     retired_ = std::move(channel_);
     if (was_inherited) retired_.reset();
@@ -222,7 +222,7 @@ void connection::forget_parent() noexcept {
     in_kernel_ = {};
     // Their memory is not mapped here, and their destructors would act for the parent.
     if (!has_inherited_lane()) std::ignore = std::exchange(channel_, std::move(childs_channel_)).release();
-    pace_.release();
+    if (history_) history_->pace.release();
     arrived_at_shutdown_.reset();
     std::ignore = retired_.release();
     report_.forget();

@@ -8,11 +8,11 @@
 #include "core/socket/holders.hpp"
 #include "core/socket/inband_state.hpp"
 #include "core/socket/kernel_socket.hpp"
+#include "core/socket/lane_history.hpp"
 #include "core/socket/last_bytes.hpp"
 #include "core/socket/path_watch.hpp"
 #include "core/socket/readiness.hpp"
 #include "core/socket/standstill.hpp"
-#include "core/socket/switch_pace.hpp"
 #include "core/socket/upgrade_policy.hpp"
 #include "core/socket/watchers.hpp"
 #include "core/transport/channel.hpp"
@@ -284,10 +284,9 @@ private:
     holders holders_;
     fingerprint fingerprint_;
     path_watch path_;
-    switch_pace pace_;
     last_bytes last_bytes_;
-    std::uint64_t on_earlier_lanes_ = 0;
-    std::uint64_t sent_before_lane_ = 0;
+    /// Never null while there is a channel.
+    std::unique_ptr<lane_history> history_;
     std::unique_ptr<channel> retired_;
     /// Only during a fork.
     std::unique_ptr<channel> childs_channel_;
@@ -296,14 +295,8 @@ private:
     std::array<std::uint32_t, 2> in_kernel_{};
     std::uint32_t refused_sends_ = 0;
     std::uint32_t dry_reads_ = 0;
-    instant last_tcp_receive_{};
-    instant joined_at_{};
 
-    standstill idle_send_;
-    standstill idle_receive_;
-    standstill stall_;
     std::array<standstill, 2> last_on_lane_;
-    instant next_idle_check_ = never;
 
     watcher_list watchers_;
     // True from the push onto the service queue until the control thread has taken the connection off.

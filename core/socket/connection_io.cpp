@@ -43,7 +43,7 @@ transfer connection::send(io_cursor& from) noexcept {
     if (result.result == outcome::use_tcp) {
         if (!has_offer()) return result;
         if (!open_sending()) {
-            if (pace_.lets_pass(from.left())) return result;
+            if (history_->pace.lets_pass(from.left())) return result;
             refuse_send();
             return {outcome::would_block};
         }
@@ -76,7 +76,7 @@ transfer connection::room_to_send(std::size_t enough, std::size_t unit) noexcept
     if (const auto answer = inband_.is_active() ? inband_.room_to_send() : std::nullopt) return *answer;
     if (!open_sending()) {
         if (ending_.is_active()) return {outcome::lane, 1};
-        if (!channel_ || !has_offer() || pace_.lets_pass(enough)) return {outcome::use_tcp};
+        if (!channel_ || !has_offer() || history_->pace.lets_pass(enough)) return {outcome::use_tcp};
         refuse_send();
         return {outcome::would_block};
     }
@@ -101,11 +101,11 @@ void connection::send_surely(io_cursor& from) noexcept {
 
 bool connection::has_offer() noexcept {
     return channel_->look_sending(false).state == lane_state::changing && may_use_lanes() && !shut_send_ &&
-           in_kernel_[sent] == 0 && !pace_.is_barred(clock_now);
+           in_kernel_[sent] == 0 && !history_->pace.is_barred(clock_now);
 }
 
 void connection::passed_offer(std::size_t count) noexcept {
-    if (count == 0 || !channel_ || !has_offer() || !pace_.passed_offer(count, clock_now())) return;
+    if (count == 0 || !channel_ || !has_offer() || !history_->pace.passed_offer(count, clock_now())) return;
     socket_.push();
     request_service();
 }
@@ -132,7 +132,7 @@ bool connection::open_sending() noexcept {
     }
     path_.acknowledged();
     // An acknowledgement between the two counts makes this too high, which errs towards trust.
-    sent_before_lane_ = unsent + socket_.total_acknowledged();
+    history_->sent_before_lane = unsent + socket_.total_acknowledged();
     shut_send_ = !socket_.can_send();
     if (shut_send_) return false;
     channel_->set_aborts_on_close(socket_.program_aborts());
@@ -140,8 +140,8 @@ bool connection::open_sending() noexcept {
     const std::size_t unread = socket_.unread();
     channel_->set_tcp_position(socket_.total_received() - unread);
     if (!channel_->open_sending()) return false;
-    pace_.opened();
-    on_earlier_lanes_ = on_lane_[sent];
+    history_->pace.opened();
+    history_->on_earlier_lanes = on_lane_[sent];
     note_switch();
     lane_moved();
     return true;
@@ -270,7 +270,7 @@ void connection::close_sending(diag::take_back_cause cause) noexcept {
 bool connection::sent_round_lane() noexcept {
     // In this order, an acknowledgement between the two counts can only hide bytes.
     const std::uint64_t acknowledged = socket_.total_acknowledged();
-    return acknowledged + socket_.unsent() > sent_before_lane_ && !socket_.is_dead();
+    return acknowledged + socket_.unsent() > history_->sent_before_lane && !socket_.is_dead();
 }
 
 bool connection::confirm_order() noexcept {
@@ -334,7 +334,7 @@ void connection::leave_kernel(direction which, std::size_t count, bool would_blo
     if (!channel_) return;
     if (count > 0) {
         const instant now = clock_now();
-        offer_due_ = offer_due_ || now - std::exchange(last_tcp_receive_, now) < worth_a_lane;
+        offer_due_ = offer_due_ || now - std::exchange(history_->last_tcp_receive, now) < worth_a_lane;
     }
     if (offer_due_) offer_lane();
 }
@@ -377,7 +377,7 @@ void connection::refuse_send() noexcept {
 
 void connection::watch_for_stall() noexcept {
     if (std::exchange(stalled_, true)) return;
-    stall_ = {};
+    history_->stall = {};
     request_service();
 }
 

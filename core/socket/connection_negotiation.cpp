@@ -1,3 +1,5 @@
+#include <new>
+
 #include "core/config/settings.hpp"
 #include "core/socket/clc_phase.hpp"
 #include "core/socket/connection.hpp"
@@ -46,9 +48,15 @@ void connection::stop_seeking() noexcept {
 }
 
 void connection::join(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) noexcept {
+    if (!history_) history_.reset(new (std::nothrow) lane_history);
+    if (!history_) {
+        lanes->detach(false);
+        retired_ = std::move(lanes);
+        return decline(diag::reason::memory, "none for the connection's lanes");
+    }
     channel_ = std::move(lanes);
     mode_ = mode;
-    joined_at_ = clock_now();
+    history_->joined_at = clock_now();
     enter(phase::joined);
     upgrade_.met_peer();
     offer_due_ = true;

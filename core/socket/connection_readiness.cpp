@@ -8,8 +8,8 @@ readiness connection::look(unsigned wanted, std::size_t at_least) noexcept {
     if (channel_ || ending_.is_expected()) follow_peer();
     if (ending_.is_active()) return {.ready = ending_.events(shut_send_), .hides_socket = true};
     const bool had_repeats = awaits_repeats();
-    const bool is_behind = !finish_consuming();
-    if (phase_ != phase::seeking) fingerprint_.is_quiet(socket_);
+    const bool is_behind = had_repeats && !finish_consuming();
+    if (fingerprint_.may_loop() && phase_ != phase::seeking) fingerprint_.is_quiet(socket_);
     // What made the socket readable may have been an RDMA lane's marker or a splice's repeats, dropped since.
     const auto verified = [&](readiness seen) {
         const bool in_doubt =
@@ -59,7 +59,7 @@ void connection::look_sending(readiness& seen, unsigned wanted) noexcept {
     channel::send_view view = channel_->look_sending(false);
     const auto is_crowded = [&] { return view.state == lane_state::open && view.unread > view.capacity / 2; };
     if (is_crowded()) view = channel_->look_sending(true);
-    if (pace_.is_holding_back() && has_offer()) return;
+    if (history_->pace.is_holding_back() && has_offer()) return;
     if (view.state != lane_state::open) {
         seen.needs_kernel = true;
         seen.trusted |= events::writable | POLLWRBAND;

@@ -65,16 +65,17 @@ instant connection::serve(instant now) noexcept {
 instant connection::check_tail(instant now) noexcept {
     if (!channel_ || !channel_->has_tail()) return never;
     channel_->start_take_back(cause::stalled);
-    const duration stood = stall_.age(socket_.total_acknowledged(), now);
+    const duration stood = history_->stall.age(socket_.total_acknowledged(), now);
     return now + std::clamp<duration>(stood / 4, 1ms, stall_limit);
 }
 
 instant connection::check_hold_back(instant now) noexcept {
-    if (!pace_.is_holding_back() || open_sending() || !channel_) return never;
+    if (!history_->pace.is_holding_back() || open_sending() || !channel_) return never;
     const instant next =
-        has_offer() ? pace_.keep_holding_back(channel_->peers_tcp_position() - socket_.unsent(), now) : never;
+        has_offer() ? history_->pace.keep_holding_back(channel_->peers_tcp_position() - socket_.unsent(), now)
+                    : never;
     if (next != never) return next;
-    pace_.release();
+    history_->pace.release();
     wake();
     return never;
 }
@@ -83,22 +84,22 @@ instant connection::check_stall(instant now) noexcept {
     if (!stalled_) return never;
     const channel::send_view view = channel_->look_sending(true);
     // The watch lasts while the reader moves, so a stream that keeps filling its ring asks for it only once.
-    const duration stood =
-        stall_.age(moved_on_lane(direction::send) - view.unread + channel_->peers_tcp_position(), now);
+    const duration stood = history_->stall.age(
+        moved_on_lane(direction::send) - view.unread + channel_->peers_tcp_position(), now);
     const bool is_crowded = view.state == lane_state::open && view.unread > view.capacity / 2;
     const bool is_mutual = is_crowded && channel_->look_receiving().available > view.capacity / 2;
     const duration limit = is_mutual ? mutual_stall_limit : stall_limit;
     if (stood < limit) return now + std::min(limit - stood, stall_limit / 2);
     stalled_ = false;
     if (!is_crowded) return never;
-    const std::uint64_t read = moved_on_lane(direction::send) - on_earlier_lanes_ - view.unread;
-    pace_.stalled(limit, is_mutual, read > 2 * view.capacity, now);
+    const std::uint64_t read = moved_on_lane(direction::send) - history_->on_earlier_lanes - view.unread;
+    history_->pace.stalled(limit, is_mutual, read > 2 * view.capacity, now);
     channel_->start_take_back(cause::stalled);
     return never;
 }
 
 bool connection::has_outlived_first_offer(instant now) const noexcept {
-    return channel_ && now - joined_at_ > idle_limit && may_use_lanes() &&
+    return channel_ && now - history_->joined_at > idle_limit && may_use_lanes() &&
            channel_->obstacle() == diag::reason::none;
 }
 
@@ -119,14 +120,16 @@ duration connection::lane_silence(direction which, instant now) noexcept {
 }
 
 instant connection::check_idleness(instant now) noexcept {
-    if (now < next_idle_check_ && next_idle_check_ != never) return next_idle_check_;
-    if (next_idle_check_ != never) saw(socket_.events(events::incoming));
-    next_idle_check_ = never;
+    if (now < history_->next_idle_check && history_->next_idle_check != never)
+        return history_->next_idle_check;
+    if (history_->next_idle_check != never) saw(socket_.events(events::incoming));
+    history_->next_idle_check = never;
     if (!channel_) return never;
     const channel::send_view sending = channel_->look_sending(true);
     if (sending.state != lane_state::open || channel_->has_tail()) {
-        idle_send_ = {};
-    } else if (idle_send_.age(2 * moved_on_lane(direction::send) - sending.unread, now) >= idle_limit) {
+        history_->idle_send = {};
+    } else if (history_->idle_send.age(2 * moved_on_lane(direction::send) - sending.unread, now) >=
+               idle_limit) {
         channel_->start_take_back(cause::idle);
     } else {
         check_sending_lane(now);
@@ -135,15 +138,15 @@ instant connection::check_idleness(instant now) noexcept {
     lane_silence(direction::receive, now);
     const channel::receive_view receiving = channel_->look_receiving();
     if (receiving.state == lane_state::closed) {
-        idle_receive_ = {};
-    } else if (idle_receive_.age(2 * received_ + receiving.available, now) >= idle_limit) {
+        history_->idle_receive = {};
+    } else if (history_->idle_receive.age(2 * received_ + receiving.available, now) >= idle_limit) {
         channel_->withdraw();
         wake();
     }
     if (sending.state != lane_state::open && receiving.state == lane_state::closed) return never;
     // On a common grid, so that many connections cost one wake-up.
-    next_idle_check_ = instant{(now.time_since_epoch() / idle_check + 1) * idle_check};
-    return next_idle_check_;
+    history_->next_idle_check = instant{(now.time_since_epoch() / idle_check + 1) * idle_check};
+    return history_->next_idle_check;
 }
 
 void connection::abandon_lanes() noexcept {

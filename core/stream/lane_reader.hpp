@@ -171,6 +171,10 @@ private:
     bool follow_phase() noexcept {
         if (is_closed()) return false;
         const std::uint64_t phase = words_.phase.load();
+        return (phase == lane_phase::open && opened_ && !shared_) || follow_change(phase);
+    }
+
+    [[gnu::noinline]] bool follow_change(std::uint64_t phase) noexcept {
         if (shared_) in_ring(true);
         if (is_closed()) return false;
         if (phase == lane_phase::open || phase == lane_phase::withdrawn) {
@@ -235,7 +239,7 @@ private:
     }
 
     /// Takes over what other readers have done. Returns the writer's cursor.
-    std::uint64_t follow_other_readers() noexcept {
+    [[gnu::noinline]] std::uint64_t follow_other_readers() noexcept {
         std::uint64_t produced = words_.produced.load();
         const std::uint64_t cursor = words_.consumed.load();
         const std::uint64_t consumed = cursor & ~lane_words<Atomic>::frozen;

@@ -30,15 +30,15 @@ public:
     int sleepers = 0;
     /// The socket, from the program's last close until the last sleeper has left.
     hidden_fd kept_open;
+    /// A futex for the end of `mid_message`. Changed under the lock: odd while a thread may be asleep on it.
+    std::atomic<std::uint32_t> turn{0};
     /// A blocking send has put part of its message on the lane, and others should not cut in.
     bool mid_message = false;
-    /// A futex that others wait on for the end of that. Changed under the lock: odd while one may be asleep.
-    std::atomic<std::uint32_t> turn{0};
-    instant first_send_deadline = never;
     bool has_sent = false;
-    /// The sockets that the current fork has locked.
-    socket_entry* next_in_fork = nullptr;
+    /// These two chain the sockets that the current fork has locked.
     bool in_fork = false;
+    socket_entry* next_in_fork = nullptr;
+    instant first_send_deadline = never;
 
 private:
     explicit socket_entry(int fd) noexcept : connection{fd}, tracked{own_kind} {}

@@ -1,9 +1,26 @@
 #include "core/transport/shm/shm_channel.hpp"
 
+#include <new>
+
+#include "base/free_list.hpp"
 #include "core/config/settings.hpp"
 #include "core/transport/shm/inherited_channel.hpp"
 
 namespace usersmc::shm {
+namespace {
+
+constinit free_list channel_pool{free_list::block_for<shm_channel>()};
+
+}  // namespace
+
+void* shm_channel::operator new(std::size_t /*size*/) {
+    if (void* block = channel_pool.take()) return block;
+    throw std::bad_alloc{};
+}
+
+void shm_channel::operator delete(void* block) noexcept {
+    channel_pool.give(block);
+}
 
 std::size_t memory_for_connection() noexcept {
     return config::current().receive_ring + config::current().send_ring;

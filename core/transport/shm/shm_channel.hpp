@@ -14,6 +14,9 @@ public:
     /// Takes over a slot that was allocated or claimed in `group`.
     shm_channel(std::shared_ptr<link_group> group, slot_id id, channel_host& host);
     ~shm_channel() override;
+    /// From a pool: every idle connection has one, and the heap would round it up to twice its size.
+    static void* operator new(std::size_t size);
+    static void operator delete(void* block) noexcept;
 
     transfer send(io_cursor& from) noexcept override { return writer_.send(from); }
     void stamp_next_send(send_stamp stamp) noexcept override { writer_.stamp_next_send(stamp); }
