@@ -128,17 +128,16 @@ long select(int count, fd_set* read, fd_set* write, fd_set* except, const timesp
 long select(int count, fd_set* read, fd_set* write, fd_set* except, timeval* timeout,
             function_ref<long(int)> kernel) {
     if (timeout == nullptr) return select(count, read, write, except, nullptr, nullptr, kernel);
-    if (timeout->tv_sec < 0 || timeout->tv_usec < 0) return kernel(count);
+    if (timeout->tv_sec < 0 || timeout->tv_usec < 0 || !called_by_program()) return kernel(count);
     constexpr long per_second = 1'000'000;
     const timespec limit{std::min(timeout->tv_sec, longest_timeout) + timeout->tv_usec / per_second,
                          timeout->tv_usec % per_second * 1000};
+    const select_sets sets{count, read, write, except};
+    kernel_pollers::call polling;
+    if (!needs_us(sets, polling)) return kernel(sets.count);
     const instant deadline = deadline_of(&limit);
-    bool is_written = deadline == instant{};
-    const long result = select(count, read, write, except, &limit, nullptr, [&](int needed) {
-        is_written = true;
-        return kernel(needed);
-    });
-    if (is_written) return result;
+    const long result = wait_under(nullptr, [&] { return select_with_lanes(sets, deadline, nullptr); });
+    if (deadline == instant{}) return result;
     const timespec left = to_timespec(deadline - clock_now());
     *timeout = {left.tv_sec, left.tv_nsec / 1000};
     return result;
