@@ -121,7 +121,7 @@ public:
     // Bytes (connection_io.cpp).
     transfer send(io_cursor& from) noexcept;
     transfer receive(io_cursor& into, bool peek) noexcept;
-    /// See channel::send_steadily. Where these move nothing, the two above know what to do.
+    /// See channel::send_fast. Where these move nothing, the two above know what to do.
     bool send_fast(io_cursor& from) noexcept;
     std::size_t receive_fast(io_cursor& into, int looks) noexcept;
     /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take. It may

@@ -1,4 +1,5 @@
 #pragma once
+#include <cerrno>
 #include <span>
 
 #include "core/stream/io_cursor.hpp"

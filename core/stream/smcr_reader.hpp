@@ -9,7 +9,7 @@
 namespace usersmc {
 
 /// The receiving end of an RDMA lane. The stream is: TCP up to the position that the writer names, then the
-/// ring, then TCP again, less the marker and whatever it repeats of the ring (see relay_marker).
+/// ring, then TCP again, less the marker and whatever it repeats of the ring (see smcr_marker).
 ///
 /// It changes `mine`, which the caller passes on to the peer. One caller at a time; nothing blocks.
 class smcr_reader {

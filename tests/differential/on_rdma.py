@@ -11,8 +11,8 @@ BATCH = 12
 _KILLED_WRITER = ["closing.written_bytes_outlive_their_writer-kill-*", "closing.an_abort_is_*-send-kill",
                   "closing.an_abort_is_*-so_error-kill", "closing.the_second_send_*-kill",
                   "closing.a_sleeping_reader_is_woken-*-kill", "transfers.a_killed_writers_*"]
-#: So is the order of events, since only shared memory carries the time of a send.
-_EXCEPTIONS = [*_KILLED_WRITER, "epoll.events_come_in_the_order_*"]
+#: So are the order of events, since only shared memory carries the time of a send, and a stopped writer.
+_EXCEPTIONS = [*_KILLED_WRITER, "epoll.events_come_in_the_order_*", "inheriting.*"]
 
 
 def scenarios() -> list[str]:

@@ -162,8 +162,8 @@ def test_a_full_blocking_bell_does_not_hold_the_server_up(scene):
             os.eventfd_read(fd)
             fcntl.fcntl(fd, fcntl.F_SETFL, 0)
     # Its close makes the server ring that bell.
-    peer.tcp.shutdown(socket.SHUT_WR)
     peer.store(protocol.TO_SERVER, protocol.PHASE, protocol.FLUSHED)
+    peer.tcp.shutdown(socket.SHUT_WR)
     assert peer.tcp.recv(1) == b""
 
 

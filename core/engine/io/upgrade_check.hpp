@@ -8,7 +8,7 @@ namespace usersmc::upgrade_check {
 /// After connect() has succeeded or is in progress.
 void connected(socket_entry& ours) noexcept;
 void accepted(socket_entry& ours, const flow& ends) noexcept;
-/// When connection::wants_review says so: looks at holders, epoll sets and the run directory.
+/// When upgrade_policy::is_check_due says so: looks at holders, epoll sets and the run directory.
 void again(socket_entry& ours) noexcept;
 /// After the socket has entered an epoll set: gives up its lanes if the set cannot report them.
 void joined_set(socket_entry& ours) noexcept;
