@@ -159,7 +159,8 @@ def a_huge_limit_on_open_files(t):
 
 @scenario(call=["dup", "fcntl", "epoll_create"])
 def a_program_that_has_run_out_of_descriptors_cannot_accept(t, call):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+    # The library keeps to a sixteenth, and an RDMA device needs more than 16.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
     s, peer = t.connection()
     listener = t.listener()
     t.puppet.call(actions.connect, listener.getsockname())
