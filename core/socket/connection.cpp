@@ -80,8 +80,7 @@ bool connection::settle() noexcept {
 void connection::stop_settling() noexcept {
     inband_.stop_settling();
     if (std::exchange(to_consume_, 0) > 0) {
-        socket_.abort();
-        keep_error(ECONNRESET);
+        reset();
     }
     // A shared-memory writer flushes nothing but the program's bytes, however late it does.
     if (!channel_ || mode_ == diag::mode::smcd) return;
@@ -91,8 +90,7 @@ void connection::stop_settling() noexcept {
 
 void connection::guard_against_marker() noexcept {
     if (channel_ || !std::exchange(writer_is_late_, false)) return;
-    socket_.abort();
-    keep_error(ECONNRESET);
+    reset();
 }
 
 bool connection::shut_down(bool receiving, bool sending) noexcept {
@@ -100,7 +98,7 @@ bool connection::shut_down(bool receiving, bool sending) noexcept {
     if (channel_) follow_peer();
     shut_send_ = shut_send_ || sending;
     shut_receive_ = shut_receive_ || receiving;
-    if (channel_ && sending) channel_->take_back(diag::take_back_cause::shutdown);
+    if (sending) close_sending(diag::take_back_cause::shutdown);
     if (channel_ && receiving) channel_->withdraw();
     wake();
     if (!channel_ || !receiving || channel_->is_settled()) return false;
@@ -116,8 +114,7 @@ void connection::finish_shutdown() noexcept {
     socket_.shut_down(SHUT_RD);
     // TCP resets a connection that is sent more bytes after both halves have been shut down.
     if (shut_send_ && mode_ == diag::mode::smcd && received_ + socket_.unread() > arrived + to_consume_) {
-        socket_.abort();
-        keep_error(ECONNRESET);
+        reset();
     }
     wake();
 }

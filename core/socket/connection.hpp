@@ -218,6 +218,8 @@ private:
     /// The only place where the phase changes.
     void enter(phase next) noexcept;
     tcp_port& tcp() noexcept override { return socket_; }
+    /// For the peer, every holder, and the program's next call.
+    void reset() noexcept;
     bool confirm_order() noexcept override;
     void lost_order() noexcept override;
     bool sent_round_lane() noexcept;

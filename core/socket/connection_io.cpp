@@ -93,7 +93,7 @@ transfer connection::room_to_send(std::size_t enough, std::size_t unit) noexcept
 void connection::send_surely(io_cursor& from) noexcept {
     send(from);
     if (from.left() == 0 || ending_.is_active() || inband_.lane() != nullptr) return;
-    if (channel_) channel_->take_back(diag::take_back_cause::stalled);
+    close_sending(diag::take_back_cause::stalled);
     report_.sent_on_tcp(from.left());
     report_.capture_sent(from, from.left());
     if (!socket_.flush(from) && !socket_.is_dead()) socket_.abort();
@@ -261,6 +261,11 @@ bool connection::finish_consuming() noexcept {
 void connection::keep_error(int error) noexcept {
     if (af_smc_stream* lane = inband_.lane()) return lane->stream()->keep_reset();
     ending_.fail(error);
+}
+
+void connection::reset() noexcept {
+    socket_.abort();
+    keep_error(ECONNRESET);
 }
 
 void connection::close_sending(diag::take_back_cause cause) noexcept {

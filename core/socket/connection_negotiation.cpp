@@ -78,8 +78,7 @@ void connection::decline(diag::reason why, std::string_view detail, std::uint32_
     if (!config::current().strict || has_switched_) return;
     pinned_for_ = why;
     if (channel_) abandon_lanes();
-    socket_.abort();
-    keep_error(ECONNRESET);
+    reset();
     enter(phase::finished);
     wake();
 }

@@ -10,17 +10,16 @@ namespace usersmc {
 /// Forked children share the copy, and each byte goes to one reader.
 class last_bytes {
 public:
-    /// `fill(cursor)` receives at most `limit` bytes. False if there is no memory.
+    /// `fill(cursor)` receives at most `limit` bytes, unless there is no memory.
     template <class Fill>
-    bool keep(std::size_t limit, Fill fill) noexcept {
+    void keep(std::size_t limit, Fill fill) noexcept {
         memory_ = mapping::shared_with_children(sizeof(header) + limit);
-        if (!memory_) return false;
+        if (!memory_) return;
         memory_.keep_out_of_core_dumps();
         const iovec room{memory_.bytes().data() + sizeof(header), limit};
         io_cursor into{&room, limit};
         fill(into);
         memory_.as<header>()->size = limit - into.left();
-        return true;
     }
 
     [[nodiscard]] std::size_t available() const noexcept {

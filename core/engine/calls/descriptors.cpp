@@ -20,10 +20,6 @@
 namespace usersmc::calls {
 namespace {
 
-bool is_ours_to_hide(int fd) noexcept {
-    return called_by_program() && hidden_fd::is_hidden(fd);
-}
-
 long follow_copy(int fd, long result) {
     const auto copy = static_cast<int>(result);
     if (copy >= 0 && (table.find(fd) != nullptr || table.find(copy) != nullptr))
@@ -79,6 +75,16 @@ long make_descriptor(kernel_call kernel) {
         if (!inside(descriptors::make_room) && !was_crowded) return made;
         before_issuing();
     }
+}
+
+long make_lowest_descriptor(kernel_call kernel, function_ref<void(int)> follow) {
+    const unsigned epoch = descriptor_guard::epoch();
+    const long made = make_descriptor(kernel);
+    if (made < 0) return made;
+    const entry stay;
+    const int fd = descriptors::lowest_free(static_cast<int>(made), epoch);
+    follow(fd);
+    return fd;
 }
 
 long make_for_library(kernel_call kernel) {
@@ -185,14 +191,14 @@ long copy_from_process(int fd, kernel_call kernel) {
 
 long control_file(int fd, int command, long argument, kernel_call kernel) {
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return duplicate(fd, kernel);
-    if (is_ours_to_hide(fd)) return -EBADF;
+    if (io::looks_closed(fd)) return -EBADF;
     const long result = kernel();
     if (command == F_SETFL && result == 0) follow_status_flags(fd, ~0, static_cast<int>(argument));
     return result;
 }
 
 long control_device(int fd, unsigned request, void* argument, kernel_call kernel) {
-    if (is_ours_to_hide(fd)) return -EBADF;
+    if (io::looks_closed(fd)) return -EBADF;
     int* const number = static_cast<int*>(argument);
     if ((request == FIONREAD || request == SIOCOUTQ || request == SIOCOUTQNSD) && io::is_ours(fd)) {
         const entry stay;

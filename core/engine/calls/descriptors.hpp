@@ -22,7 +22,10 @@ inline int issued(int fd) {
 void issued(msghdr& received);
 /// A call for a new descriptor, which does not fail for want of ours.
 long make_descriptor(kernel_call kernel);
-/// The same for a caller other than the program. What a library makes for the control plane is hidden.
+/// The same, and it gets the lowest free number. `follow(fd)` then runs inside an entry.
+long make_lowest_descriptor(kernel_call kernel, function_ref<void(int)> follow);
+/// `make_descriptor` for a caller other than the program. What a library makes for the control plane is
+/// hidden.
 long make_for_library(kernel_call kernel);
 
 /// Before `fd` is closed by a call that does more than that.

@@ -75,7 +75,7 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
 }
 
 long on_socket(int fd, function_ref<long(socket_entry&)> work, kernel_call otherwise) {
-    if (called_by_program() && hidden_fd::is_hidden(fd)) return -EBADF;
+    if (io::looks_closed(fd)) return -EBADF;
     if (!io::is_ours(fd)) return otherwise();
     const entry stay;
     const ref<socket_entry> ours = look_up<socket_entry>(fd);
@@ -86,16 +86,12 @@ long on_socket(int fd, function_ref<long(socket_entry&)> work, kernel_call other
 
 long socket(int domain, int type, int protocol, kernel_call kernel) {
     if (!called_by_program()) return make_for_library(kernel);
-    const unsigned epoch = descriptor_guard::epoch();
-    const long made = make_descriptor(kernel);
-    if (made < 0) return made;
-    const entry stay;
-    const int fd = descriptors::lowest_free(static_cast<int>(made), epoch);
-    if (!is_tcp(domain, type, protocol)) return fd;
-    front_end::watch_forks();
-    descriptors::add_socket(fd);
-    follow_creation_flags(fd, type);
-    return fd;
+    return make_lowest_descriptor(kernel, [&](int fd) {
+        if (!is_tcp(domain, type, protocol)) return;
+        front_end::watch_forks();
+        descriptors::add_socket(fd);
+        follow_creation_flags(fd, type);
+    });
 }
 
 long listen(int fd, kernel_call kernel) {
@@ -120,15 +116,11 @@ long accept(int listener, const sockaddr* address, const socklen_t* length, int 
     if (!io::is_ours(listener) && !inside([&] { return static_cast<bool>(adopt_listener(listener)); }))
         return issued(static_cast<int>(kernel()));
     const socklen_t room = address != nullptr && length != nullptr ? *length : 0;
-    const unsigned epoch = descriptor_guard::epoch();
-    const long made = make_descriptor(kernel);
-    if (made < 0) return made;
-    const entry stay;
-    const int fd = descriptors::lowest_free(static_cast<int>(made), epoch);
-    follow_accepted(listener, fd,
-                    room > 0 && *length <= room ? endpoint::from(address, *length) : std::nullopt);
-    follow_creation_flags(fd, flags);
-    return fd;
+    return make_lowest_descriptor(kernel, [&](int fd) {
+        follow_accepted(listener, fd,
+                        room > 0 && *length <= room ? endpoint::from(address, *length) : std::nullopt);
+        follow_creation_flags(fd, flags);
+    });
 }
 
 long connect(int fd, const sockaddr* address, socklen_t length, kernel_call kernel) {

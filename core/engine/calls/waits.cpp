@@ -145,14 +145,10 @@ long select(int count, fd_set* read, fd_set* write, fd_set* except, timeval* tim
 
 long epoll_create(kernel_call kernel) {
     if (!called_by_program()) return make_for_library(kernel);
-    const unsigned epoch = descriptor_guard::epoch();
-    const long made = make_descriptor(kernel);
-    if (made < 0) return made;
-    const entry stay;
-    const int fd = descriptors::lowest_free(static_cast<int>(made), epoch);
-    front_end::watch_forks();
-    descriptors::add_epoll_set(fd);
-    return fd;
+    return make_lowest_descriptor(kernel, [&](int fd) {
+        front_end::watch_forks();
+        descriptors::add_epoll_set(fd);
+    });
 }
 
 long epoll_control(int set, int operation, int fd, const epoll_event* event, kernel_call kernel) {

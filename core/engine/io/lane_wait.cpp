@@ -26,8 +26,8 @@ bool wait_before_first_send(blocking_call& call, socket_entry& ours) {
         const bool will_be_told = ours.stage() == connection::phase::seeking ||
                                   (ours.may_use_lanes() && ours.lanes() != nullptr && !ours.needs_polling() &&
                                    ours.lanes()->look_sending(false).state == lane_state::closed);
-        const duration spinner = will_be_told ? 250ms : std::clamp<duration>((now - start) / 8, 20us, 5ms);
-        if (!call.await_change(std::min(now + spinner, ours.first_send_deadline))) return false;
+        const duration pause = will_be_told ? 250ms : std::clamp<duration>((now - start) / 8, 20us, 5ms);
+        if (!call.await_change(std::min(now + pause, ours.first_send_deadline))) return false;
         if (ours.stage() != connection::phase::seeking) call.review();
     }
     return true;

@@ -52,9 +52,14 @@ bool is_connection_error(int error) noexcept;
 /// For a call that has met `error`, but has earlier messages to report.
 void keep_error_for_next_call(int fd, int error);
 
+/// To the program, the library's own descriptors do.
+inline bool looks_closed(int fd) noexcept {
+    return called_by_program() && hidden_fd::is_hidden(fd);
+}
+
 /// For a descriptor that is no connection of ours.
 inline long pass_through(int fd, direction which, kernel_call kernel) {
-    if (called_by_program() && hidden_fd::is_hidden(fd)) return -EBADF;
+    if (looks_closed(fd)) return -EBADF;
     const long result = kernel();
     if (which == direction::send) kernel_pace::stir();
     return result;

@@ -45,10 +45,13 @@ bool sets_report_lanes(socket_entry& ours) noexcept {
     return false;
 }
 
+/// Starting a thread takes locks that the interrupted code may hold.
+bool may_start_control_thread() noexcept {
+    return control_thread::is_running() || !(front_end::in_signal_handler() || vfork_child::is_running());
+}
+
 void seek(socket_entry& ours) noexcept {
-    // Starting a thread takes locks that the interrupted code may hold.
-    if (!control_thread::is_running() && (front_end::in_signal_handler() || vfork_child::is_running()))
-        return;
+    if (!may_start_control_thread()) return;
     const reason failure = control_thread::start();
     const std::lock_guard guard{ours};
     if (ours.stage() != phase::dormant || !ours.may_use_lanes()) return;
@@ -61,10 +64,8 @@ void seek(socket_entry& ours) noexcept {
 
 void go_on_in_band(socket_entry& ours) noexcept {
     joined_set(ours);
-    const bool may_start =
-        control_thread::is_running() || !(front_end::in_signal_handler() || vfork_child::is_running());
-    const bool can_serve =
-        may_start && escape::ban() == reason::none && control_thread::start() == reason::none;
+    const bool can_serve = may_start_control_thread() && escape::ban() == reason::none &&
+                           control_thread::start() == reason::none;
     const std::lock_guard guard{ours};
     if (ours.stage() >= phase::dormant) ours.postpone_upgrade_check();
     if (can_serve) {
