@@ -73,7 +73,13 @@ channel::send_view smcr_channel::look_sending(bool exact) noexcept {
 
 transfer smcr_channel::receive(io_cursor& into, bool peek) noexcept {
     if (reader_.is_closed()) return {transfer::outcome::use_tcp};
-    const transfer result = reader_.receive(line_->fresh_news(), host_.tcp(), into, peek);
+    const peer_news peer = line_->fresh_news();
+    const transfer result = reader_.receive(peer, host_.tcp(), into, peek);
+    // A request overtakes the bytes that are sent just after it, so an answer at once may come too early.
+    const std::uint8_t requests = peer.lane.acknowledgement_requests;
+    if (result.result == transfer::outcome::tcp && !peek &&
+        std::exchange(requests_at_read_, requests) != requests)
+        host_.tcp().acknowledge_now();
     publish();
     return result;
 }

@@ -52,6 +52,7 @@ private:
     smcr_reader reader_;
     std::uint64_t consumed_when_asked_ = 0;
     std::uint8_t acknowledgements_given_ = 0;
+    std::uint8_t requests_at_read_ = 0;
 };
 
 }  // namespace usersmc::verbs
