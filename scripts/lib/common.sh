@@ -19,8 +19,20 @@ quietly() {
     }
 }
 
-# configure DIRECTORY [MESON_OPTION...]
-configure() {
+# in_turn DIRECTORY COMMAND...: runs the command while no other script configures or compiles there.
+# The lock is on the directory itself, and ends with this shell: what the command leaves running does not hold it.
+in_turn() {
+    mkdir -p "$1" || return
+    {
+        if ! flock --nonblock 9; then
+            echo "Waiting for another script that builds in $1" >&2
+            flock 9 || return
+        fi
+        "${@:2}" 9<&-
+    } 9<"$1"
+}
+
+set_up_or_change() {
     if [[ ! -f $1/build.ninja ]]; then
         quietly meson setup "$1" "$root" "${@:2}"
     elif (($# > 1)); then
@@ -28,11 +40,16 @@ configure() {
     fi
 }
 
+# configure DIRECTORY [MESON_OPTION...]
+configure() {
+    in_turn "$1" set_up_or_change "$@"
+}
+
 # compile DIRECTORY [TARGET...]
 compile() {
     if [[ -t 1 ]]; then
-        ninja -C "$1" "${@:2}"
+        in_turn "$1" ninja -C "$1" "${@:2}"
     else
-        quietly ninja -C "$1" "${@:2}"
+        in_turn "$1" quietly ninja -C "$1" "${@:2}"
     fi
 }
