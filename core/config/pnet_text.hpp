@@ -1,4 +1,6 @@
 #pragma once
+#include <functional>
+
 #include "core/config/pnet_entry.hpp"
 
 /// The PNET table as text: the rows of `smc_pnet --show`, its files, and the copy in the run directory.
@@ -11,8 +13,12 @@ struct pnet_reading {
     std::string problem;
 };
 
+/// Whether there is an interface of this name now.
+using interface_test = std::function<bool(std::string_view)>;
+
 /// Rows of `ID INTERFACE [DEVICE [PORT]]`, as people type and save them. smc_pnet(8) has the details.
-pnet_reading parse_pnet_table(std::string_view text);
+/// `exists` helps to tell an entry from a title.
+pnet_reading parse_pnet_table(std::string_view text, const interface_test& exists = {});
 /// A heading with the format's version, then a row for each entry.
 std::string to_text(const pnet_table& table);
 /// `NET1 eth0 n/a 255` or `NET1 n/a rxe0 1`, as in smc-tools.

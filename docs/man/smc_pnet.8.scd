@@ -83,8 +83,21 @@ NET2  eth2
 
 Fields are separated by spaces, tabs, commas or semicolons, and may be in quotes.
 "n/a", "-" and an empty cell mean none. "#" starts a comment. Names match in any
-letter case, and \\xNN in a name stands for any byte. Blank lines, any line
-ending, a byte-order mark and UTF-16 are accepted.
+letter case. They are ASCII, and \\xNN stands for any byte. Blank lines, any line
+ending, and UTF-8 or UTF-16 with a byte-order mark are accepted.
+
+A header row may name the columns, in any order: ID, INTERFACE, DEVICE, PORT and
+NOTE. Notes are ignored, as are other columns if the first four are all there,
+and titles above the header.
+
+A line that can be read in two ways is refused, with its number and the remedy:
+
+- Plain words such as "Storage network", unless the second is an interface that
+  exists. Put "#" before a title, or "n/a" after an interface.
+- One name after several tabs, or below the devices of other rows. Put "n/a"
+  before a device or after an interface. Under a header with single tabs, each
+  tab ends a cell.
+- A word such as "NULL" or "--" in place of a name. Write "n/a".
 
 # EXIT STATUS
 

@@ -46,7 +46,9 @@ std::vector<bytes> pnet_seeds() {
     config::pnet_table table;
     table.add({"NET1", "eth0", ""});
     table.add({"NET1", "", "rxe0", 2});
-    return {as_seed(config::to_text(table)), as_seed("\xef\xbb\xbfnet2,eth1,mlx5_0,1\r\n# comment\r\n")};
+    return {as_seed(config::to_text(table)), as_seed("\xef\xbb\xbfnet2,eth1,mlx5_0,1\r\n# comment\r\n"),
+            as_seed("Our networks\n\"PNET ID\";Device;Port;Note\nNET1;rxe0;2.0;\"a; b\"\n"),
+            as_seed("ID\tINTERFACE\tDEVICE\nNET1\t\trxe0\n"), as_seed("NET1\t\trxe0\t2\nNET2  uplink\n")};
 }
 
 void run_ueid(input data) {

@@ -56,6 +56,32 @@ def test_a_refused_command_says_why_and_changes_nothing(filled):
     assert filled.tool("smc_pnet").stdout == ROWS
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_spreadsheet_imports_in_each_encoding_that_has_a_mark(host, encoding):
+    sheet = "\ufeffRéseaux\t\t\r\nID\tInterface\tDevice\tPort\r\nNET1\teth0\trxe0\t\r\nNET2\t\trxe0\t2\r\n"
+    host.tool("smc_pnet", "--import", "-", stdin=sheet.encode(encoding))
+    assert host.tool("smc_pnet").stdout == ROWS
+
+
+def test_two_words_are_an_entry_if_the_second_is_an_interface(host):
+    host.tool("smc_pnet", "--import", "-", stdin=b"local lo\n")
+    assert host.tool("smc_pnet").stdout == "LOCAL lo n/a 255\n"
+
+
+def test_a_file_in_doubt_is_refused_and_changes_nothing(filled):
+    for content, words in [
+        (b"PNET table\nNET3 eth3\n", "line 1: 'PNET' may start a title"),
+        (b"NET3\teth3\nNET3\t\tmlx5_1\n", "line 2: the gap before 'mlx5_1' may be an empty field"),
+        ("NET3 eth3\nNET4 eth4".encode("utf-16")[:-1], "line 2: not valid UTF-16"),
+        ("NET3 eth3\n".encode("utf-16-le"), "line 1: a NUL byte"),
+        (b"\xef\xbb\xbf\r\n,,,\r\n", "standard input is empty"),
+    ]:
+        refused = filled.tool("smc_pnet", "--import", "-", stdin=content, check=False)
+        assert (refused.returncode, refused.stderr.count("\n")) == (1, 1), content
+        assert words in refused.stderr
+    assert filled.tool("smc_pnet").stdout == ROWS
+
+
 def test_an_exported_table_imports_elsewhere_with_odd_names_intact(filled):
     odd = 'e#,"\x1b[1m\\é'
     filled.tool("smc_pnet", "-a", "ODD", "-I", odd)

@@ -1,6 +1,8 @@
 #include "tools/smc_pnet/table_files.hpp"
 
 #include <fmt/core.h>
+#include <iconv.h>
+#include <net/if.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
+#include "core/config/text.hpp"
 #include "tools/launch/printable.hpp"
 
 namespace usersmc::tools {
@@ -32,6 +35,27 @@ bool write_file(const fs::path& path, const std::string& text, const char* mode)
     if (file == nullptr) return false;
     const bool written = std::fputs(text.c_str(), file) >= 0;
     return std::fclose(file) == 0 && written;
+}
+
+/// What Windows calls Unicode text. iconv takes the byte order from the mark.
+std::string from_utf16(std::string wide, std::string_view name) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(converter) == -1) fail("decode the UTF-16 of", name, errno);
+    std::string text(2 * wide.size(), '\0');
+    char* from = wide.data();
+    char* to = text.data();
+    std::size_t left = wide.size();
+    std::size_t room = text.size();
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    text.resize(text.size() - room);
+    if (left == 0) return text;
+    throw std::runtime_error{fmt::format("{}: line {}: not valid UTF-16: save the file as UTF-8",
+                                         printable(name), std::ranges::count(text, '\n') + 1)};
+}
+
+bool interface_exists(std::string_view name) {
+    return if_nametoindex(std::string{name}.c_str()) != 0;
 }
 
 }  // namespace
@@ -71,10 +95,13 @@ pnet_table import_table(const std::string& path) {
     text.resize(std::fread(text.data(), 1, text.size(), file.get()));
     if (std::ferror(file.get()) != 0) fail("read", name, errno);
     if (text.size() > largest) fail("read", name, EFBIG);
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        text = from_utf16(std::move(text), name);
     // More likely a failed export than a wish.
-    if (text.empty()) throw std::runtime_error{printable(name) + " is empty; --flush removes all entries"};
+    if (config::trimmed(text).find_first_not_of(" \t\r\n,;\"") == std::string_view::npos)
+        throw std::runtime_error{printable(name) + " is empty; --flush removes all entries"};
 
-    config::pnet_reading reading = config::parse_pnet_table(text);
+    config::pnet_reading reading = config::parse_pnet_table(text, interface_exists);
     if (reading.problem.empty()) return std::move(reading.table);
     throw std::runtime_error{fmt::format("{}: {}", printable(name), reading.problem)};
 }
