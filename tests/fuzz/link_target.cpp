@@ -104,7 +104,8 @@ private:
         line.tell(stream.mine());
     }
     void inject_message(unsigned detail, input& data) {
-        const std::size_t length = std::min<std::size_t>(take_byte(data), data.size());
+        const std::size_t wanted = take_byte(data);
+        const std::size_t length = std::min(wanted, data.size());
         bytes message = as_seed(data.first(length));
         data = data.subspan(length);
         const bool to_server = detail % 2 == 0;
