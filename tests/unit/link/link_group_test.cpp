@@ -81,9 +81,9 @@ TEST_CASE("after a failover a kernel peer has time to send again before it hears
     ends.server.group->fail_link(0, "cut", ends.network.now);
     ends.server.kick();
     both.server->line.tell({.produced = 1, .consumed = 10});
-    ends.wait(link::patience::kernel_failover / 2);
+    ends.wait(link::time_limit::kernel_failover / 2);
     CHECK(both.client->line.news().consumed == (ends.terms.peer_is_kernel ? 0 : 10));
-    ends.wait(link::patience::kernel_failover);
+    ends.wait(link::time_limit::kernel_failover);
     CHECK(both.client->line.news().consumed == 10);
     CHECK(both.client->line.news().produced == 1);
 }

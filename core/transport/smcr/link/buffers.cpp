@@ -1,5 +1,7 @@
 #include "core/transport/smcr/link/buffers.hpp"
 
+#include "core/transport/smcr/link/connection_table.hpp"
+
 namespace usersmc::link {
 
 std::size_t memory_budget::afford(std::size_t wanted, std::size_t links) const noexcept {
@@ -103,7 +105,7 @@ std::shared_ptr<peer_buffer> peer_buffers::find(slot where, std::uint32_t key) c
 std::shared_ptr<peer_buffer> peer_buffers::learn(slot where, memory_key key) {
     auto buffer = find(where, key.key);
     if (!buffer) {
-        if (buffers_.size() == 2 * demultiplexer::most_connections) return nullptr;
+        if (buffers_.size() == 2 * connection_table::capacity) return nullptr;
         buffer = buffers_.emplace_back(std::make_shared<peer_buffer>());
     }
     (*buffer)[where] = key;

@@ -1,4 +1,5 @@
 #pragma once
+#include <array>
 #include <list>
 #include <optional>
 #include <vector>
@@ -6,7 +7,7 @@
 #include "base/clock.hpp"
 #include "base/mapping.hpp"
 #include "core/diag/reason.hpp"
-#include "core/transport/smcr/link/demultiplexer.hpp"
+#include "core/transport/smcr/link/device.hpp"
 
 namespace usersmc::link {
 

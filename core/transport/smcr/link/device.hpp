@@ -13,6 +13,10 @@ namespace usersmc::link {
 
 using diag::role;
 
+/// Two links, and a third while an asymmetric one is being replaced.
+inline constexpr std::size_t slot_count = 3;
+using slot = std::size_t;
+
 /// One end of a link, as CLC and LLC messages name it.
 struct address {
     wire::gid gid{};

@@ -20,84 +20,139 @@ std::string to_text(const demultiplexer::breaches& found) {
 
 link_group::link_group(group_host& host, memory_budget& budget, role own, wire::version protocol,
                        std::uint32_t id, std::unique_ptr<queue_pair> first)
-    : host_{host}, role_{own}, protocol_{protocol}, id_{id}, rings_{budget}, demux_{[&host] {
-          host.kick();
-      }} {
-    plug(std::move(first), role_ == role::server ? ++last_number_ : 0, never);
+    : host_{host},
+      id_{id},
+      links_{own, protocol},
+      demux_{[&host] { host.kick(); }},
+      rmbs_{links_, demux_, budget} {
+    install_link(std::move(first), links_.is_server() ? add_link_flow::first_link_number : 0, never);
 }
 
 link_group::~link_group() {
-    for (auto& link : links_) {
+    for (const auto& link : links_.all()) {
         if (link) link->device->halt();
     }
 }
 
 void link_group::start(const address& peer, const group_terms& terms, instant now) {
-    if (phase_ != phase::forming) return;
-    terms_ = terms;
-    links_[0]->peer = peer;
-    links_[0]->device->connect(peer, role_);
-    begin_flow(flow::step::confirm, 0, now);
-    flow_->fresh = 0;
-    if (role_ == role::server) send_confirm_link(0);
+    if (phase_ == phase::forming) add_link_.start_first(peer, terms, now);
 }
 
 instant link_group::advance(instant now) {
     if (phase_ == phase::ending) return advance_ending(now);
     read_llc_messages(now);
     if (const auto breaches = demux_.take_breaches(); breaches.count > 0) host_.complain(to_text(breaches));
-    // A queue pair that is connecting has a time limit of its own, and knows better what went wrong.
-    if (flow_ && flow_->fresh && links_[*flow_->fresh]->device->current() == queue_pair::state::connecting) {
-        flow_->deadline = now + patience::reply;
-    }
-    if (flow_ && now >= flow_->deadline) give_up_flow(now);
+    if (flow_.is_running()) time_flow(now);
     // Twice: first to find the links that have failed, then to send what that and the new flow have queued.
     for (slot where = 0; where < slot_count; ++where) tend_link(where, now);
-    instant next = sweep_elements(now);
-    next = std::min(next, sweep_rings(now));
-    if (!flow_) start_next_flow(now);
-    if (flow_ && flow_->awaits == flow::step::connection) accept_link();
+    instant next = rmbs_.sweep(now, phase_ == phase::ended);
+    if (!flow_.is_running()) start_next_flow(now);
+    add_link_.answer_if_connected();
     for (slot where = 0; where < slot_count; ++where) next = std::min(next, tend_link(where, now));
     next = std::min(next, resume_when_due(now));
 
-    if (phase_ == phase::forming && !flow_ && now >= phase_deadline_) phase_ = phase::ready;
+    if (phase_ == phase::forming && !flow_.is_running() && now >= add_link_.formed_at())
+        phase_ = phase::ready;
     if (phase_ == phase::ended) return never;
-    empty_since_ = phase_ == phase::ready && elements_.empty() ? std::min(empty_since_, now) : never;
-    if (empty_since_ != never) {
-        // The server goes first, so that it never accepts onto a group that the client is ending.
-        const instant expiry = empty_since_ + patience::empty_group + (role_ == role::client ? 10s : 0s);
-        if (now >= expiry) dissolve({diag::reason::no_active_link, "the group was idle"}, now);
-        next = std::min(next, expiry);
-    }
+    next = std::min(next, dissolve_when_idle(now));
     if (phase_ == phase::ending) return advance_ending(now);
-    if (flow_) return std::min(next, flow_->deadline);
-    if (!owed_deletions_.empty()) return now;
-    return std::min({next, add_at_, phase_ == phase::forming ? phase_deadline_ : never});
+    if (flow_.is_running()) return std::min(next, flow_.deadline());
+    if (delete_link_.is_due()) return now;
+    return std::min(
+        {next, add_link_.next_attempt(), phase_ == phase::forming ? add_link_.formed_at() : never});
+}
+
+template <class Message>
+bool link_group::dispatch(slot from, const Message& message, instant now) {
+    if constexpr (std::is_same_v<Message, llc::unknown>) {
+        return message.is_optional();
+    } else if constexpr (std::is_same_v<Message, llc::confirm_rkey_continuation>) {
+        // It names a fourth link and up, which no group of ours has.
+        return true;
+    } else if constexpr (std::is_same_v<Message, llc::test_link>) {
+        monitor_.handle(from, message);
+        return true;
+    } else if constexpr (std::is_same_v<Message, llc::delete_link>) {
+        delete_link_.handle(from, message, now);
+        return true;
+    } else if constexpr (std::is_same_v<Message, llc::confirm_rkey> ||
+                         std::is_same_v<Message, llc::delete_rkey>) {
+        return rkeys_.handle(from, message);
+    } else {
+        return add_link_.handle(from, message, now);
+    }
+}
+
+void link_group::read_llc_messages(instant now) {
+    for (const demultiplexer::llc_message& raw : demux_.take_llc_messages()) {
+        if (!links_[raw.from]) continue;
+        const auto decoded = llc::decode({raw.bytes.get(), raw.size});
+        const auto handle = [&](const auto& message) { return dispatch(raw.from, message, now); };
+        if (decoded && std::visit(handle, decoded->body)) continue;
+        const std::string cause =
+            decoded ? "unexpected LLC message of type " + std::to_string(std::to_integer<int>(raw.bytes[0]))
+                    : "malformed LLC message";
+        drop_link(raw.from, cause, llc::delete_reason::protocol_breach, now);
+    }
+}
+
+void link_group::time_flow(instant now) {
+    const std::optional<slot> fresh = flow_.fresh();
+    // A queue pair that is connecting has a time limit of its own, and knows better what went wrong.
+    if (fresh && links_[*fresh]->device->current() == queue_pair::state::connecting) flow_.extend(now);
+    if (now < flow_.deadline()) return;
+    const bool confirming = flow_.current() == llc_flow::step::confirm;
+    fail_link(fresh.value_or(flow_.carrier()),
+              confirming ? "CONFIRM LINK did not complete in time" : "no answer to an LLC request", now);
+}
+
+void link_group::start_next_flow(instant now) {
+    const auto on = links_.carrier();
+    if (!on) return;
+    if (delete_link_.is_due()) return delete_link_.start(*on, now);
+    add_link_.start(*on, now);
+    if (!flow_.is_running()) rkeys_.start(*on, now);
+}
+
+instant link_group::tend_link(slot where, instant now) {
+    if (!links_[where]) return never;
+    const std::string failure = monitor_.check(where, now);
+    if (failure.empty()) return monitor_.transmit(where, now);
+    fail_link(where, failure, now);
+    return now;
 }
 
 instant link_group::resume_when_due(instant now) {
-    if (std::exchange(has_just_held_, false)) resume_at_ = now + patience::kernel_failover;
+    if (std::exchange(has_just_held_, false)) resume_at_ = now + time_limit::kernel_failover;
     if (now < resume_at_) return resume_at_;
-    demux_.resume();
+    demux_.lock()->resume();
     return resume_at_ = never;
+}
+
+instant link_group::dissolve_when_idle(instant now) {
+    empty_since_ = phase_ == phase::ready && rmbs_.size() == 0 ? std::min(empty_since_, now) : never;
+    if (empty_since_ == never) return never;
+    // The server goes first, so that it never accepts onto a group that the client is ending.
+    const instant expiry = empty_since_ + time_limit::empty_group + (links_.is_server() ? 0s : 10s);
+    if (now >= expiry) dissolve({diag::reason::no_active_link, "the group was idle"}, now);
+    return expiry;
 }
 
 void link_group::dissolve(refusal cause, instant now) {
     if (phase_ >= phase::ending) return;
-    const auto on = carrier();
+    const auto on = links_.carrier();
     if (!on) return abandon(std::move(cause));
-    send(*on,
-         llc::delete_link{.whole_group = true, .orderly = true, .reason = llc::delete_reason::by_program});
+    links_.send(*on, llc::delete_link{
+                         .whole_group = true, .orderly = true, .reason = llc::delete_reason::by_program});
     cause_ = std::move(cause);
     phase_ = phase::ending;
-    phase_deadline_ = now + 1s;
+    end_at_ = now + 1s;
 }
 
 instant link_group::advance_ending(instant now) {
-    const auto on = carrier();
+    const auto on = links_.carrier();
     if (on) tend_link(*on, now);
-    if (on && links_[*on] && now < phase_deadline_ &&
-        !(links_[*on]->outbox.empty() && demux_.check(*on).drained)) {
+    if (on && links_[*on] && now < end_at_ && !(links_[*on]->outbox.empty() && demux_.check(*on).drained)) {
         return now + 1ms;
     }
     abandon(cause_);
@@ -113,35 +168,63 @@ void link_group::abandon(refusal cause) {
     }
 }
 
+std::optional<slot> link_group::install_link(std::unique_ptr<queue_pair> device, std::uint8_t number,
+                                             instant now) {
+    const auto where = links_.free_slot();
+    if (!device || !where || rings().pairs().size() > decltype(llc::add_link::rkeys)::capacity) {
+        return std::nullopt;
+    }
+    if (std::string why_not; !rmbs_.rings().add_link(*where, *device, why_not)) {
+        host_.complain("no second link: " + why_not);
+        return std::nullopt;
+    }
+    demux_.plug(*where, *device);
+    links_[*where].emplace(link_record{
+        .device = std::move(device), .number = number, .user_id = id_ + ++links_made_, .last_heard = now});
+    return where;
+}
+
+void link_group::activate_link(slot where, instant now) {
+    link_record& link = *links_[where];
+    link.last_heard = now;
+    link.active = true;
+    rmbs_.refresh_routes();
+    demux_.lock()->activate(where);
+    host_.on_link(link_event::activated, link, {});
+}
+
 void link_group::fail_link(slot where, std::string_view cause, instant now) {
     if (links_[where]) drop_link(where, cause, llc::delete_reason::path_lost, now);
 }
 
-void link_group::ports_changed(instant now) {
-    const auto on = carrier();
-    if (!on || type() == group_type::symmetric || terms_.max_links < 2) return;
-    if (role_ == role::client) return request_link(*on);
-    add_at_ = now;
-    add_pause_ = 1s;
+void link_group::drop_link(slot where, std::string_view cause, llc::delete_reason reason, instant now) {
+    const bool surplus = reason == llc::delete_reason::asymmetric_surplus;
+    const std::uint8_t number = links_[where]->number;
+    const bool worked = links_[where]->active;
+    remove_link(where, surplus ? link_event::removed : link_event::failed, cause);
+    const auto on = links_.carrier();
+    if (!on) return;
+    delete_link_.announce(*on, number, reason);
+    if (links_.is_server() && !surplus) add_link_.replace_link(worked, now);
 }
 
 void link_group::remove_link(slot where, link_event how, std::string_view cause) {
-    demux_.unplug(where, terms_.peer_is_kernel);
-    has_just_held_ = terms_.peer_is_kernel;
-    rings_.remove_link(where);
-    peer_buffers_.remove_link(where);
+    demux_.unplug(where, terms().peer_is_kernel);
+    has_just_held_ = terms().peer_is_kernel;
+    rmbs_.rings().remove_link(where);
+    rmbs_.peer_rmbs().remove_link(where);
     const link_record gone = std::move(*links_[where]);
     links_[where].reset();
     host_.on_link(how, gone, cause);
 
-    if (proposal_ && proposal_->first == where) proposal_.reset();
-    if (flow_ && (flow_->carrier == where || flow_->fresh == where)) {
-        const std::optional<slot> fresh = flow_->fresh;
-        flow_.reset();
+    add_link_.forget_link(where);
+    if (flow_.involves(where)) {
+        const std::optional<slot> fresh = flow_.fresh();
+        flow_.end();
         if (fresh && links_[*fresh])
             remove_link(*fresh, link_event::removed, "the link that was adding it failed");
     }
-    if (!carrier()) {
+    if (!links_.carrier()) {
         const bool connected = gone.device->current() == queue_pair::state::ready;
         const diag::reason unformed =
             connected ? diag::reason::confirm_link_timeout : gone.device->problem_reason();
@@ -149,143 +232,28 @@ void link_group::remove_link(slot where, link_event how, std::string_view cause)
     }
 }
 
-void link_group::read_llc_messages(instant now) {
-    for (const demultiplexer::llc_message& llc_message : demux_.take_llc_messages()) {
-        if (!links_[llc_message.from]) continue;
-        const auto decoded = llc::decode({llc_message.bytes.get(), llc_message.size});
-        const auto handle_it = [&](const auto& message) { return handle(llc_message.from, message, now); };
-        if (decoded && std::visit(handle_it, decoded->body)) continue;
-        const std::string cause = decoded ? "unexpected LLC message of type " +
-                                                std::to_string(std::to_integer<int>(llc_message.bytes[0]))
-                                          : "malformed LLC message";
-        drop_link(llc_message.from, cause, llc::delete_reason::protocol_breach, now);
+rmb_element* link_group::take_element(std::optional<slot> where, refusal& why_not) {
+    if (phase_ >= phase::ending) {
+        why_not = cause_;
+        return nullptr;
     }
+    const slot on = where ? *where : links_.least_used();
+    rmb_element* place = rmbs_.take(on, host_.random(), why_not);
+    if (place != nullptr) ++links_[on]->connections;
+    return place;
 }
 
-void link_group::send(slot where, const llc::message& message) {
-    std::vector<std::byte> bytes(llc::max_size);
-    bytes.resize(llc::encode(message, protocol_, bytes));
-    if (!bytes.empty()) links_[where]->outbox.push_back(std::move(bytes));
+link_group::element_state link_group::state_of(rmb_element& place, refusal& why_not) {
+    if (phase_ < phase::ending) return place.current(why_not);
+    why_not = cause_;
+    return element_state::failed;
 }
 
-instant link_group::tend_link(slot where, instant now) {
-    if (!links_[where]) return never;
-    link_record& link = *links_[where];
-    const demultiplexer::link_status status = demux_.check(where);
-    link.connections = status.connections;
-    if (status.heard) link.last_heard = now;
-    constexpr std::size_t most_unsent = 256;
-    std::string failure = status.failure != nullptr ? status.failure : "";
-    if (link.device->current() == queue_pair::state::failed) failure = link.device->problem();
-    if (now >= link.test_deadline) failure = "no answer to TEST LINK";
-    if (link.outbox.size() > most_unsent) failure = "the peer takes no LLC messages";
-    if (!failure.empty()) {
-        fail_link(where, failure, now);
-        return now;
-    }
-    if (link.device->current() != queue_pair::state::ready) return never;
-
-    if (link.active && now >= link.last_heard + patience::silence) test_link(where, now);
-    while (!link.outbox.empty() && demux_.send_llc(where, link.outbox.front()) == post_result::posted) {
-        link.outbox.pop_front();
-    }
-    if (!link.outbox.empty()) return now + 2ms;
-    if (link.test_deadline != never) return link.test_deadline;
-    return link.active ? link.last_heard + patience::silence : never;
-}
-
-void link_group::test_link(slot where, instant now) {
-    if (links_[where]->test_deadline != never) return;
-    send(where, llc::test_link{});
-    links_[where]->test_deadline = now + patience::reply;
-}
-
-bool link_group::handle(slot from, const llc::test_link& message, instant /*now*/) {
-    if (message.reply) {
-        links_[from]->test_deadline = never;
-    } else {
-        send(from, llc::test_link{.reply = true, .user_data = message.user_data});
-    }
-    return true;
-}
-
-bool link_group::handle(slot /*from*/, const llc::unknown& message, instant /*now*/) {
-    return message.is_optional();
-}
-
-void link_group::start_next_flow(instant now) {
-    const auto on = carrier();
-    if (!on) return;
-    if (!owed_deletions_.empty()) {
-        send(*on, owed_deletions_.front());
-        owed_deletions_.pop_front();
-        return begin_flow(flow::step::delete_reply, *on, now);
-    }
-    if (const auto request = std::exchange(proposal_, std::nullopt)) {
-        answer_proposal(request->first, request->second, now);
-    } else if (now >= add_at_) {
-        propose_link(*on, now);
-    }
-    if (!flow_) start_rkey_flow(*on, now);
-}
-
-void link_group::begin_flow(flow::step step, slot on, instant now) {
-    flow_.emplace(flow{step, on, now + patience::reply});
-}
-
-bool link_group::awaits(flow::step step, slot from) const noexcept {
-    return flow_ && flow_->awaits == step &&
-           (step == flow::step::confirm ? flow_->fresh : flow_->carrier) == from;
-}
-
-void link_group::give_up_flow(instant now) {
-    const bool confirming = flow_->awaits == flow::step::confirm;
-    fail_link(flow_->fresh.value_or(flow_->carrier),
-              confirming ? "CONFIRM LINK did not complete in time" : "no answer to an LLC request", now);
-}
-
-std::optional<slot> link_group::carrier() const noexcept {
-    for (slot where = 0; where < slot_count; ++where) {
-        if (links_[where] && links_[where]->active) return where;
-    }
-    return std::nullopt;
-}
-
-std::size_t link_group::active_links() const noexcept {
-    return static_cast<std::size_t>(
-        std::count_if(links_.begin(), links_.end(), [](const auto& link) { return link && link->active; }));
-}
-
-group_type link_group::type() const noexcept {
-    const auto first = carrier();
-    if (!first) return group_type::none;
-    group_type found = group_type::single;
-    for (slot where = *first + 1; where < slot_count; ++where) {
-        if (!links_[where] || !links_[where]->active) continue;
-        if (links_[where]->device->port().port.is(links_[*first]->device->port().port)) {
-            found = group_type::asymmetric_local;
-        } else if (links_[where]->peer.gid == links_[*first]->peer.gid) {
-            found = group_type::asymmetric_peer;
-        } else {
-            return group_type::symmetric;
-        }
-    }
-    return found;
-}
-
-std::optional<slot> link_group::find_link(const address& peer) const noexcept {
-    for (slot where = 0; where < slot_count; ++where) {
-        const auto& link = links_[where];
-        if (link && link->peer.queue_pair == peer.queue_pair && link->peer.gid == peer.gid) return where;
-    }
-    return std::nullopt;
-}
-
-std::optional<slot> link_group::slot_of(std::uint8_t link_number) const noexcept {
-    for (slot where = 0; where < slot_count; ++where) {
-        if (links_[where] && links_[where]->number == link_number) return where;
-    }
-    return std::nullopt;
+void link_group::release(rmb_element& place, instant now) {
+    place.release(now);
+    // An Accept with no Confirm may mean that the client no longer has this group.
+    const auto on = place.unanswered_on();
+    if (on && phase_ == phase::ready && links_[*on]) monitor_.test(*on, now);
 }
 
 }  // namespace usersmc::link

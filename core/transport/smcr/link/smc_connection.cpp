@@ -1,51 +1,43 @@
+#include "core/transport/smcr/link/smc_connection.hpp"
+
 #include "core/transport/smcr/link/demultiplexer.hpp"
 
 namespace usersmc::link {
 
-smc_connection::smc_connection(demultiplexer& demux, std::uint32_t token, std::span<std::byte> send_ring,
-                               std::span<std::byte> receive_ring) noexcept
-    : demux_{demux},
-      send_ring_{send_ring},
-      receive_ring_{receive_ring},
-      session_{token, send_ring.size(), receive_ring.size()} {}
-
 peer_news smc_connection::news() noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    return session_.peer();
+    const auto hold = demux_.lock();
+    return state_.session.peer();
 }
 
 peer_news smc_connection::fresh_news() noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    demux_.program_polled_ = true;
-    demux_.drain();
-    return session_.peer();
+    return demux_.poll_for(state_);
 }
 
 void smc_connection::tell(const stream_state& mine) noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    session_.tell(mine);
-    demux_.flush(*this);
+    const auto mux = demux_.lock();
+    state_.session.tell(mine);
+    mux->flush(state_);
 }
 
 void smc_connection::request_consumer_cursor() noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    session_.request_consumer_cursor();
-    demux_.flush(*this);
+    const auto mux = demux_.lock();
+    state_.session.request_consumer_cursor();
+    mux->flush(state_);
 }
 
 traffic_counts smc_connection::counts() noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    return session_.counts();
+    const auto hold = demux_.lock();
+    return state_.session.counts();
 }
 
 void smc_connection::observe(connection_observer* observer) noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    observer_ = observer;
+    const auto hold = demux_.lock();
+    state_.observer = observer;
 }
 
 void smc_connection::arm(unsigned changes) noexcept {
-    const std::lock_guard hold{demux_.lock_};
-    armed_ |= changes | notable;
+    const auto hold = demux_.lock();
+    state_.armed |= changes | notable;
 }
 
 }  // namespace usersmc::link
