@@ -177,7 +177,7 @@ TEST_CASE_METHOD(bench, "one listener serves all links, and a token works once")
         request(listener, {token});
     }
     SECTION("expired") {
-        now += cm::manager::token_life;
+        now += cm::token_life;
         request(listener, {first->ticket().token});
     }
     CHECK(driver.calls == "reject ");

@@ -68,9 +68,9 @@ post_result credit_gate::pass(std::span<const link::write_request> writes, std::
     return result;
 }
 
-void credit_gate::on_sent(std::uint64_t id) noexcept {
-    if (grant_under_way_ <= id) grant_under_way_.reset();
-    const std::uint64_t done = passed_after_[id % most_depth];
+void credit_gate::on_sent(std::uint64_t work_id) noexcept {
+    if (grant_under_way_ <= work_id) grant_under_way_.reset();
+    const std::uint64_t done = passed_after_[work_id % most_depth];
     if (done <= reported_) return;
     reported_ = done;
     sink_->on_sent(done - 1);

@@ -34,7 +34,7 @@ private:
         bool signalled = false;
     };
 
-    void on_sent(std::uint64_t id) noexcept override;
+    void on_sent(std::uint64_t work_id) noexcept override;
     void on_message(std::span<const std::byte> bytes) noexcept override;
     void on_failure(const char* cause) noexcept override;
     /// False if the device has failed.

@@ -3,6 +3,7 @@ rdmacm_headers = dependency('librdmacm').partial_dependency(compile_args: true, 
 cm_needs = [link_dep, control_dep, rdmacm_headers]
 cm_lib = static_library('cm',
   files(
+    'acceptor.cpp',
     'credit_gate.cpp',
     'failure.cpp',
     'library.cpp',
@@ -14,6 +15,7 @@ cm_lib = static_library('cm',
     'requester.cpp',
     'responder.cpp',
     'service.cpp',
+    'session.cpp',
   ),
   dependencies: cm_needs,
 )

@@ -1,5 +1,5 @@
-// The manager's client side.
-#include "core/transport/smcr/cm/manager.hpp"
+#include "core/transport/smcr/cm/requester.hpp"
+
 #include "core/transport/smcr/cm/request.hpp"
 
 namespace usersmc::cm {
@@ -9,62 +9,57 @@ constexpr duration resolve_limit = 2s;
 
 }  // namespace
 
-std::unique_ptr<session> manager::connect(link_end end, const invitation& ticket, instant now) {
-    now_ = now;
-    std::unique_ptr<session> link = enrol(std::move(end), now + connect_limit);
-    link->ticket_ = ticket;
-    link->step_ = step::resolve_address;
-    if (check(*link, cm_.create(link->id_))) {
-        check(*link, cm_.resolve_address(link->id_, link->end_.address, ticket.listener, resolve_limit));
+requester::requester(event_channel& channel, link_end end, const invitation& ticket)
+    : session{channel, std::move(end), step::resolve_address, connect_limit} {
+    ticket_ = ticket;
+    if (check(channel_.cm.create(id_))) {
+        check(channel_.cm.resolve_address(id_, end_.address, ticket.listener, resolve_limit));
     }
-    return link;
 }
 
-void manager::resolve_route(session& link) {
-    if (const std::string device = cm_.binding_of(link.id_).device; device != link.end_.device) {
-        return fail(link, {.why = diag::reason::cm_addr_error,
-                           .status = -ENODEV,
-                           .cause = "the address resolves to " + device});
+void requester::on_progress(rdma_cm_event_type type) {
+    if (type == RDMA_CM_EVENT_ADDR_RESOLVED && step_ == step::resolve_address) {
+        resolve_route();
+    } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED && step_ == step::resolve_route) {
+        step_ = step::connect;
+        check(channel_.cm.connect(id_, end_.pair, request{ticket_.token, path_.inbound}.encode()));
+    } else if (type == RDMA_CM_EVENT_CONNECT_RESPONSE && step_ == step::connect) {
+        on_response();
+    } else if (type == RDMA_CM_EVENT_ESTABLISHED && step_ == step::connect) {
+        become_established();
     }
-    link.step_ = step::resolve_route;
-    const auto records = link.end_.is_infiniband ? cm_.path_records(link.id_) : std::vector<std::byte>{};
+}
+
+void requester::resolve_route() {
+    driver& cm = channel_.cm;
+    if (const std::string device = cm.binding_of(id_).device; device != end_.device) {
+        return fail({.why = diag::reason::cm_addr_error,
+                     .status = -ENODEV,
+                     .cause = "the address resolves to " + device});
+    }
+    step_ = step::resolve_route;
+    const auto records = end_.is_infiniband ? cm.path_records(id_) : std::vector<std::byte>{};
     if (records.empty()) {
-        check(link, cm_.resolve_route(link.id_, resolve_limit));
+        check(cm.resolve_route(id_, resolve_limit));
         return;
     }
     path_outcome outcome = choose_path(records);
     if (!outcome.choice) {
         return fail(
-            link,
             {.why = diag::reason::cm_route_error, .status = -EINVAL, .cause = std::move(outcome.problem)});
     }
-    link.path_ = *outcome.choice;
-    link.path_text_ = to_text(link.path_);
-    check(link, cm_.set_path(link.id_, link.path_.management));
+    path_ = *outcome.choice;
+    path_text_ = to_text(path_);
+    check(cm.set_path(id_, path_.management));
 }
 
-void manager::on_progress(session& link, rdma_cm_event_type type) {
-    if (type == RDMA_CM_EVENT_ADDR_RESOLVED && link.step_ == step::resolve_address)
-        return resolve_route(link);
-    if (type == RDMA_CM_EVENT_ROUTE_RESOLVED && link.step_ == step::resolve_route) {
-        link.step_ = step::connect;
-        check(link, cm_.connect(link.id_, link.end_.pair,
-                                request{link.ticket_.token, link.path_.inbound}.encode()));
-        return;
+void requester::on_response() {
+    driver& cm = channel_.cm;
+    if (end_.is_infiniband && path_text_.empty()) {
+        path_text_ = "out=" + std::to_string(cm.return_path_of(id_).destination) + " (kernel)";
     }
-    if (type == RDMA_CM_EVENT_CONNECT_RESPONSE && link.step_ == step::connect) {
-        if (link.end_.is_infiniband && link.path_text_.empty()) {
-            link.path_text_ = "out=" + std::to_string(cm_.return_path_of(link.id_).destination) + " (kernel)";
-        }
-        if (!check(link, cm_.make_ready(link.id_, link.end_.pair, link.path_.outbound))) return;
-        if (!check(link, cm_.establish(link.id_))) return;
-    } else if (type != RDMA_CM_EVENT_ESTABLISHED ||
-               (link.step_ != step::connect && link.step_ != step::accept)) {
-        return;
-    }
-    link.step_ = step::established;
-    link.deadline_ = never;
-    link.end_.changed();
+    if (check(cm.make_ready(id_, end_.pair, path_.outbound)) && check(cm.establish(id_)))
+        become_established();
 }
 
 }  // namespace usersmc::cm
