@@ -87,7 +87,7 @@ void group::check_ports(bool gained) {
 }
 
 void group::kick() noexcept {
-    if (!kicked_.exchange(true)) owner_.ring();
+    if (!kicked_.exchange(true)) owner_.wake();
 }
 
 void group::serve_kick() {

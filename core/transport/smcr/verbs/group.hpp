@@ -28,7 +28,7 @@ struct group_key {
 class group_owner {
 public:
     /// Has the control thread call group::serve_kick on every group. From any thread.
-    virtual void ring() noexcept = 0;
+    virtual void wake() noexcept = 0;
     /// The group has had an interrupt, so waiting threads do well to poll it.
     virtual void on_busy(group& which) = 0;
     /// Handshakes that wait for a group may be able to go on; the group may have ended.
@@ -98,7 +98,7 @@ private:
     std::optional<link::link_group> engine_;
     timer deadline_;
     timer next_tending_;
-    // Set before the fabric is rung, and cleared before the engine advances, so no kick is lost.
+    // Set before the fabric is woken, and cleared before the engine advances, so no kick is lost.
     std::atomic<bool> kicked_{false};
 };
 

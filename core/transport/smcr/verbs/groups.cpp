@@ -19,15 +19,15 @@ namespace verbs {
 
 groups::groups(reactor& loop)
     : loop_{loop},
-      bell_{hidden_fd::open([] { return sys::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); })},
+      wake_fd_{hidden_fd::open([] { return sys::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); })},
       ports_{loop, [this](net_cookie net, bool gained) {
                  for (const auto& each : groups_) {
                      if (each->key().net == net) each->check_ports(gained);
                  }
              }} {
-    if (!bell_) throw std::system_error{EMFILE, std::generic_category(), "eventfd"};
+    if (!wake_fd_) throw std::system_error{EMFILE, std::generic_category(), "eventfd"};
     sleepers::watched.store(true);
-    bell_watch_.emplace(loop, bell_.get(), [this] { on_rung(); });
+    wake_watch_.emplace(loop, wake_fd_.get(), [this] { on_wake(); });
 }
 
 groups::~groups() {
@@ -78,14 +78,14 @@ std::shared_ptr<group> groups::open(const group_key& key, const netns::usable_po
     return made;
 }
 
-void groups::ring() noexcept {
+void groups::wake() noexcept {
     const std::uint64_t one = 1;
-    sys::call(SYS_write, bell_.get(), &one, sizeof one);
+    sys::call(SYS_write, wake_fd_.get(), &one, sizeof one);
 }
 
-void groups::on_rung() {
+void groups::on_wake() {
     std::uint64_t count = 0;
-    sys::call(SYS_read, bell_.get(), &count, sizeof count);
+    sys::call(SYS_read, wake_fd_.get(), &count, sizeof count);
     for (const auto& each : std::vector{groups_}) each->serve_kick();
 }
 

@@ -29,14 +29,14 @@ public:
     void dismiss(handshake& waiter) noexcept { waiters_.erase(&waiter); }
 
 private:
-    void ring() noexcept override;
+    void wake() noexcept override;
     void on_busy(group& which) override;
     void on_progress(group& which) override;
-    void on_rung();
+    void on_wake();
 
     reactor& loop_;
-    hidden_fd bell_;
-    std::optional<fd_watch> bell_watch_;
+    hidden_fd wake_fd_;
+    std::optional<fd_watch> wake_watch_;
     ports ports_;
     std::vector<std::shared_ptr<group>> groups_;
     std::set<handshake*> waiters_;

@@ -1,11 +1,12 @@
 #pragma once
-#include "core/transport/smcr/verbs/queue_pair.hpp"
+#include "core/transport/smcr/link/device.hpp"
+#include "core/transport/smcr/verbs/limits.hpp"
 #include "core/wire/llc.hpp"
 
 namespace usersmc::verbs {
 
 /// The registered memory of a link's SENDs and receives.
-struct queue_pair::message_area {
+struct message_area {
     using slot = std::array<std::byte, 64>;
     using long_message = std::array<std::byte, llc::max_size>;
 
@@ -14,7 +15,7 @@ struct queue_pair::message_area {
     /// most.
     long_message long_receive;
     /// For a device that cannot send inline.
-    std::array<slot, most_depth> sends;
+    std::array<slot, link::queue_pair::most_depth> sends;
     long_message long_send;
 };
 

@@ -2,7 +2,6 @@
 
 #include "base/random.hpp"
 #include "core/diag/log.hpp"
-#include "core/transport/smcr/verbs/message_area.hpp"
 
 namespace usersmc::verbs {
 namespace {
@@ -97,8 +96,9 @@ std::string queue_pair::start_receiving() {
     messages_ = mapping::anonymous(sizeof(message_area));
     if (!messages_) return failure_of("mmap", ENOMEM);
     messages_.hide_from_children();
-    messages_region_ = (ibv().reg_mr_iova)(domain_, &area(), sizeof(message_area),
-                                           reinterpret_cast<std::uintptr_t>(&area()), IBV_ACCESS_LOCAL_WRITE);
+    message_area& area = *messages_.as<message_area>();
+    messages_region_ = (ibv().reg_mr_iova)(domain_, &area, sizeof(message_area),
+                                           reinterpret_cast<std::uintptr_t>(&area), IBV_ACCESS_LOCAL_WRITE);
     if (messages_region_ == nullptr) return registration_failure(sizeof(message_area), errno);
 
     ibv_qp_attr change{
@@ -107,10 +107,8 @@ std::string queue_pair::start_receiving() {
             pair_, &change, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)) {
         return failure_of("ibv_modify_qp to INIT", error);
     }
-    for (std::size_t index = 0; index < shape_.receives; ++index) {
-        if (!post_receive(index)) return "ibv_post_recv failed";
-    }
-    return {};
+    queues_.emplace(pair_, completions_, area, messages_region_->lkey, shape_, inline_size_);
+    return queues_->post_receives() ? "" : "ibv_post_recv failed";
 }
 
 std::unique_ptr<link::region> queue_pair::register_memory(std::span<std::byte> bytes, link::access use,

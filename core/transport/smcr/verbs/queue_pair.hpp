@@ -2,7 +2,7 @@
 #include "base/mapping.hpp"
 #include "core/transport/smcr/link/device.hpp"
 #include "core/transport/smcr/verbs/device.hpp"
-#include "core/transport/smcr/verbs/limits.hpp"
+#include "core/transport/smcr/verbs/work_queues.hpp"
 #include "netns/choice.hpp"
 
 namespace usersmc::verbs {
@@ -34,21 +34,15 @@ public:
     void halt() noexcept override;
 
     [[nodiscard]] std::size_t depth() const noexcept override { return shape_.sends; }
-    link::post_result post(const link::work& request) noexcept override;
-    void poll(link::completion_sink& sink) noexcept override;
-    void listen() noexcept override;
+    link::post_result post(const link::work& request) noexcept override { return queues_->post(request); }
+    void poll(link::completion_sink& sink) noexcept override { queues_->poll(sink); }
+    void listen() noexcept override { queues_->listen(); }
 
 private:
-    struct message_area;
-
     queue_pair(std::shared_ptr<device> owner, netns::usable_port port, net_cookie net) noexcept;
     std::string create(interrupt_listener& listener);
     std::string read_limits();
     std::string start_receiving();
-    [[nodiscard]] message_area& area() const noexcept { return *messages_.as<message_area>(); }
-    [[nodiscard]] ibv_sge segment(std::span<const std::byte> in_area) const noexcept;
-    bool post_receive(std::size_t index) noexcept;
-    void deliver(const ibv_wc& done, link::completion_sink& sink) noexcept;
 
     std::shared_ptr<device> device_;
     netns::usable_port port_;
@@ -64,8 +58,7 @@ private:
     ibv_qp* pair_ = nullptr;
     mapping messages_;
     ibv_mr* messages_region_ = nullptr;
-    /// The work that is using the one buffer for long messages.
-    std::optional<std::uint64_t> long_send_;
+    std::optional<work_queues> queues_;
 };
 
 }  // namespace usersmc::verbs

@@ -1,8 +1,7 @@
+#include "core/transport/smcr/verbs/work_queues.hpp"
+
 #include <pthread.h>
 
-#include "core/transport/smcr/verbs/message_area.hpp"
-
-// The data path: these run on the program's threads too.
 namespace usersmc::verbs {
 namespace {
 
@@ -30,18 +29,19 @@ private:
 
 }  // namespace
 
-ibv_sge queue_pair::segment(std::span<const std::byte> in_area) const noexcept {
+ibv_sge work_queues::segment(std::span<const std::byte> in_area) const noexcept {
     return {reinterpret_cast<std::uintptr_t>(in_area.data()), static_cast<std::uint32_t>(in_area.size()),
-            messages_region_->lkey};
+            area_key_};
 }
 
-link::post_result queue_pair::post(const link::work& request) noexcept {
+link::post_result work_queues::post(const link::work& request) noexcept {
     std::span<const std::byte> message = request.message;
     const bool inline_message = message.size() <= inline_size_;
     const bool is_long = !inline_message && message.size() > sizeof(message_area::slot);
     if (is_long && long_send_) return link::post_result::busy;
     if (!inline_message) {
-        std::byte* copy = is_long ? area().long_send.data() : area().sends[request.id % most_depth].data();
+        std::byte* copy =
+            is_long ? area_.long_send.data() : area_.sends[request.id % area_.sends.size()].data();
         std::copy(message.begin(), message.end(), copy);
         message = {copy, message.size()};
     }
@@ -74,16 +74,23 @@ link::post_result queue_pair::post(const link::work& request) noexcept {
                                                              : link::post_result::failed;
 }
 
-bool queue_pair::post_receive(std::size_t index) noexcept {
+bool work_queues::post_receives() noexcept {
+    for (std::size_t index = 0; index < shape_.receives; ++index) {
+        if (!post_receive(index)) return false;
+    }
+    return true;
+}
+
+bool work_queues::post_receive(std::size_t index) noexcept {
     std::array<ibv_sge, link_shape::receive_segments> segments{
-        segment(area().receives[index]),
-        segment(std::span{area().long_receive}.subspan(sizeof(message_area::slot)))};
+        segment(area_.receives[index]),
+        segment(std::span{area_.long_receive}.subspan(sizeof(message_area::slot)))};
     ibv_recv_wr request{.wr_id = receive_bit | index, .sg_list = segments.data(), .num_sge = segments.size()};
     ibv_recv_wr* refused = nullptr;
     return ibv_post_recv(pair_, &request, &refused) == 0;
 }
 
-void queue_pair::poll(link::completion_sink& sink) noexcept {
+void work_queues::poll(link::completion_sink& sink) noexcept {
     std::array<ibv_wc, 16> batch;
     // Bounded by the queue's size, so that a flood cannot hold the caller.
     for (std::size_t seen = 0; seen < shape_.sends + shape_.receives; seen += batch.size()) {
@@ -95,23 +102,22 @@ void queue_pair::poll(link::completion_sink& sink) noexcept {
     }
 }
 
-void queue_pair::deliver(const ibv_wc& done, link::completion_sink& sink) noexcept {
+void work_queues::deliver(const ibv_wc& done, link::completion_sink& sink) noexcept {
     if (done.status != IBV_WC_SUCCESS) return sink.on_failure(ibv().wc_status_str(done.status));
     if ((done.wr_id & receive_bit) == 0) {
         if (long_send_ <= done.wr_id) long_send_.reset();
         return sink.on_sent(done.wr_id);
     }
     const std::size_t index = done.wr_id & ~receive_bit;
-    const message_area::slot head = area().receives[index];
+    const message_area::slot head = area_.receives[index];
     // The slot goes back first: the sink's answer may bring the next message at once.
     if (!post_receive(index)) sink.on_failure("the device refused a receive");
     if (done.byte_len <= head.size()) return sink.on_message(std::span{head}.first(done.byte_len));
-    std::copy(head.begin(), head.end(), area().long_receive.begin());
-    sink.on_message(
-        std::span{area().long_receive}.first(std::min<std::size_t>(done.byte_len, llc::max_size)));
+    std::copy(head.begin(), head.end(), area_.long_receive.begin());
+    sink.on_message(std::span{area_.long_receive}.first(std::min<std::size_t>(done.byte_len, llc::max_size)));
 }
 
-void queue_pair::listen() noexcept {
+void work_queues::listen() noexcept {
     const quiet_call quiet;
     ibv_req_notify_cq(completions_, 0);
 }
