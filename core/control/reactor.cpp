@@ -52,7 +52,7 @@ struct fd_watch::state : std::enable_shared_from_this<state> {
 };
 
 fd_watch::fd_watch(reactor& loop, int fd, reactor::callback on_readable)
-    : state_{std::make_shared<state>(loop.state_->context, fd, std::move(on_readable))} {
+    : state_{std::make_shared<state>(loop.backend().context, fd, std::move(on_readable))} {
     try {
         state_->wait();
     } catch (...) {
@@ -84,7 +84,7 @@ struct timer::state {
 };
 
 timer::timer(reactor& loop, reactor::callback on_expiry)
-    : state_{std::make_shared<state>(loop.state_->context, std::move(on_expiry))} {}
+    : state_{std::make_shared<state>(loop.backend().context, std::move(on_expiry))} {}
 
 timer::~timer() {
     ++state_->generation;

@@ -21,10 +21,10 @@ public:
     void stop();
     /// Runs `task` after the current callback.
     void defer(callback task);
+    /// What watches and timers register with. Its type is complete only beside their code.
+    [[nodiscard]] state& backend() noexcept { return *state_; }
 
 private:
-    friend class fd_watch;
-    friend class timer;
     std::unique_ptr<state> state_;
 };
 

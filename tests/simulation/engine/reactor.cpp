@@ -85,7 +85,7 @@ void reactor::defer(callback task) {
 
 fd_watch::fd_watch(reactor& loop, int fd, reactor::callback on_readable)
     : state_{std::make_shared<state>(state{fd, std::move(on_readable)})} {
-    loop.state_->watches.push_back(state_);
+    loop.backend().watches.push_back(state_);
 }
 
 fd_watch::~fd_watch() {
@@ -98,7 +98,7 @@ void fd_watch::when_writable(reactor::callback on_writable) {
 
 timer::timer(reactor& loop, reactor::callback on_expiry)
     : state_{std::make_shared<state>(state{std::move(on_expiry)})} {
-    loop.state_->timers.push_back(state_);
+    loop.backend().timers.push_back(state_);
 }
 
 timer::~timer() {
