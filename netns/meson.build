@@ -1,4 +1,3 @@
-libnl_dep = dependency('libnl-3.0', include_type: 'system')
 netns_lib = static_library('netns',
   files(
     'choice.cpp',
@@ -13,6 +12,6 @@ netns_lib = static_library('netns',
     'scan_interfaces.cpp',
     'socket_lookup.cpp',
   ),
-  dependencies: [base_dep, libnl_dep],
+  dependencies: base_dep,
 )
-netns_dep = declare_dependency(link_with: netns_lib, dependencies: [base_dep, libnl_dep])
+netns_dep = declare_dependency(link_with: netns_lib, dependencies: base_dep)

@@ -1,25 +1,37 @@
 #include "netns/netlink_message.hpp"
 
-#include <netlink/attr.h>
-#include <netlink/msg.h>
+#include <linux/netlink.h>
 
+#include <limits>
 #include <new>
 
 namespace usersmc::netns {
 namespace {
 
-netlink_message view_of(const nlmsghdr* header) noexcept {
-    return {header->nlmsg_type,
-            {static_cast<const std::byte*>(nlmsg_data(header)), header->nlmsg_len - NLMSG_HDRLEN}};
+/// Messages and attributes alike start at multiples of four bytes.
+constexpr std::size_t padded(std::size_t size) noexcept {
+    return NLMSG_ALIGN(size);
+}
+
+/// Removes the first record of `rest`, and returns what follows its `Header`. `length` counts that header.
+template <class Header>
+std::optional<byte_view> take_record(byte_view& rest, std::size_t length) noexcept {
+    if (length < sizeof(Header) || length > rest.size()) return std::nullopt;
+    const byte_view body = rest.first(length).subspan(sizeof(Header));
+    rest = rest.subspan(std::min(padded(length), rest.size()));
+    return body;
 }
 
 }  // namespace
 
 byte_view attributes::raw(int type) const noexcept {
-    const nlattr* found =
-        nla_find(reinterpret_cast<const nlattr*>(bytes_.data()), static_cast<int>(bytes_.size()), type);
-    if (found == nullptr) return {};
-    return {static_cast<const std::byte*>(nla_data(found)), static_cast<std::size_t>(nla_len(found))};
+    byte_view rest = bytes_;
+    while (const auto header = read_as<nlattr>(rest)) {
+        const auto value = take_record<nlattr>(rest, header->nla_len);
+        if (!value) break;
+        if ((header->nla_type & NLA_TYPE_MASK) == type) return *value;
+    }
+    return {};
 }
 
 std::string attributes::text(int type) const {
@@ -30,40 +42,36 @@ std::string attributes::text(int type) const {
 }
 
 void for_each_message(byte_view datagram, const message_handler& on_message) {
-    // nlmsg_next only steps the pointer, though it is not declared const.
-    auto* header = reinterpret_cast<nlmsghdr*>(const_cast<std::byte*>(datagram.data()));
-    for (int left = static_cast<int>(datagram.size()); nlmsg_ok(header, left) != 0;
-         header = nlmsg_next(header, &left)) {
-        on_message(view_of(header));
+    while (const auto header = read_as<nlmsghdr>(datagram)) {
+        const auto payload = take_record<nlmsghdr>(datagram, header->nlmsg_len);
+        if (!payload) return;
+        on_message({header->nlmsg_type, *payload});
     }
 }
 
-netlink_request::netlink_request(int type, scope extent)
-    : message_{nlmsg_alloc_simple(type, NLM_F_REQUEST | (extent == scope::dump ? NLM_F_DUMP : NLM_F_ACK)),
-               nlmsg_free} {
-    if (!message_) throw std::bad_alloc{};
+netlink_request::netlink_request(int type, scope extent) {
+    const int flags = NLM_F_REQUEST | (extent == scope::dump ? NLM_F_DUMP : NLM_F_ACK);
+    header(nlmsghdr{.nlmsg_type = static_cast<std::uint16_t>(type),
+                    .nlmsg_flags = static_cast<std::uint16_t>(flags)});
 }
 
 netlink_request& netlink_request::append(byte_view bytes) {
-    void* room = nlmsg_reserve(message_.get(), bytes.size(), NLMSG_ALIGNTO);
-    if (room == nullptr) throw std::bad_alloc{};
-    std::memcpy(room, bytes.data(), bytes.size());
+    const std::size_t start = message_.size();
+    message_.resize(start + padded(bytes.size()));
+    std::ranges::copy(bytes, message_.data() + start);
+    const auto length = static_cast<std::uint32_t>(message_.size());
+    std::memcpy(message_.data() + offsetof(nlmsghdr, nlmsg_len), &length, sizeof length);
     return *this;
 }
 
 netlink_request& netlink_request::put_raw(int type, byte_view value) {
-    if (nla_put(message_.get(), type, static_cast<int>(value.size()), value.data()) < 0)
-        throw std::bad_alloc{};
-    return *this;
-}
-
-byte_view netlink_request::bytes() const noexcept {
-    const nlmsghdr* first = nlmsg_hdr(message_.get());
-    return {reinterpret_cast<const std::byte*>(first), first->nlmsg_len};
+    const std::size_t length = sizeof(nlattr) + value.size();
+    if (length > std::numeric_limits<std::uint16_t>::max()) throw std::bad_alloc{};
+    return header(nlattr{static_cast<std::uint16_t>(length), static_cast<std::uint16_t>(type)}).append(value);
 }
 
 netlink_message netlink_request::view() const noexcept {
-    return view_of(nlmsg_hdr(message_.get()));
+    return {read_as<nlmsghdr>(message_).value_or(nlmsghdr{}).nlmsg_type, bytes().subspan(sizeof(nlmsghdr))};
 }
 
 }  // namespace usersmc::netns

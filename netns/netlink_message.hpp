@@ -4,13 +4,12 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
-struct nl_msg;
-
+/// Netlink's framing. It is not libnl's, since the preload library may need nothing but libc.
 namespace usersmc::netns {
 
 using byte_view = std::span<const std::byte>;
@@ -72,12 +71,12 @@ public:
         return put_raw(type, std::as_bytes(std::span{&value, 1}));
     }
     netlink_request& put_raw(int type, byte_view value);
-    [[nodiscard]] byte_view bytes() const noexcept;
+    [[nodiscard]] byte_view bytes() const noexcept { return message_; }
     [[nodiscard]] netlink_message view() const noexcept;
 
 private:
     netlink_request& append(byte_view bytes);
-    std::unique_ptr<nl_msg, void (*)(nl_msg*)> message_;
+    std::vector<std::byte> message_;
 };
 
 }  // namespace usersmc::netns

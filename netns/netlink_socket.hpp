@@ -8,9 +8,6 @@ namespace usersmc::netns {
 
 /// A netlink socket in the namespace of the thread that made it. Nothing here waits: the kernel answers
 /// inside the call that asks. Use one socket for requests and another for events.
-///
-/// The descriptor is ours rather than an nl_sock's, because libnl picks port numbers under a global lock that
-/// a fork could leave held, and would do its I/O through the entry points that we interpose.
 class netlink_socket {
 public:
     using datagram_handler = std::function<void(byte_view)>;
