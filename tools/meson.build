@@ -11,10 +11,10 @@ configure_file(output: 'install_paths.hpp', configuration: install_paths)
 launch_lib = static_library('launch', files('launch/library.cpp', 'launch/program.cpp'), dependencies: base_dep)
 launch_dep = declare_dependency(link_with: launch_lib, dependencies: [config_dep, escape_dep])
 
-# Loading a shared libstdc++ would take longer than everything else that smc_run does.
+# Static, so that it runs in any image. A sanitizer's runtime needs the loader.
 executable('smc_run', 'smc_run.cpp',
   dependencies: launch_dep,
-  link_args: ['-static-libstdc++', '-static-libgcc'],
+  link_args: get_option('b_sanitize') == 'none' ? ['-static-pie'] : [],
   install: true,
 )
 

@@ -1,4 +1,4 @@
-// Starts a program with the library preloaded. It runs before every such program, so it keeps to libc.
+// Starts a program with the library preloaded. It is static, and runs before every such program.
 #include <getopt.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -147,7 +147,8 @@ void preload() {
 /// Warns about the program, and returns whether it can start with the library.
 bool check_program(const char* name) {
     const program_facts facts = inspect_program(find_program(name));
-    if (facts.obstacles.empty()) return true;
+    // Another smc_run is static, but only passes the library on.
+    if (facts.obstacles.empty() || facts.path.ends_with("/smc_run")) return true;
     // Under inetd, standard error is the client's connection.
     struct stat status {};
     if (fstat(STDERR_FILENO, &status) == 0 && !S_ISSOCK(status.st_mode)) {
