@@ -1,4 +1,4 @@
-preload_lib = shared_module('usersmc-preload',
+linked_library = shared_module('usersmc-linked',
   files(
     'libc/async_io.cpp',
     'libc/descriptors.cpp',
@@ -26,16 +26,25 @@ preload_lib = shared_module('usersmc-preload',
     'routes/runtimes.cpp',
     'routes/survey.cpp',
     'routes/unseen_waits.cpp',
+    'image/late_symbols.cpp',
+    'image/old_glibc.cpp',
   ),
   dependencies: engine_dep,
   # libc's headers must declare the plain names, and let us check arguments that they promise are not null.
   cpp_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-fno-delete-null-pointer-checks'],
   # libgcc_s stays shared: a cancelled thread is unwound by libc's copy of it.
   link_args: [
-    '-static-libstdc++', '-Wl,--exclude-libs,ALL', '-Wl,-Bsymbolic-functions', '-Wl,-z,now', '-Wl,-z,nodelete',
+    '-static-libstdc++',
+    '-Wl,--exclude-libs,ALL', '-Wl,-Bsymbolic-functions', '-Wl,-z,now', '-Wl,-z,nodelete',
     '-Wl,--no-undefined', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
   link_depends: 'exports.map',
+)
+
+custom_target('usersmc-preload',
+  input: linked_library,
+  output: 'libusersmc-preload.so',
+  command: [find_program('image/mark_abi.py'), '@INPUT@', '@OUTPUT@'],
   install: true,
   install_dir: get_option('libdir') / 'usersmc',
 )

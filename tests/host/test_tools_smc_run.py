@@ -148,7 +148,7 @@ def test_a_process_without_connections_gets_no_library_thread_or_file(tmp_path):
                      SMC_RUNDIR=f"{tmp_path}/run", SMC_LOG_FILE=f"{tmp_path}/log",
                      SMC_CAPTURE=f"{tmp_path}/pcap")
     libraries = set(re.findall(r"/(lib[\w+-]+)\.so", result.stdout))
-    assert libraries - {"libc", "libm", "libgcc_s", "libnl-3"} == {"libusersmc-preload"}
+    assert libraries == {"libc", "libgcc_s", "libusersmc-preload"}
     assert "Threads:\t1\n" in result.stdout
     assert list(tmp_path.iterdir()) == []
     assert "libstdc++" not in run("ldd", tool("smc_run")).stdout
