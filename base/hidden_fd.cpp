@@ -1,6 +1,7 @@
 #include "base/hidden_fd.hpp"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -107,6 +108,9 @@ int hide_and_close(int fd, hidden_fd* owner, hidden_fd::kind sort) noexcept {
     return high;
 }
 
+// Set before a sleep on `guard_epoch`, and read after each release has changed that.
+constinit std::atomic<bool> is_awaited{false};
+
 }  // namespace
 
 descriptor_guard::descriptor_guard() noexcept {
@@ -123,6 +127,16 @@ descriptor_guard::~descriptor_guard() {
     if (--guard_depth != 0) return;
     guard_epoch.fetch_add(1);
     guard_lock.unlock();
+    if (is_awaited.load() && is_awaited.exchange(false))
+        sys::call(SYS_futex, &guard_epoch, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void descriptor_guard::await_release(duration limit) noexcept {
+    const unsigned held = guard_epoch.load();
+    if (held % 2 == 0) return;
+    is_awaited.store(true);
+    const timespec time = to_timespec(limit);
+    sys::call(SYS_futex, &guard_epoch, FUTEX_WAIT_PRIVATE, held, &time);
 }
 
 hidden_fd::hidden_fd(int fd, kind sort) noexcept : fd_{hide_and_close(fd, this, sort)}, kind_{sort} {}

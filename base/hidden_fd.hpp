@@ -2,6 +2,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/clock.hpp"
 #include "base/fd_map.hpp"
 #include "base/mutex.hpp"
 
@@ -18,6 +19,8 @@ public:
 
     /// Odd while some thread holds the guard, and different after each time that one has.
     static unsigned epoch() noexcept;
+    /// Waits until its present holder, if any, has let go, or for `limit`.
+    static void await_release(duration limit) noexcept;
 };
 
 class hidden_fd;
@@ -47,6 +50,8 @@ public:
     ~hidden_fd() { reset(); }
 
     void reset() noexcept;
+    /// Under the descriptor guard.
+    void make_movable() noexcept { kind_ = kind::movable; }
     [[nodiscard]] int get() const noexcept { return fd_.load(std::memory_order_relaxed); }
     explicit operator bool() const noexcept { return get() >= 0; }
 

@@ -8,8 +8,8 @@ class immortal {
 public:
     constexpr immortal() noexcept : value_{} {}
     ~immortal() {}  // NOLINT(modernize-use-equals-default): the default one would be deleted.
-    T& operator*() noexcept { return value_; }
-    T* operator->() noexcept { return &value_; }
+    constexpr T& operator*() noexcept { return value_; }
+    constexpr T* operator->() noexcept { return &value_; }
 
 private:
     union {

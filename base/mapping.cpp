@@ -2,8 +2,10 @@
 
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <unistd.h>
 
 #include <bit>
+#include <cstdint>
 
 #include "base/sys.hpp"
 
@@ -35,12 +37,12 @@ mapping mapping::of_segment(int id, std::size_t size, bool writable) noexcept {
     return made;
 }
 
-mapping mapping::alias_for_children(std::span<std::byte> pages) noexcept {
-    mapping made;
-    const long address = sys::call(SYS_mremap, pages.data(), 0, pages.size(), MREMAP_MAYMOVE);
-    if (address > 0) made.bytes_ = {std::bit_cast<std::byte*>(address), pages.size()};
-    return made && sys::call(SYS_madvise, address, pages.size(), MADV_DOFORK) == 0 ? std::move(made)
-                                                                                   : mapping{};
+void mapping::unmap(std::span<std::byte> part) noexcept {
+    const auto page = static_cast<std::uintptr_t>(getpagesize());
+    const auto start = std::bit_cast<std::uintptr_t>(part.data());
+    const std::uintptr_t first = (start + page - 1) / page * page;
+    const std::uintptr_t end = (start + part.size()) / page * page;
+    if (first < end) sys::call(SYS_munmap, first, end - first);
 }
 
 mapping::~mapping() {
@@ -49,6 +51,10 @@ mapping::~mapping() {
 
 void mapping::hide_from_children() const noexcept {
     if (!bytes_.empty()) sys::call(SYS_madvise, bytes_.data(), bytes_.size(), MADV_DONTFORK);
+}
+
+void mapping::show_to_children() const noexcept {
+    if (!bytes_.empty()) sys::call(SYS_madvise, bytes_.data(), bytes_.size(), MADV_DOFORK);
 }
 
 void mapping::keep_out_of_core_dumps() const noexcept {

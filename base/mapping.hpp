@@ -17,8 +17,6 @@ public:
     static mapping of_file(int fd, std::size_t size, bool writable = true) noexcept;
     /// A System V segment, whose size is `size`.
     static mapping of_segment(int id, std::size_t size, bool writable) noexcept;
-    /// A second view of whole `pages` of a shared mapping. Forked children get it, even if not the first.
-    static mapping alias_for_children(std::span<std::byte> pages) noexcept;
 
     mapping(mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
     mapping& operator=(mapping&& other) noexcept {
@@ -29,8 +27,11 @@ public:
 
     /// A forked child does not get the region, so it must `release` its copy of this object.
     void hide_from_children() const noexcept;
+    void show_to_children() const noexcept;
     /// The program may have wiped its own copy of what is here. It holds in children too.
     void keep_out_of_core_dumps() const noexcept;
+    /// Unmaps the whole pages in `part` of a region that has been released.
+    static void unmap(std::span<std::byte> part) noexcept;
     /// Gives up ownership without unmapping.
     std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }
 

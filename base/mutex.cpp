@@ -12,7 +12,7 @@ void mutex::lock_contended() noexcept {
         if (state_.load(std::memory_order_relaxed) == unlocked && try_lock()) return;
         sys::relax();
     }
-    while (state_.exchange(contended, std::memory_order_acquire) != unlocked) {
+    while (state_.exchange(contended) != unlocked) {
         sys::call(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, contended, nullptr);
     }
 }

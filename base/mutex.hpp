@@ -15,8 +15,9 @@ public:
     }
     bool try_lock() noexcept {
         std::uint32_t expected = unlocked;
-        return state_.compare_exchange_strong(expected, locked, std::memory_order_acquire);
+        return state_.compare_exchange_strong(expected, locked);
     }
+    [[nodiscard]] bool is_locked() const noexcept { return state_.load() != unlocked; }
     void unlock() noexcept {
         if (state_.exchange(unlocked, std::memory_order_release) == contended) wake_one();
     }
@@ -27,7 +28,8 @@ private:
     enum : std::uint32_t { unlocked, locked, contended };
     void lock_contended() noexcept;
     void wake_one() noexcept;
-    // A thread sleeps only after it has stored `contended`, so the unlock that follows wakes it.
+    // A thread sleeps only after it has stored `contended`, so the unlock that follows wakes it. Taking
+    // the lock is sequentially consistent, for gated_mutex.
     std::atomic<std::uint32_t> state_{unlocked};
 };
 

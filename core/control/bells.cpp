@@ -6,31 +6,31 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <new>
 
-#include "base/immortal.hpp"
 #include "base/sys.hpp"
+#include "core/control/process_state.hpp"
 
 namespace usersmc::bells {
 namespace {
 
 constexpr bell_id word_bits = 64;
-constexpr bell_id bell_count = 2048;
 constexpr std::uint64_t reserved = 1U << futex_bell | 1U << control_bell;
+using wake_descriptor = process_state::bell_set::bell;
 
-struct doorbell {
-    hidden_fd set;
-    /// This process's own.
-    hidden_fd ringer;
-    /// It takes too much of a small share of descriptors to be kept while nobody uses it, so it may be
-    /// closed, under the descriptor guard. Set by its owner before anybody can ring it, and never cleared.
-    std::atomic<bool> is_dear{false};
-    /// A peer holds a ringer. Belongs to the descriptor guard.
-    bool is_shared = false;
-};
+/// Null for one that has never been opened.
+wake_descriptor* find(bell_id bell) noexcept {
+    auto* group = this_process->bells.groups[bell / word_bits].load();
+    return group == nullptr ? nullptr : &(*group)[bell % word_bits];
+}
 
-constinit immortal<std::array<doorbell, bell_count>> doorbells;
-// Whoever sets a bell's bit owns the bell, and alone may create its descriptors.
-constinit std::array<std::atomic<std::uint64_t>, bell_count / word_bits> taken{};
+wake_descriptor* find_or_make(bell_id bell) noexcept {
+    if (wake_descriptor* known = find(bell)) return known;
+    auto* made = new (std::nothrow) std::array<wake_descriptor, word_bits>;
+    decltype(made) none = nullptr;
+    if (!this_process->bells.groups[bell / word_bits].compare_exchange_strong(none, made)) delete made;
+    return find(bell);
+}
 
 hidden_fd add_ringer(bell_id bell, hidden_fd::kind sort) noexcept {
     // Always readable, so that every write is an edge.
@@ -47,7 +47,8 @@ bool is_beyond_means(bell_id bell) noexcept {
 }
 
 bool open(bell_id bell) noexcept {
-    doorbell& made = (*doorbells)[bell];
+    if (find_or_make(bell) == nullptr) return false;
+    wake_descriptor& made = *find(bell);
     if (!made.set) {
         if (is_beyond_means(bell)) made.is_dear.store(true);
         made.set = hidden_fd::open([] { return sys::call(SYS_epoll_create1, EPOLL_CLOEXEC); },
@@ -60,6 +61,7 @@ bool open(bell_id bell) noexcept {
 }  // namespace
 
 std::optional<bell_id> acquire() noexcept {
+    auto& taken = this_process->bells.taken;
     for (bell_id word = 0; word < taken.size(); ++word) {
         const std::uint64_t barred = word == 0 ? reserved : 0;
         for (std::uint64_t seen = taken[word].load(); ~(seen | barred) != 0;) {
@@ -75,14 +77,14 @@ std::optional<bell_id> acquire() noexcept {
 }
 
 void release(bell_id bell) noexcept {
-    if (doorbell& unused = (*doorbells)[bell]; unused.is_dear.load(std::memory_order_relaxed)) {
+    if (wake_descriptor* unused = find(bell); unused != nullptr && unused->is_dear.load()) {
         const descriptor_guard guard;
-        if (!unused.is_shared) {
-            unused.ringer.reset();
-            unused.set.reset();
+        if (!unused->is_shared) {
+            unused->ringer.reset();
+            unused->set.reset();
         }
     }
-    taken[bell / word_bits].fetch_and(~(std::uint64_t{1} << bell % word_bits));
+    this_process->bells.taken[bell / word_bits].fetch_and(~(std::uint64_t{1} << bell % word_bits));
 }
 
 bool open_control_bell() noexcept {
@@ -90,21 +92,23 @@ bool open_control_bell() noexcept {
 }
 
 int descriptor(bell_id bell) noexcept {
-    return (*doorbells)[bell].set.get();
+    const wake_descriptor* known = find(bell);
+    return known == nullptr ? -1 : known->set.get();
 }
 
 hidden_fd ringer_for_peer(bell_id bell) noexcept {
     const descriptor_guard guard;
     hidden_fd ringer = add_ringer(bell, hidden_fd::kind::control);
-    if (ringer) (*doorbells)[bell].is_shared = true;
+    if (ringer) find(bell)->is_shared = true;
     return ringer;
 }
 
 void ring(bell_id bell) noexcept {
-    const doorbell& rung = (*doorbells)[bell];
+    const wake_descriptor* rung = find(bell);
+    if (rung == nullptr) return;
     std::optional<descriptor_guard> guard;
-    if (rung.is_dear.load(std::memory_order_relaxed)) guard.emplace();
-    ring_descriptor(rung.ringer.get());
+    if (rung->is_dear.load(std::memory_order_relaxed)) guard.emplace();
+    ring_descriptor(rung->ringer.get());
 }
 
 void silence(bell_id bell) noexcept {
@@ -116,17 +120,6 @@ void ring_descriptor(int fd) noexcept {
     // Adding nothing cannot block, however full a peer has made the counter.
     const std::uint64_t nothing = 0;
     sys::call(SYS_write, fd, &nothing, sizeof nothing);
-}
-
-void close_all_in_child() noexcept {
-    for (doorbell& each : *doorbells) {
-        each.set.reset();
-        each.ringer.reset();
-        if (each.is_shared) each.is_shared = false;
-    }
-    for (auto& word : taken) {
-        if (word.load() != 0) word.store(0);
-    }
 }
 
 }  // namespace usersmc::bells

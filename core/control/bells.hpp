@@ -8,9 +8,9 @@ namespace usersmc {
 
 /// Names a waiter that a fabric may be able to wake directly, without the control thread.
 using bell_id = std::uint32_t;
-/// The waiter sleeps on channel::futex_word.
+/// The waiter sleeps on wait_hints::futex.
 inline constexpr bell_id futex_bell = 0;
-/// The control thread, which passes the wake on with channel_host::wake.
+/// The control thread, which passes the wake on to the connection's watchers.
 inline constexpr bell_id control_bell = 1;
 
 /// The process's wake descriptors, *bells* for short: one for each thread asleep in poll and each epoll set
@@ -31,8 +31,6 @@ void ring(bell_id bell) noexcept;
 void silence(bell_id bell) noexcept;
 /// Rings an eventfd, ours or a peer's.
 void ring_descriptor(int fd) noexcept;
-/// A forked child must not take its parent's wake-ups.
-void close_all_in_child() noexcept;
 
 }  // namespace bells
 }  // namespace usersmc

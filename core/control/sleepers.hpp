@@ -1,15 +1,13 @@
 #pragma once
-#include <atomic>
+#include "core/control/process_state.hpp"
 
 /// The program's threads that are asleep in a wait for a lane. A fabric that leaves its completions to
 /// polling threads must take interrupts while there are any.
 namespace usersmc::sleepers {
 
-// A sleeper counts itself and then reads `watched`; a fabric sets `watched` before it first reads the count.
-// A count that is too high, as in a forked child, costs only interrupts.
-inline constinit std::atomic<unsigned> count{0};
+inline constinit std::atomic<unsigned>& count = this_process->sleepers.count;
 /// Some fabric needs a thorough fabric::poll from each thread that is about to sleep.
-inline constinit std::atomic<bool> watched{false};
+inline constinit std::atomic<bool>& watched = this_process->sleepers.is_watched;
 
 class presence {
 public:

@@ -6,6 +6,8 @@
 #include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
 #include "core/config/run_directory.hpp"
+#include "core/connection/option_wait.hpp"
+#include "core/connection/prospects.hpp"
 #include "core/diag/log.hpp"
 #include "core/inband/dialogue.hpp"
 #include "core/negotiate/discovery.hpp"
@@ -67,46 +69,50 @@ void mark(int socket, int conflicting) noexcept {
 
 /// After `smc_option off`, a kernel's Proposal may still be waiting in an accepted socket.
 bool has_proposal(connection& ours) noexcept {
-    if (ours.socket().is_client() || !config::current().kernel_peers || ours.socket().unread() == 0)
-        return false;
+    if (ours.socket.is_client() || !config::current().kernel_peers || ours.socket.unread() == 0) return false;
     std::array<std::byte, clc::header_size> header{};
     const iovec part{header.data(), header.size()};
     io_cursor into{&part, header.size()};
-    return ours.socket().receive(into, true) > 0 && clc::message_length(header).has_value();
+    return ours.socket.receive(into, true) > 0 && clc::message_length(header).has_value();
 }
 
 /// A client that has sent or closed has stopped waiting for a greeting, and an old one is about to.
 bool is_too_late_to_greet(connection& ours) noexcept {
     tcp_info info{};
-    sys::get_option(ours.socket().fd(), IPPROTO_TCP, TCP_INFO, info);
+    sys::get_option(ours.socket.fd(), IPPROTO_TCP, TCP_INFO, info);
     return std::chrono::milliseconds{info.tcpi_last_data_recv} >= inband::greeting_age_limit ||
-           ours.socket().unread() > 0 || ours.socket().ended();
+           ours.socket.unread() > 0 || ours.socket.ended();
+}
+
+void stay_on_tcp(connection& ours, reason why, std::string_view detail) noexcept {
+    ours.decline_remote(why, detail);
+    ours.on(event::came_to_rest{});
 }
 
 void follow_up(connection& ours) noexcept {
     if (!has_marked.load()) return;
-    const std::optional<int> told = ask_peer(ours.socket().fd());
+    const std::optional<int> told = ask_peer(ours.socket.fd());
     const int peer = told ? *told : has_proposal(ours) ? usersmc_peer_kernel : usersmc_peer_plain;
     if (peer == usersmc_peer_mirror) {
-        ours.inband().stay_on_tcp(reason::peer_no_smc, "the server only mirrored our TCP option");
+        stay_on_tcp(ours, reason::peer_no_smc, "the server only mirrored our TCP option");
     } else if (peer == usersmc_peer_kernel_ignored) {
-        ours.inband().stay_on_tcp(reason::kernel_peer, "the client's SMC option was left unanswered");
-    } else if (peer == usersmc_peer_usersmc && !ours.socket().is_client() && is_too_late_to_greet(ours)) {
-        ours.inband().stay_on_tcp(reason::accepted_late,
-                                  "the client had stopped waiting for the CLC exchange");
-    } else if ((peer == usersmc_peer_usersmc || peer == usersmc_peer_kernel) &&
-               ours.inband().start_clc_phase(peer == usersmc_peer_kernel)) {
-        if (ours.pinned_for() != reason::none) {
-            ours.inband().withdraw(ours.pinned_for(), "before the CLC exchange");
+        stay_on_tcp(ours, reason::kernel_peer, "the client's SMC option was left unanswered");
+    } else if (peer == usersmc_peer_usersmc && !ours.socket.is_client() && is_too_late_to_greet(ours)) {
+        stay_on_tcp(ours, reason::accepted_late, "the client had stopped waiting for the CLC exchange");
+    } else if (peer == usersmc_peer_usersmc || peer == usersmc_peer_kernel) {
+        ours.on(event::met_by_option{peer == usersmc_peer_kernel});
+        if (!ours.is<state::in_clc>()) return;
+        if (ours.pinned_for != reason::none) {
+            ours.on(event::declined{ours.pinned_for, "before the CLC exchange"});
         } else if (peer == usersmc_peer_kernel && !config::current().kernel_peers) {
-            ours.inband().withdraw(reason::kernel_peer, "the peer's SMC option is not usersmc's");
+            ours.on(event::declined{reason::kernel_peer, "the peer's SMC option is not usersmc's"});
         }
     }
 }
 
 /// A plain program would read the Proposal. Connections cannot be put back, so those ahead of it go too.
 void reset_queued_kernel_peers(connection& listener) noexcept {
-    const kernel_socket& socket = listener.socket();
+    const kernel_socket& socket = listener.socket;
     while (ask_peer(socket.fd()) == usersmc_peer_kernel && (socket.events(POLLIN) & POLLIN) != 0) {
         const descriptor_guard guard;
         const auto queued =
@@ -115,7 +121,7 @@ void reset_queued_kernel_peers(connection& listener) noexcept {
         ask_peer(queued);
         kernel_socket{queued}.reset_on_close();
         sys::close(queued);
-        diag::log(diag::level::error, "reset", listener.ends().net, to_text(listener.ends().local),
+        diag::log(diag::level::error, "reset", listener.ends.net, to_text(listener.ends.local),
                   ": the listener was handed on with a kernel peer's Proposal in its queue");
     }
 }
@@ -123,48 +129,46 @@ void reset_queued_kernel_peers(connection& listener) noexcept {
 }  // namespace
 
 void mark_client(connection& ours) noexcept {
-    const bool may_ask = ours.stage() == connection::phase::unconnected && ours.pinned_for() == reason::none;
-    if (may_ask) mark(ours.socket().fd(), TCP_FASTOPEN_CONNECT);
+    const bool may_ask = ours.is<state::unconnected>() && ours.pinned_for == reason::none;
+    if (may_ask) mark(ours.socket.fd(), TCP_FASTOPEN_CONNECT);
 }
 
 // With TCP_DEFER_ACCEPT the server would wait for the client's bytes, and the client for its greeting.
 void mark_listener(connection& ours) noexcept {
-    if (ours.pinned_for() == reason::none) mark(ours.socket().fd(), TCP_DEFER_ACCEPT);
+    if (ours.pinned_for == reason::none) mark(ours.socket.fd(), TCP_DEFER_ACCEPT);
 }
 
 void unmark(connection& ours) noexcept {
-    if (!has_marked.load() || ours.stage() >= connection::phase::dormant) return;
-    sys::set_option(ours.socket().fd(), IPPROTO_TCP, usersmc_socket_option, usersmc_option_request{});
+    if (!has_marked.load() || ours.is_connected()) return;
+    sys::set_option(ours.socket.fd(), IPPROTO_TCP, usersmc_socket_option, usersmc_option_request{});
 }
 
 void before_escape(connection& ours) noexcept {
     unmark(ours);
-    if (has_marked.load() && ours.stage() == connection::phase::listening) reset_queued_kernel_peers(ours);
-    if (ours.inband().awaits_option()) finish_connecting(ours);
+    if (has_marked.load() && ours.is<state::listening>()) reset_queued_kernel_peers(ours);
+    if (ours.as<option_wait>() != nullptr) finish_connecting(ours);
 }
 
 void establish(connection& ours, const flow& ends, bool is_client) noexcept {
-    ours.inband().await_option(false);
-    ours.establish(ends, is_client);
-    if (ours.stage() == connection::phase::dormant) discovery::classify(ours);
+    ours.on(event::established{ends, is_client});
+    if (ours.is<state::dormant>()) discovery::classify(ours);
     follow_up(ours);
 }
 
 void finish_connecting(connection& ours) noexcept {
-    const int fd = ours.socket().fd();
+    const int fd = ours.socket.fd();
     // Asked first: a connection that is made in between must not be taken for one that has failed.
     const bool is_pending = has_marked.load() && ask_peer(fd) == usersmc_peer_pending;
     const std::optional<endpoint> peer = endpoint::peer_of(fd);
     const std::optional<endpoint> local = peer ? endpoint::local_of(fd) : std::nullopt;
     if (local) return establish(ours, {net_cookie_of(fd), *local, *peer}, true);
-    ours.inband().await_option(is_pending);
+    ours.on(event::began_connecting{is_pending});
 }
 
 void finish_connecting_alone(connection& ours) noexcept {
     finish_connecting(ours);
-    if (ours.inband().held() != nullptr && ours.inband().has_no_way_back() &&
-        ours.upgrade().has_blind_watcher()) {
-        ours.inband().withdraw(reason::nested_epoll, "an epoll set that holds it is out of our sight");
+    if (ours.is<state::in_clc>() && prospects::has_no_way_back(ours) && ours.upgrade.has_blind_watcher()) {
+        ours.on(event::declined{reason::nested_epoll, "an epoll set that holds it is out of our sight"});
     }
 }
 

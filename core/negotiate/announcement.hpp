@@ -1,5 +1,5 @@
 #pragma once
-#include "core/socket/connection.hpp"
+#include "core/connection/connection.hpp"
 
 /// The TCP option: marks sockets for it, and acts on what the peer sent. Where
 /// `smc_option` is off, all of it costs a process one failed system call. Each call needs the
@@ -13,7 +13,7 @@ void unmark(connection& ours) noexcept;
 /// Code that we cannot see is about to get the socket, and must not be sent CLC.
 void before_escape(connection& ours) noexcept;
 
-/// Establishes and classifies a connection. If its in-band state is active afterwards, it needs the control
+/// Establishes and classifies a connection. If it is in band afterwards, it needs the control
 /// thread.
 void establish(connection& ours, const flow& ends, bool is_client) noexcept;
 /// The same for a socket that may still be connecting.

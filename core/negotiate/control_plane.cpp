@@ -1,8 +1,8 @@
 #include "core/negotiate/control_plane.hpp"
 
+#include "core/connection/option_wait.hpp"
+#include "core/connection/prospects.hpp"
 #include "core/negotiate/announcement.hpp"
-#include "core/socket/service_queue.hpp"
-#include "core/socket/settling.hpp"
 
 namespace usersmc {
 namespace {
@@ -13,6 +13,7 @@ constexpr int requests_per_turn = 256;
 constexpr duration first_patrol = 2ms;
 constexpr duration steady_patrol = 100ms;
 constexpr duration suspicion_interval = 1s;
+constexpr duration device_poll = 200us;
 /// About a hundred times what a patrol spends on one.
 constexpr duration patrol_per_connection = 50us;
 
@@ -24,12 +25,22 @@ void rest_lookout() noexcept {
     if (const lookout* installed = process_lookout.load()) installed->rest();
 }
 
+ref<connection> next_request() noexcept {
+    return ref<connection>::adopt(static_cast<connection*>(service_queue::pop().release()));
+}
+
 void drop_from_control_plane(connection& ours) noexcept {
-    std::unique_ptr<channel> retired;
+    std::unique_ptr<stream> retired;
     const std::lock_guard guard{ours};
-    retired = ours.take_retired();
-    ours.abandon_lanes();
-    if (!retired) retired = ours.take_retired();
+    if (ours.current_stream().is_served || ours.is<state::in_clc>())
+        ours.lanes()->notify({notice::kind::control_plane_ends});
+    if (ours.is<state::seeking>()) ours.on(event::came_to_rest{});
+    retired = std::move(ours.retired);
+}
+
+bool is_settled(connection& ours, instant began) noexcept {
+    const std::lock_guard guard{ours};
+    return !ours.current_stream().needs_polling() || !ours.lanes()->settle(stream::purpose::hand_over, began);
 }
 
 }  // namespace
@@ -47,17 +58,20 @@ control_plane::~control_plane() {
     inband_.drop_all();
     for (const auto& [ours, entry] : connections_) {
         const std::lock_guard guard{*ours};
-        ours->count_blind_watcher(+1);
-        ours->leave_lanes(diag::take_back_cause::link_lost);
+        ++ours->lane_bars;
+        if (ours->current_stream().needs_polling())
+            ours->lanes()->leave(diag::take_back_cause::link_lost, true);
     }
-    const settling wait{[this] { poll(true); }};
+    const instant began = clock_now();
     for (const auto& [ours, entry] : connections_) {
-        wait.for_connection(*ours);
+        // An RDMA lane cannot outlive its device, for which there is no thread to take interrupts now.
+        for (const timespec pause = to_timespec(device_poll); !is_settled(*ours, began); poll(true))
+            sys::call(SYS_nanosleep, &pause, nullptr);
         drop_from_control_plane(*ours);
         const std::lock_guard guard{*ours};
-        ours->count_blind_watcher(-1);
+        --ours->lane_bars;
     }
-    while (const ref<connection> waiting = service_queue::pop()) drop_from_control_plane(*waiting);
+    while (const ref<connection> waiting = next_request()) drop_from_control_plane(*waiting);
 }
 
 void control_plane::run() {
@@ -78,7 +92,7 @@ void control_plane::on_bell() {
     if (stop_.load()) return loop_.stop();
     fabrics_.shared_memory().serve();
     for (int i = 0; i < requests_per_turn; ++i) {
-        const ref<connection> wanting = service_queue::pop();
+        const ref<connection> wanting = next_request();
         if (!wanting) return;
         serve(*wanting);
     }
@@ -96,13 +110,13 @@ void control_plane::on_timer() {
 
 void control_plane::serve(connection& ours) {
     std::unique_lock guard{ours};
-    if (ours.inband().awaits_option()) announcement::finish_connecting_alone(ours);
-    const instant due = ours.serve(clock_now());
-    std::unique_ptr<channel> retired = ours.take_retired();
-    const bool is_involved =
-        ours.stage() == connection::phase::seeking || ours.lanes() != nullptr || ours.inband().is_active();
+    if (ours.as<option_wait>() != nullptr) announcement::finish_connecting_alone(ours);
+    std::unique_ptr<stream> spent;
+    const instant due = ours.serve(clock_now(), spent);
+    const bool is_involved = ours.is<state::seeking>() || ours.current_stream().is_served ||
+                             ours.current_stream().needs_polling() || ours.retired;
     guard.unlock();
-    retired.reset();
+    spent.reset();
     if (is_involved && !connections_.contains(&ours)) {
         start_patrol(lookout::depth::thorough);
     } else if (due != never && patrol_.deadline() == never) {
@@ -156,9 +170,10 @@ bool control_plane::has_neglected_lane() {
         const std::unique_lock guard{*ours, std::try_to_lock};
         if (!guard) continue;
         const bool stands_still =
-            std::exchange(served.received, ours->total_received()) == ours->total_received();
-        if (!found && (stands_still || any_counts) && ours->lanes() != nullptr)
-            found = ours->lanes()->look_receiving().available > 0;
+            std::exchange(served.received, ours->total_received) == ours->total_received;
+        if (!found && (stands_still || any_counts) && ours->is<state::joined>() &&
+            !prospects::is_in_band(*ours))
+            found = ours->lanes()->status(false).receiving.available > 0;
     }
     if (found) last_suspicion_ = now;
     return found;

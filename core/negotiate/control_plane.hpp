@@ -14,7 +14,7 @@ class control_plane {
 public:
     /// `stop` is set before the control bell is rung for it. Throws setup_failure and std::exception.
     explicit control_plane(const std::atomic<bool>& stop);
-    /// Puts every connection back on TCP first, waiting briefly for the peers to take back.
+    /// Puts every connection back on TCP first, waiting briefly for RDMA peers to take back.
     ~control_plane();
     control_plane(const control_plane&) = delete;
     control_plane& operator=(const control_plane&) = delete;

@@ -7,9 +7,9 @@
 #include <charconv>
 #include <cstring>
 
-#include "base/immortal.hpp"
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
+#include "core/control/process_state.hpp"
 
 namespace usersmc {
 namespace {
@@ -20,9 +20,9 @@ constexpr std::string_view prefix = "p.";
 // The owner's pid above its token, or 0. One word, so that exit needs no lock.
 constinit std::atomic<std::uint64_t> own_entry{0};
 // These belong to the control thread, or to whoever has paused it.
-constinit immortal<hidden_fd> listening;
+constinit hidden_fd* const listening = &this_process->meeting_point.listening;
 constinit process_token own_token = 0;
-constinit bool is_confined = false;
+constinit bool& is_confined = this_process->meeting_point.is_confined;
 
 fixed_text<15> name_of(process_token token) noexcept {
     return fixed_text<15>::of(prefix, token);
@@ -126,11 +126,6 @@ void control_socket::enter_run_directory() noexcept {
 void control_socket::prepare_for_confinement() noexcept {
     is_confined = *listening || !start_listening();
     if (is_confined) peer_registry::announce_confined(own_token);
-}
-
-void control_socket::forget_in_child() noexcept {
-    is_confined = false;
-    listening->reset();
 }
 
 void control_socket::remove_if_stale(process_token token) noexcept {

@@ -29,8 +29,6 @@ public:
     /// The run directory is about to be given up: makes the socket now, unless there is one, and asks peers
     /// to dial. For a thread that has entered the directory.
     static void prepare_for_confinement() noexcept;
-    /// The socket is the parent's.
-    static void forget_in_child() noexcept;
     /// Removes the socket of a process that has ended without doing so itself.
     static void remove_if_stale(process_token token) noexcept;
     /// At exit, from any thread. Does nothing in a forked child.

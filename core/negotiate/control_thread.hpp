@@ -28,7 +28,4 @@ private:
     bool was_running_;
 };
 
-/// In a forked child: leaves the parent's control plane alone for good.
-void forget_in_child() noexcept;
-
 }  // namespace usersmc::control_thread

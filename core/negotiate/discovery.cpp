@@ -5,6 +5,7 @@
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
 #include "core/config/settings.hpp"
+#include "core/connection/prospects.hpp"
 #include "core/negotiate/meeting.hpp"
 #include "core/negotiate/peer_registry.hpp"
 
@@ -52,27 +53,28 @@ bool is_enabled() noexcept {
 }
 
 void decline_plain_peer(connection& ours) noexcept {
-    ours.decline(reason::peer_no_smc, ours.socket().is_client()
-                                          ? "the server does not run under smc_run with this run directory"
-                                          : "the client does not run under smc_run with this run directory");
+    ours.on(event::declined{reason::peer_no_smc,
+                            ours.socket.is_client()
+                                ? "the server does not run under smc_run with this run directory"
+                                : "the client does not run under smc_run with this run directory"});
 }
 
 /// A client stamps as it connects, and a server as it accepts, which its first bytes prove.
 bool peer_is_plain(connection& ours) noexcept {
-    const bool is_client = ours.socket().is_client();
-    if (ours.upgrade().knows_peer() || peer_registry::has_stamp(tuple_of(ours), !is_client)) return false;
-    return !is_client || ours.total_received() > 0 || ours.upgrade().has_proved_busy();
+    const bool is_client = ours.socket.is_client();
+    if (ours.upgrade.knows_peer() || peer_registry::has_stamp(tuple_of(ours), !is_client)) return false;
+    return !is_client || ours.total_received > 0 || ours.upgrade.has_proved_busy();
 }
 
 bool open_registry(connection& ours) noexcept {
     const int error = peer_registry::open();
     if (error == -EMFILE || error == -ENFILE) {
-        ours.decline(reason::no_descriptors, "none for the run directory");
+        ours.on(event::declined{reason::no_descriptors, "none for the run directory"});
     } else if (error < 0 && config::run_directory::fd() < 0) {
-        ours.decline(reason::run_directory_unusable, config::run_directory::problem().view());
+        ours.on(event::declined{reason::run_directory_unusable, config::run_directory::problem().view()});
     } else if (error < 0) {
-        ours.decline(reason::run_directory_unusable,
-                     fixed_text<127>::of("its board: ", config::error_text(error)).view());
+        ours.on(event::declined{reason::run_directory_unusable,
+                                fixed_text<127>::of("its board: ", config::error_text(error)).view()});
     }
     return error == 0;
 }
@@ -97,56 +99,55 @@ void announce_client(std::uint16_t port) noexcept {
 
 void classify(connection& ours) noexcept {
     if (!is_enabled()) {
-        ours.pin(reason::switch_never, "SMC_SWITCH=never");
-    } else if (!config::current().allows(ours.ends())) {
-        ours.pin(reason::denied_by_rule, "SMC_ALLOW or SMC_DENY");
-    } else if (ours.ends().net == 0) {
-        ours.pin(reason::configuration_error, "the kernel has no SO_NETNS_COOKIE (Linux 5.14)");
-    } else if (ours.ends().local == ours.ends().peer) {
-        ours.pin(reason::peer_no_smc, "the socket is connected to itself");
+        ours.on(event::pinned{reason::switch_never, "SMC_SWITCH=never"});
+    } else if (!config::current().allows(ours.ends)) {
+        ours.on(event::pinned{reason::denied_by_rule, "SMC_ALLOW or SMC_DENY"});
+    } else if (ours.ends.net == 0) {
+        ours.on(event::pinned{reason::configuration_error, "the kernel has no SO_NETNS_COOKIE (Linux 5.14)"});
+    } else if (ours.ends.local == ours.ends.peer) {
+        ours.on(event::pinned{reason::peer_no_smc, "the socket is connected to itself"});
     }
 }
 
 void prepare_listener(connection& ours) noexcept {
-    if (is_enabled()) ours.identity().save_syns(ours.socket());
+    if (is_enabled()) ours.identity.save_syns(ours.socket);
 }
 
 bool should_seek(connection& ours) noexcept {
     if (!open_registry(ours)) return false;
-    const bool is_client = ours.socket().is_client();
+    const bool is_client = ours.socket.is_client();
     const four_tuple tuple = tuple_of(ours);
     const std::uint16_t port = tuple.server.port;
     // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
-    const bool is_announced = ours.upgrade().knows_peer() || (is_client ? peer_registry::has_listener(port)
-                                                                        : peer_registry::has_client(port));
+    const bool is_announced = ours.upgrade.knows_peer() || (is_client ? peer_registry::has_listener(port)
+                                                                      : peer_registry::has_client(port));
     if (!is_announced && !peer_registry::has_stamp(tuple, !is_client)) {
         decline_plain_peer(ours);
         return false;
     }
     if (is_client) peer_registry::announce_client(port);
     peer_registry::leave_stamp(tuple, is_client);
-    return is_eager() || ours.upgrade().knows_peer() || ours.upgrade().has_proved_busy() ||
+    return is_eager() || ours.upgrade.knows_peer() || ours.upgrade.has_proved_busy() ||
            searches.take(clock_now());
 }
 
 void nobody_came(connection& ours) noexcept {
     if (peer_is_plain(ours)) return decline_plain_peer(ours);
-    if (!config::current().strict) return ours.stop_seeking();
-    ours.decline(reason::peer_timed_out, "the peer did not take up the search");
+    if (!config::current().strict) return ours.on(event::came_to_rest{});
+    ours.on(event::declined{reason::peer_timed_out, "the peer did not take up the search"});
 }
 
 void explain_before_close(connection& ours) noexcept {
-    if (ours.upgrade().search_number() != 0 && !ours.upgrade().has_proved_busy() &&
-        !ours.sharers().is_shared())
+    if (ours.upgrade.search_number() != 0 && !ours.upgrade.has_proved_busy() && !ours.sharers.is_shared())
         searches.wasted(clock_now());
-    const bool is_undecided = ours.stage() == connection::phase::seeking ||
-                              (ours.stage() == connection::phase::dormant && ours.hopes_for_lane());
-    if (!is_undecided || ours.sharers().is_shared()) return;
+    const bool is_undecided =
+        ours.is<state::seeking>() || (ours.is<state::dormant>() && prospects::hopes_for_lane(ours));
+    if (!is_undecided || ours.sharers.is_shared()) return;
     if (peer_is_plain(ours)) {
-        ours.report().fell_back(reason::peer_no_smc,
-                                "the peer does not run under smc_run with this run directory");
-    } else if (ours.upgrade().has_proved_busy() && ours.identity().is_lacking()) {
-        ours.report().fell_back(reason::connection_unproven, lack_of_proof);
+        ours.report.fell_back(reason::peer_no_smc,
+                              "the peer does not run under smc_run with this run directory");
+    } else if (ours.upgrade.has_proved_busy() && ours.identity.is_lacking()) {
+        ours.report.fell_back(reason::connection_unproven, lack_of_proof);
     }
 }
 

@@ -1,5 +1,5 @@
 #pragma once
-#include "core/socket/connection.hpp"
+#include "core/connection/connection.hpp"
 
 /// Decides, on the program's threads, which connections are worth a search for their peer. All of it is safe
 /// in a signal handler.

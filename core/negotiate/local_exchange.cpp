@@ -33,8 +33,8 @@ local_exchange::local_exchange(reactor& loop, fabric_set& fabrics, connection& o
     : loop_{loop},
       fabrics_{fabrics},
       ours_{ours},
-      ends_{ours.ends()},
-      is_client_{ours.socket().is_client()},
+      ends_{ours.ends},
+      is_client_{ours.socket.is_client()},
       search_{search},
       token_{token},
       on_done_{std::move(on_done)},
@@ -50,7 +50,7 @@ local_exchange::~local_exchange() {
 }
 
 bool local_exchange::is_wanted() const noexcept {
-    return ours_->stage() == connection::phase::seeking && ours_->upgrade().search_number() == search_;
+    return ours_->is<state::seeking>() && ours_->upgrade.search_number() == search_;
 }
 
 bool local_exchange::is_open_to(const message::subject& about) const noexcept {
@@ -64,14 +64,14 @@ bool local_exchange::is_talking(const session& peer, const message::subject& abo
 
 void local_exchange::check_wanted() {
     // An Accept that is out holds a buffer until its answer comes.
-    if (is_done() || (step_ == step::awaiting_answer && !is_client_)) return;
+    if (is_done() || (machine_ && machine_->awaits_answer() && !is_client_)) return;
     std::unique_lock guard{*ours_};
     const bool is_still_wanted = is_wanted();
     const bool is_ready = proof::is_ready(*ours_);
     guard.unlock();
     if (is_still_wanted && is_ready && waiting_) resume();
     if (is_still_wanted) return;
-    if (step_ == step::preparing && !is_client_) peer_->send(message::absent{about_, 1});
+    if (step_ == step::talking && !is_client_) peer_->send(message::absent{about_, 1});
     withdraw();
 }
 
@@ -117,7 +117,7 @@ void local_exchange::on_absent(session& peer, const message::subject& about) {
 bool local_exchange::awaits_fingerprint(const waiting_peer& candidate) {
     std::unique_lock guard{*ours_};
     if (proof::is_ready(*ours_)) return false;
-    ours_->upgrade().met_peer();
+    ours_->upgrade.met_peer();
     guard.unlock();
     waiting_ = candidate;
     const message::subject& about = candidate.opening ? candidate.opening->carrier.about : about_;
@@ -134,27 +134,25 @@ void local_exchange::resume() {
 
 void local_exchange::note_peer_needs_bytes() {
     const std::lock_guard guard{*ours_};
-    ours_->identity().peer_needs_bytes = true;
+    ours_->identity.peer_needs_bytes = true;
     ours_->wake();
 }
 
 void local_exchange::talk_to(session& peer) {
     waiting_.reset();
     peer_ = &peer;
-    peer_key_ = peer.key();
-    step_ = step::preparing;
+    clc_machine::carrier& way = *this;
+    machine_.emplace(fabrics_, way, *ours_, clc_machine::peer_facts{.key = peer.key()});
+    step_ = step::talking;
     doubt_ = reason::none;
     verifiers_.clear();
     deadline_.expire_at(clock_now() + answer_limit);
     const std::lock_guard guard{*ours_};
-    ours_->upgrade().met_peer();
+    ours_->upgrade.met_peer();
 }
 
 void local_exchange::propose(session& peer, const session::proved_peer& proved) {
     if (awaits_fingerprint({&peer, proved})) return;
-    const config::fabric_choice choice = config::current().fabric;
-    const bool rdma = choice == config::fabric_choice::rdma ||
-                      (choice == config::fabric_choice::automatic && proved.wants_rdma);
     about_.server_net = proved.net;
     about_.attempt = static_cast<std::uint32_t>(random_word());
     talk_to(peer);
@@ -162,9 +160,7 @@ void local_exchange::propose(session& peer, const session::proved_peer& proved) 
         const std::lock_guard guard{*ours_};
         claim_ = proof::make_claim(*ours_, about_.attempt);
     }
-    handshake_ = (rdma ? fabrics_.rdma() : fabrics_.shared_memory()).begin(*this);
-    clc::proposal proposal;
-    if (handshake_->fill_proposal(proposal)) send(proposal);
+    machine_->propose(proved.wants_rdma);
 }
 
 void local_exchange::on_opening(session& peer, const message::clc_envelope& envelope) {
@@ -189,33 +185,19 @@ void local_exchange::answer_opening(session& peer, const session::proved_peer& p
     const bool is_same = proof::accepts_claim(*ours_, envelope.carrier.evidence, about_.attempt);
     guard.unlock();
     if (!is_same && envelope.carrier.evidence.rests_on == message::claim::basis::none)
-        return decline(reason::short_lived, "the client was closing");
-    if (!is_same) return decline(reason::connection_unproven, other_connection);
-    const auto& proposal = std::get<clc::proposal>(envelope.content);
-    const bool shared = clc::has_smcd(proposal.v1_modes) || clc::has_smcd(proposal.v2_modes);
-    if (config::current().fabric == (shared ? config::fabric_choice::rdma : config::fabric_choice::shm)) {
-        return decline(reason::fabric_mismatch,
-                       shared ? "the client offers only shm" : "the client offers only rdma");
-    }
-    handshake_ = (shared ? fabrics_.shared_memory() : fabrics_.rdma()).begin(*this);
-    handshake_->on_proposal(proposal);
+        return refuse(reason::short_lived, "the client was closing");
+    if (!is_same) return refuse(reason::connection_unproven, other_connection);
+    machine_->receive(envelope.content);
 }
 
 void local_exchange::on_answer(const clc::message& answer) {
     if (asks_for_bytes(answer)) return note_peer_needs_bytes();
     if (const auto* declined = std::get_if<clc::decline>(&answer)) return on_decline(*declined);
-    if (step_ != step::awaiting_answer)
-        return decline(reason::peer_protocol_error, "a CLC message out of turn");
-    step_ = step::preparing;
-    if (is_client_) {
-        handshake_->on_accept(answer);
-    } else {
-        handshake_->on_confirm(answer);
-    }
+    machine_->receive(answer);
 }
 
 void local_exchange::on_decline(const clc::decline& declined) {
-    if (handshake_) handshake_->on_decline();
+    machine_->receive(declined);
     const auto theirs = static_cast<reason>(declined.code);
     // That end has closed, or is changing hands, and its next holder may want a lane.
     if (theirs == reason::short_lived) return search_again();
@@ -225,7 +207,7 @@ void local_exchange::on_decline(const clc::decline& declined) {
 }
 
 void local_exchange::search_again() {
-    handshake_.reset();
+    machine_.reset();
     peer_ = nullptr;
     step_ = step::searching;
     doubt_ = reason::none;
@@ -245,7 +227,7 @@ void local_exchange::on_session_closed(session& peer, reason why) {
 }
 
 void local_exchange::on_deadline() {
-    if (step_ != step::searching) return decline(reason::peer_timed_out, "no answer to a CLC message");
+    if (step_ != step::searching) return refuse(reason::peer_timed_out, "no answer to a CLC message");
     if (waiting_) return stop_waiting_for_fingerprint();
     // The client has found us, and may be opening an RDMA device before it proposes.
     if (std::ranges::any_of(provers_, [](proof::prover& each) { return each.take_echoed(); }))
@@ -255,7 +237,7 @@ void local_exchange::on_deadline() {
     }
     std::unique_lock guard{*ours_};
     // It has proved its namespace, and will try again when it has something to show.
-    const bool peer_is_waiting = ours_->identity().peer_needs_bytes;
+    const bool peer_is_waiting = ours_->identity.peer_needs_bytes;
     guard.unlock();
     if (peer_is_waiting) return stop_waiting_for_fingerprint();
     if (doubt_ != reason::none && doubt_ != reason::short_lived) {
@@ -271,44 +253,40 @@ void local_exchange::on_deadline() {
 /// A connection that is still quiet may yet send what its proof needs.
 void local_exchange::stop_waiting_for_fingerprint() {
     std::unique_lock guard{*ours_};
-    if (is_wanted() && ours_->upgrade().has_proved_busy()) {
-        ours_->decline(reason::connection_unproven, discovery::lack_of_proof);
+    if (is_wanted() && ours_->upgrade.has_proved_busy()) {
+        ours_->on(event::declined{reason::connection_unproven, discovery::lack_of_proof});
     } else if (is_wanted()) {
-        ours_->stop_seeking();
+        ours_->on(event::came_to_rest{});
     }
     guard.unlock();
     withdraw();
 }
 
-void local_exchange::send(const clc::message& message) {
+void local_exchange::transmit(const clc::message& message) {
     if (is_done()) return;
-    step_ = step::awaiting_answer;
     peer_->send(message::clc_envelope{{about_, is_client_ ? 0U : 1U, 0, std::exchange(claim_, {})}, message});
 }
 
-void local_exchange::succeed(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) {
-    std::unique_ptr<channel> earlier;
+void local_exchange::agreed(std::unique_ptr<stream> lanes, std::uint32_t link_group) {
     std::unique_lock guard{*ours_};
     // A socket that has been reset may share its four-tuple with a newer connection.
-    if (is_wanted() && !is_done() && (ours_->socket().can_send() || !ours_->socket().ended())) {
-        earlier = ours_->take_retired();
-        ours_->join(std::move(lanes), mode, link_group);
-    } else {
-        lanes->detach(false);
-        if (is_wanted()) ours_->stop_seeking();
+    if (is_wanted() && !is_done() && (ours_->socket.can_send() || !ours_->socket.ended())) {
+        ours_->on(event::joined{std::move(lanes), link_group});
+    } else if (is_wanted()) {
+        ours_->on(event::came_to_rest{});
     }
     guard.unlock();
     finish();
 }
 
-void local_exchange::decline(reason why, std::string_view detail) {
-    send(clc::decline{.code = diag::code_of(why)});
+void local_exchange::refuse(reason why, std::string_view detail) {
+    transmit(clc::decline{.code = diag::code_of(why)});
     give_up(why, detail);
 }
 
 void local_exchange::give_up(reason why, std::string_view detail, std::uint32_t peer_code) {
     std::unique_lock guard{*ours_};
-    if (is_wanted()) ours_->decline(why, detail, peer_code);
+    if (is_wanted()) ours_->on(event::declined{why, detail, peer_code});
     guard.unlock();
     finish();
 }

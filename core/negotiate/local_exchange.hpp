@@ -1,14 +1,14 @@
 #pragma once
 #include <list>
 
-#include "core/negotiate/fabric_set.hpp"
+#include "core/negotiate/clc_machine.hpp"
 #include "core/negotiate/proof.hpp"
 
 namespace usersmc {
 
 /// One search for the other end of a connection on this host: the entry on the registry, the proofs, and the
-/// CLC exchange with the peer that passes them.
-class local_exchange final : public clc_exchange {
+/// carrying of CLC over the Unix socket to the peer that passes them.
+class local_exchange final : private clc_machine::carrier {
 public:
     /// `on_done` must not destroy the exchange before the current callback has returned.
     local_exchange(reactor& loop, fabric_set& fabrics, connection& ours, std::uint8_t search,
@@ -43,15 +43,8 @@ public:
     void on_answer(const clc::message& answer);
     void on_session_closed(session& peer, diag::reason why);
 
-    [[nodiscard]] const flow& connection_flow() const noexcept override { return ends_; }
-    [[nodiscard]] std::uint64_t peer_key() const noexcept override { return peer_key_; }
-    channel_host& host() noexcept override { return *ours_; }
-    void send(const clc::message& message) override;
-    void succeed(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) override;
-    void decline(diag::reason why, std::string_view detail) override;
-
 private:
-    enum class step { searching, preparing, awaiting_answer, done };
+    enum class step { searching, talking, done };
 
     /// A peer that has proved its namespace, and waits for this end's fingerprint.
     struct waiting_peer {
@@ -60,6 +53,10 @@ private:
         /// A client's.
         std::optional<message::clc_envelope> opening;
     };
+
+    void transmit(const clc::message& message) override;
+    void agreed(std::unique_ptr<stream> lanes, std::uint32_t link_group) override;
+    void refuse(diag::reason why, std::string_view detail) override;
 
     /// With the connection locked.
     [[nodiscard]] bool is_wanted() const noexcept;
@@ -91,12 +88,11 @@ private:
     step step_ = step::searching;
     diag::reason doubt_ = diag::reason::none;
     session* peer_ = nullptr;
-    std::uint64_t peer_key_ = 0;
     std::optional<waiting_peer> waiting_;
     message::claim claim_;
     std::list<proof::verifier> verifiers_;
     std::list<proof::prover> provers_;
-    std::unique_ptr<fabric_handshake> handshake_;
+    std::optional<clc_machine> machine_;
     timer deadline_;
 };
 

@@ -9,8 +9,8 @@ four_tuple tuple_named(const clc::meeting& place) noexcept {
 }
 
 four_tuple tuple_of(connection& ours) noexcept {
-    const clc::meeting* place = ours.inband().meeting();
-    return place != nullptr ? tuple_named(*place) : four_tuple::of(ours.ends(), ours.socket().is_client());
+    const std::optional<clc::meeting>& place = ours.rendezvous_token;
+    return place ? tuple_named(*place) : four_tuple::of(ours.ends, ours.socket.is_client());
 }
 
 std::uint64_t answer(const clc::meeting& place, std::uint32_t attempt, const session& peer, bool is_ours,

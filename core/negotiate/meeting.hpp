@@ -1,6 +1,6 @@
 #pragma once
+#include "core/connection/connection.hpp"
 #include "core/negotiate/session.hpp"
-#include "core/socket/connection.hpp"
 
 /// For two local ends that met in band, and so may see different addresses: the name and the secret that
 /// they agreed there stand in for the four-tuple and for the proof by UDP.

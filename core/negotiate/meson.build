@@ -2,6 +2,7 @@ negotiate_lib = static_library('negotiate',
   files(
     'announcement.cpp',
     'peer_registry.cpp',
+    'clc_machine.cpp',
     'control_plane.cpp',
     'control_thread.cpp',
     'discovery.cpp',
@@ -15,6 +16,6 @@ negotiate_lib = static_library('negotiate',
     'rendezvous.cpp',
     'session.cpp',
   ),
-  dependencies: [socket_dep, shm_dep, verbs_dep, netns_dep],
+  dependencies: [connection_dep, shm_dep, verbs_dep, netns_dep],
 )
-negotiate_dep = declare_dependency(link_with: negotiate_lib, dependencies: [socket_dep, shm_dep, verbs_dep, netns_dep])
+negotiate_dep = declare_dependency(link_with: negotiate_lib, dependencies: [connection_dep, shm_dep, verbs_dep, netns_dep])

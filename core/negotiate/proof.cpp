@@ -58,14 +58,14 @@ std::uint64_t digest_of(std::uint32_t sequence, std::uint32_t attempt) noexcept 
 }  // namespace
 
 bool is_ready(connection& ours) noexcept {
-    return ours.inband().meeting() != nullptr || ours.identity().is_known();
+    return ours.rendezvous_token.has_value() || ours.identity.is_known();
 }
 
 message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
     message::claim made;
-    if (const auto sequence = ours.identity().first_sequence()) {
+    if (const auto sequence = ours.identity.first_sequence()) {
         made = {digest_of(*sequence, attempt), message::claim::basis::sequence};
-    } else if (const auto clock = ours.identity().read_clock(ours.socket())) {
+    } else if (const auto clock = ours.identity.read_clock(ours.socket)) {
         made = {0, message::claim::basis::clock, *clock};
     }
     return made;
@@ -73,26 +73,26 @@ message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
 
 bool accepts_claim(connection& ours, const message::claim& claim, std::uint32_t attempt) noexcept {
     // Their secret has crossed the connection itself.
-    if (ours.inband().meeting() != nullptr) return true;
-    if (claim.rests_on == message::claim::basis::clock) return ours.identity().has_seen(claim.clock);
-    const auto sequence = ours.identity().first_sequence();
+    if (ours.rendezvous_token.has_value()) return true;
+    if (claim.rests_on == message::claim::basis::clock) return ours.identity.has_seen(claim.clock);
+    const auto sequence = ours.identity.first_sequence();
     return claim.rests_on == message::claim::basis::sequence && sequence &&
            claim.sequence_digest == digest_of(*sequence, attempt);
 }
 
 nonce_socket nonce_socket::open(connection& beside) noexcept {
     const std::lock_guard guard{beside};
-    if (beside.stage() != connection::phase::seeking) return {.failure = diag::reason::short_lived};
-    socket_address address = endpoint{beside.ends().local.address, 0}.to_socket_address();
+    if (!beside.is<state::seeking>()) return {.failure = diag::reason::short_lived};
+    socket_address address = endpoint{beside.ends.local.address, 0}.to_socket_address();
     hidden_fd fd = new_udp_socket(address.any.sa_family);
     if (!fd) return {.failure = diag::reason::no_descriptors};
-    if (net_cookie_of(fd.get()) != beside.ends().net) {
-        fd = new_udp_socket_beside(beside.socket().fd(), fd.get(), address.any.sa_family);
+    if (net_cookie_of(fd.get()) != beside.ends.net) {
+        fd = new_udp_socket_beside(beside.socket.fd(), fd.get(), address.any.sa_family);
         if (!fd) return {.failure = diag::reason::namespace_unreachable};
     }
     // A link-local or VRF address means something only on the connection's device.
     int device = 0;
-    sys::get_option(beside.socket().fd(), SOL_SOCKET, SO_BINDTOIFINDEX, device);
+    sys::get_option(beside.socket.fd(), SOL_SOCKET, SO_BINDTOIFINDEX, device);
     if (device != 0) sys::set_option(fd.get(), SOL_SOCKET, SO_BINDTOIFINDEX, device);
     const bool bound = sys::call(SYS_bind, fd.get(), &address.any, address.length) == 0;
     const std::optional<endpoint> local = bound ? endpoint::local_of(fd.get()) : std::nullopt;
@@ -106,14 +106,14 @@ verifier::verifier(reactor& loop, session& peer, connection& ours, const message
       ours_{ours},
       claim_{about},
       attempt_{static_cast<std::uint32_t>(random_word())},
-      reach_{ours.ends().net, ours.ends().local.address, ours.ends().peer.address},
+      reach_{ours.ends.net, ours.ends.local.address, ours.ends.peer.address},
       on_proved_{std::move(on_proved)},
       nonce_{random_word()},
       timer_{loop, [this] { step(); }} {
-    if (const clc::meeting* place = ours.inband().meeting()) {
+    if (const std::optional<clc::meeting>& place = ours.rendezvous_token) {
         // Addresses prove nothing here, so this proof must not serve another connection.
         reach_.peer = {place->name};
-        nonce_ = meeting::answer(*place, attempt_, peer, false, !ours.socket().is_client());
+        nonce_ = meeting::answer(*place, attempt_, peer, false, !ours.socket.is_client());
     }
     timer_.expire_at(instant{});
 }
@@ -139,13 +139,13 @@ void verifier::step() {
         has_challenged_ = true;
         message::subject about = claim_;
         about.attempt = attempt_;
-        peer_.send(message::challenge{about, ours_.socket().is_client() ? 0U : 1U});
+        peer_.send(message::challenge{about, ours_.socket.is_client() ? 0U : 1U});
     }
     timer_.expire_at(now + resend_interval);
 }
 
 void verifier::on_port(const message::nonce_port& offer) {
-    const bool has_met = ours_.inband().meeting() != nullptr;
+    const bool has_met = ours_.rendezvous_token.has_value();
     if (!socket_.fd && !has_met) socket_ = nonce_socket::open(ours_);
     doubt_ = socket_.fd || has_met ? diag::reason::peer_unproven : socket_.failure;
     if (offers_.size() == max_offers) return;
@@ -172,7 +172,7 @@ void verifier::on_echo(const message::nonce_echo& echo) {
 
 void verifier::conclude(session::proved_peer proved) {
     timer_.expire_at(never);
-    if (proved.net == reach_.net && is_another_users(ours_.ends(), peer_)) {
+    if (proved.net == reach_.net && is_another_users(ours_.ends, peer_)) {
         doubt_ = diag::reason::peer_unproven;
         return;
     }
@@ -181,12 +181,12 @@ void verifier::conclude(session::proved_peer proved) {
 }
 
 bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt) {
-    const clc::meeting* place = ours.inband().meeting();
-    if (place == nullptr) return false;
-    const net_cookie net = ours.ends().net;
+    const std::optional<clc::meeting>& place = ours.rendezvous_token;
+    if (!place) return false;
+    const net_cookie net = ours.ends.net;
     peer.send(message::nonce_port{net, attempt});
-    peer.send(message::nonce_echo{meeting::answer(*place, attempt, peer, true, ours.socket().is_client()),
-                                  net, attempt});
+    peer.send(message::nonce_echo{meeting::answer(*place, attempt, peer, true, ours.socket.is_client()), net,
+                                  attempt});
     return true;
 }
 

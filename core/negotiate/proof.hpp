@@ -2,8 +2,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/connection/connection.hpp"
 #include "core/negotiate/session.hpp"
-#include "core/socket/connection.hpp"
 
 /// A process proves that it is at the far end of a connection by returning, over its Unix socket, a nonce
 /// that was sent by UDP to that end's address. Only the namespace that the connection reaches receives it,

@@ -124,9 +124,9 @@ std::vector<local_exchange*> rendezvous::exchanges_for(const four_tuple& tuple, 
 void rendezvous::follow(connection& ours) {
     if (status_timer_.deadline() == never) status_timer_.expire_at(clock_now() + status_lag);
     std::unique_lock guard{ours};
-    const bool is_seeking = ours.stage() == connection::phase::seeking && !ours.inband().is_remote();
-    const std::uint8_t search = ours.upgrade().search_number();
-    const bool is_client = ours.socket().is_client();
+    const bool is_seeking = ours.is<state::seeking>();
+    const std::uint8_t search = ours.upgrade.search_number();
+    const bool is_client = ours.socket.is_client();
     const four_tuple tuple = meeting::tuple_of(ours);
     guard.unlock();
     bool is_served = false;
@@ -140,8 +140,8 @@ void rendezvous::follow(connection& ours) {
 void rendezvous::start(connection& ours, std::uint8_t search) {
     if (exchanges_.size() >= max_exchanges) {
         const std::lock_guard guard{ours};
-        if (ours.stage() == connection::phase::seeking)
-            ours.decline(reason::memory, "too many handshakes at once");
+        if (ours.is<state::seeking>())
+            ours.on(event::declined{reason::memory, "too many handshakes at once"});
         return;
     }
     const four_tuple tuple = meeting::tuple_of(ours);
@@ -198,8 +198,8 @@ void rendezvous::go_without(local_exchange& exchange, reason why, std::string_vi
                             std::uint32_t peer_code) {
     connection& ours = *searches_[&exchange].ours;
     std::unique_lock guard{ours};
-    if (ours.stage() == connection::phase::seeking && exchange.is_for(ours, ours.upgrade().search_number()))
-        ours.decline(why, detail, peer_code);
+    if (ours.is<state::seeking>() && exchange.is_for(ours, ours.upgrade.search_number()))
+        ours.on(event::declined{why, detail, peer_code});
     guard.unlock();
     exchange.check_wanted();
 }

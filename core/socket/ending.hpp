@@ -13,31 +13,21 @@ namespace usersmc {
 /// held unread bytes stands for a reset.
 class ending {
 public:
-    enum class kind : std::uint8_t { none, fin, reset };
-
-    /// The socket will end, or has.
-    void expect(kind how) noexcept {
-        if (kind_ == kind::none) kind_ = how;
-    }
+    /// The socket has ended where TCP's peer would have closed in good order.
+    void end_cleanly() noexcept { active_ = true; }
     /// The socket has ended, and the stream is short of bytes or its `error` has been used up.
     void fail(int error) noexcept {
-        kind_ = kind::reset;
-        active_ = true;
+        active_ = has_failed_ = true;
         reset(error);
     }
-    [[nodiscard]] bool is_expected() const noexcept { return kind_ != kind::none; }
-    /// The socket has ended: from now on the answers come from here.
-    void begin() noexcept {
-        active_ = true;
-        if (kind_ == kind::reset) reset(ECONNRESET);
-    }
+    /// Whether the answers come from here.
     [[nodiscard]] bool is_active() const noexcept { return active_; }
     /// False while the connection would only be half closed.
     [[nodiscard]] bool is_reset() const noexcept { return reset_; }
 
     /// After the last byte.
     transfer receive() noexcept {
-        if (kind_ == kind::reset && error_ != 0) return failure(take_error());
+        if (has_failed_ && error_ != 0) return failure(take_error());
         return {transfer::outcome::end};
     }
 
@@ -67,8 +57,8 @@ private:
     }
 
     int error_ = 0;
-    kind kind_ = kind::none;
     bool active_ = false;
+    bool has_failed_ = false;
     bool reset_ = false;
 };
 

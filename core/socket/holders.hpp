@@ -1,63 +1,57 @@
 #pragma once
-#include <array>
-#include <atomic>
-
-#include "base/clock.hpp"
-#include "base/mapping.hpp"
-#include "base/ref_counted.hpp"
-#include "core/diag/reason.hpp"
+#include "core/socket/holder_cell.hpp"
 
 namespace usersmc {
 
-/// The processes that hold one socket or epoll set since a fork, counted in memory that they share.
-/// The owner serialises calls.
+/// The processes that hold one socket or epoll set. A child enters itself, so a fork costs its parent nothing
+/// here. The owner serialises the calls that are not const.
 class holders {
-    struct cell;
-
 public:
-    /// The cells for the objects that one fork shares for the first time.
-    class block final : public ref_counted {
-    public:
-        /// Empty if there is no memory.
-        static ref<block> create(std::size_t cells) noexcept;
+    /// The marks. Each epoll registration of a socket has one from `first_free_mark` up.
+    static constexpr unsigned put_right = 0;
+    static constexpr unsigned first_free_mark = 1;
+    static constexpr unsigned mark_count = 32;
 
-    private:
-        friend holders;
-        void destroy() noexcept override { delete this; }
-        mapping memory_;
-        std::size_t used_ = 0;
-    };
+    holders() noexcept;
+    ~holders();
+    holders(const holders&) = delete;
+    holders& operator=(const holders&) = delete;
 
-    /// As of the last `review`.
-    [[nodiscard]] bool is_shared() const noexcept { return cell_ != nullptr || uncounted_; }
-    /// Why some holder has put the object beyond our sight for good, if one has.
-    [[nodiscard]] diag::reason escape_reason() const noexcept;
+    /// As of the last `follow_fork` or `review`.
+    [[nodiscard]] bool is_shared() const noexcept { return is_shared_; }
+    /// At the first use after a fork, in either process. Makes no system call.
+    void follow_fork() noexcept;
     /// Notices holders that have gone. Returns whether this process is now the only one.
     bool review(instant now) noexcept;
+    [[nodiscard]] const holder_watch& watch() const noexcept { return others_; }
+    /// Why some holder has put the object beyond our sight for good, if one has.
+    [[nodiscard]] diag::reason escape_reason() const noexcept { return others_.cell().escaped.load(); }
+    void mark_escaped(diag::reason why) const noexcept;
 
-    /// Before a fork. With no cell to be had, the object counts as shared for good.
-    void expect_child(block* spare) noexcept;
-    void fork_failed() noexcept;
-    /// After it, in the child. An id means nothing to a process of another PID namespace.
-    void become_child(int pid, bool same_pid_namespace) noexcept;
+    /// A mark tells relatives of work that only one of them may do.
+    void set_mark(unsigned number, bool value) const noexcept;
+    [[nodiscard]] bool has_mark(unsigned number) const noexcept {
+        return (others_.cell().marks.load() >> number & 1) != 0;
+    }
 
-    void mark_escaped(diag::reason why) noexcept;
+    /// In a new child. An id means nothing to a process of another PID namespace.
+    void enter_child(bool same_pid_namespace) const noexcept;
     /// Around an exec that closes the descriptor if it succeeds.
-    void begin_exec() noexcept;
-    void exec_failed() noexcept;
+    void begin_exec() const noexcept;
+    void exec_failed() const noexcept;
+    /// The others took that exec for done, and have gone on without this process.
+    [[nodiscard]] bool was_given_up() const noexcept { return was_given_up_.load(); }
     /// This process no longer holds the object.
-    void leave() noexcept;
+    void leave() const noexcept;
 
 private:
-    static constexpr int no_slot = -1;
-    void vacate(int slot, int occupant) noexcept;
+    void enter() const noexcept;
 
-    ref<block> block_;
-    cell* cell_ = nullptr;
-    instant exec_seen_ = never;
-    std::int8_t own_slot_ = no_slot;
-    std::int8_t child_slot_ = no_slot;
-    bool uncounted_ = false;
+    holder_watch others_;
+    bool is_shared_ = false;
+    // Neither is ever cleared, and they order nothing.
+    mutable std::atomic<bool> was_given_up_{false};
+    mutable std::atomic<bool> has_left_{false};
 };
 
 }  // namespace usersmc

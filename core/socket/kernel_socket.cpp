@@ -1,7 +1,6 @@
 #include "core/socket/kernel_socket.hpp"
 
 #include <fcntl.h>
-#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -124,12 +123,6 @@ void kernel_socket::push() const noexcept {
     const int no_delay = option_of(fd_, IPPROTO_TCP, TCP_NODELAY);
     sys::set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 1);
     if (no_delay == 0) put_back(fd_, IPPROTO_TCP, TCP_NODELAY, 0);
-}
-
-bool kernel_socket::is_all_but_empty() noexcept {
-    std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
-    return sys::get_option(fd_, SOL_SOCKET, SO_MEMINFO, memory) == 0 &&
-           memory[SK_MEMINFO_WMEM_QUEUED] <= sure_capacity() / 2;
 }
 
 std::size_t kernel_socket::sure_capacity() noexcept {
@@ -262,12 +255,22 @@ void kernel_socket::shut_down(int how) const noexcept {
 }
 
 void kernel_socket::abort() noexcept {
+    was_aborted_ = true;
     const sockaddr nowhere{AF_UNSPEC};
     sys::call(SYS_connect, fd_, &nowhere, sizeof nowhere);
 }
 
 unsigned kernel_socket::events(unsigned wanted) const noexcept {
     return sys::events_of(fd_, wanted);
+}
+
+void holders_lock::set(short type) const noexcept {
+    const flock whole{.l_type = type};
+    // The kernel looks for deadlocks between processes, and sees one where several threads each hold a lock.
+    for (long result = -EINTR; result == -EINTR || result == -EDEADLK;) {
+        result = sys::call(SYS_fcntl, fd_, F_SETLKW, &whole);
+        if (result == -EDEADLK) sys::call(SYS_sched_yield);
+    }
 }
 
 wait_options kernel_socket::read_wait_options(bool expect_non_blocking) const noexcept {

@@ -1,4 +1,5 @@
 #pragma once
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <optional>
@@ -43,23 +44,26 @@ public:
     bool ended() noexcept override;
     bool is_dead() noexcept override;
     void reset_on_death(bool on) noexcept override;
-    void prepare_to_receive_lane() noexcept override;
+    void forget_reset_on_death() noexcept override { programs_linger_.reset(); }
     void acknowledge_now() noexcept override;
     void abort() noexcept override;
+    [[nodiscard]] bool was_aborted() const noexcept override { return was_aborted_; }
+    /// Grows the receive buffer, and acknowledges at once.
+    void prepare_to_receive_lane() noexcept;
 
     /// The time since the peer's kernel last acknowledged anything, a keepalive probe included.
     [[nodiscard]] duration silence() const noexcept;
     /// While on, the kernel probes the path after `probe_interval` of silence: once, so it never gives up.
     void probe_path(bool on) noexcept;
     void probe_again() const noexcept;
+    /// Another holder has switched it off.
+    void forget_probing() noexcept { programs_keepalive_.reset(); }
     [[nodiscard]] bool probes_path() const noexcept { return programs_keepalive_.has_value(); }
 
     /// As `receive`, for sending.
     long send(io_cursor& from) const noexcept;
     /// Sends what a cork or Nagle's rule is holding back.
     void push() const noexcept;
-    /// Whether what it has queued leaves room for sure_capacity() more.
-    bool is_all_but_empty() noexcept;
     /// False once any holder has shut the sending side down, or the connection is gone.
     [[nodiscard]] bool can_send() const noexcept override;
     /// poll() without waiting.
@@ -87,6 +91,26 @@ private:
     int used_error_ = 0;
     bool is_client_ = false;
     bool receive_buffer_grown_ = false;
+    bool was_aborted_ = false;
+};
+
+/// Keeps the socket's other holders out of a few calls that never block. It is the kernel's lock on the file,
+/// which a killed process loses.
+class holders_lock {
+public:
+    /// Does nothing unless it `is_needed`.
+    holders_lock(const kernel_socket& socket, bool is_needed) noexcept : fd_{is_needed ? socket.fd() : -1} {
+        if (fd_ >= 0) set(F_WRLCK);
+    }
+    ~holders_lock() {
+        if (fd_ >= 0) set(F_UNLCK);
+    }
+    holders_lock(const holders_lock&) = delete;
+    holders_lock& operator=(const holders_lock&) = delete;
+
+private:
+    void set(short type) const noexcept;
+    int fd_;
 };
 
 }  // namespace usersmc

@@ -1,22 +1,17 @@
+socket_needs = [wire_dep, diag_dep, control_dep]
 socket_lib = static_library('socket',
   files(
-    'connection.cpp',
-    'connection_io.cpp',
-    'connection_negotiation.cpp',
-    'connection_readiness.cpp',
-    'connection_upkeep.cpp',
     'fingerprint.cpp',
-    'clc_phase.cpp',
+    'holder_cell.cpp',
+    'holder_pool.cpp',
     'holders.cpp',
-    'inband_clc.cpp',
-    'inband_state.cpp',
-    'af_smc_stream.cpp',
     'kernel_socket.cpp',
     'service_queue.cpp',
     'staging_pipe.cpp',
+    'tcp_end.cpp',
     'tcp_header.cpp',
     'timestamp_clock.cpp',
   ),
-  dependencies: [control_dep, dialogue_dep, link_dep],
+  dependencies: socket_needs,
 )
-socket_dep = declare_dependency(link_with: socket_lib, dependencies: [control_dep, dialogue_dep, link_dep])
+socket_dep = declare_dependency(link_with: socket_lib, dependencies: socket_needs)

@@ -1,41 +1,33 @@
 #include "core/socket/service_queue.hpp"
 
-namespace usersmc {
-namespace {
+#include "core/control/bells.hpp"
+#include "core/control/process_state.hpp"
 
-// Newest first. The consumer takes the whole stack at once, so there is no ABA.
-constinit std::atomic<connection*> arrivals{nullptr};
-/// Oldest first.
-constinit connection* batch = nullptr;
+namespace usersmc::service_queue {
 
-}  // namespace
-
-void service_queue::push(connection& wanting) noexcept {
-    if (wanting.queued_.exchange(true)) return;
+void push(servable& wanting) noexcept {
+    if (wanting.is_queued.exchange(true)) return;
     wanting.acquire();
-    connection* next = arrivals.load();
+    std::atomic<servable*>& arrivals = this_process->requests.arrivals;
+    servable* next = arrivals.load();
     do {
-        wanting.next_queued_ = next;
+        wanting.next_queued = next;
     } while (!arrivals.compare_exchange_weak(next, &wanting));
     if (next == nullptr) bells::ring(control_bell);
 }
 
-ref<connection> service_queue::pop() noexcept {
+ref<servable> pop() noexcept {
+    auto& [arrivals, batch] = this_process->requests;
     if (batch == nullptr) {
-        for (connection* rest = arrivals.exchange(nullptr); rest != nullptr;) {
-            connection* newest = std::exchange(rest, rest->next_queued_);
-            newest->next_queued_ = std::exchange(batch, newest);
+        for (servable* rest = arrivals.exchange(nullptr); rest != nullptr;) {
+            servable* newest = std::exchange(rest, rest->next_queued);
+            newest->next_queued = std::exchange(batch, newest);
         }
     }
     if (batch == nullptr) return {};
-    connection* oldest = std::exchange(batch, batch->next_queued_);
-    oldest->queued_.store(false);
-    return ref<connection>::adopt(oldest);
+    servable* oldest = std::exchange(batch, batch->next_queued);
+    oldest->is_queued.store(false);
+    return ref<servable>::adopt(oldest);
 }
 
-void service_queue::forget_all() noexcept {
-    arrivals.store(nullptr);
-    batch = nullptr;
-}
-
-}  // namespace usersmc
+}  // namespace usersmc::service_queue

@@ -1,17 +1,28 @@
 #pragma once
-#include "core/socket/connection.hpp"
+#include <atomic>
+
+#include "base/ref_counted.hpp"
 
 namespace usersmc {
 
-/// The connections that want the control thread's attention. Lock-free, so it can be fed under any lock.
-class service_queue {
+/// Something that can ask for the control thread's attention.
+class servable : public ref_counted {
 public:
-    /// Rings the control bell if the queue was empty.
-    static void push(connection& wanting) noexcept;
-    /// The oldest request, or nothing. One thread at a time.
-    static ref<connection> pop() noexcept;
-    /// In a forked child, whose connections ask again if they need to.
-    static void forget_all() noexcept;
+    // True from the push onto the queue until the control thread has taken it off.
+    std::atomic<bool> is_queued{false};
+    servable* next_queued = nullptr;
+
+protected:
+    ~servable() = default;
 };
 
+/// Lock-free, so it can be fed under any lock.
+namespace service_queue {
+
+/// Rings the control bell if the queue was empty.
+void push(servable& wanting) noexcept;
+/// The oldest request, or nothing. One thread at a time.
+ref<servable> pop() noexcept;
+
+}  // namespace service_queue
 }  // namespace usersmc

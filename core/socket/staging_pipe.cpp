@@ -6,18 +6,13 @@
 #include <array>
 
 #include "base/hidden_fd.hpp"
-#include "base/immortal.hpp"
 #include "base/sys.hpp"
+#include "core/control/process_state.hpp"
 
 namespace usersmc::staging_pipe {
 namespace {
 
-struct pipe_ends {
-    hidden_fd outlet;
-    hidden_fd inlet;
-};
-/// Belongs to the descriptor guard.
-constinit immortal<pipe_ends> own;
+constinit auto* const own = &this_process->staging;
 
 void close_both() noexcept {
     own->outlet.reset();
@@ -66,10 +61,6 @@ long write(int pipe, std::span<const std::byte> from) noexcept {
         break;
     }
     return count;
-}
-
-void close_in_child() noexcept {
-    close_both();
 }
 
 }  // namespace usersmc::staging_pipe

@@ -11,7 +11,5 @@ namespace usersmc::staging_pipe {
 bool open() noexcept;
 long read(int pipe, std::span<std::byte> into) noexcept;
 long write(int pipe, std::span<const std::byte> from) noexcept;
-/// A forked child must not see its parent's bytes.
-void close_in_child() noexcept;
 
 }  // namespace usersmc::staging_pipe

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "base/clock.hpp"
-#include "core/transport/peer_hint.hpp"
+#include "core/socket/peer_hint.hpp"
 
 namespace usersmc {
 

@@ -1,6 +1,4 @@
 #pragma once
-#include <cerrno>
-
 #include "base/cpu.hpp"
 #include "base/sys.hpp"
 #include "core/stream/lane_words.hpp"
@@ -10,53 +8,18 @@
 
 namespace usersmc {
 
-/// Two values of a lane's cursors.
-struct unread_stretch {
-    std::uint64_t start;
-    std::uint64_t end;
-};
-
 /// The receiving end of a shared-memory lane. One caller at a time; nothing blocks.
 ///
-/// The stream is: what the socket held when the lane opened, the ring up to the frozen cursor, the socket
-/// again. The ring is kept until TCP has repeated its unread bytes, and makes up for any that TCP does not.
-/// `Host` supplies tcp(), wake_peer(bells), peer_died(), ring_released(), keep_error(errno), lost_order() and
+/// The stream is: what the socket held when the lane opened, the ring, the socket again. A take-back only
+/// copies: the ring stays readable, and where the reader is ahead of TCP's *repeats* it drops them as they
+/// come. So no read waits for the writer, be it stopped, dead or short of memory.
+///
+/// `Host` supplies tcp(), wake_peer(bells), peer_died(), may_run_ahead(), ring_released(), lost_order() and
 /// breached().
 template <class Host, template <class> class Atomic = std::atomic>
 class lane_reader {
 public:
     lane_reader(Host& host, lane_words<Atomic>& words) noexcept : host_{host}, words_{words} {}
-
-    /// A forked child's reader, after `share`. Its `ring` is a copy, and any later bytes come on TCP.
-    lane_reader(Host& host, lane_words<Atomic>& words, std::span<std::byte> ring,
-                unread_stretch unread) noexcept
-        : host_{host},
-          words_{words},
-          ring_{ring},
-          produced_{unread.end},
-          consumed_{unread.start},
-          copy_ends_at_{unread.end},
-          opened_{true},
-          withdrawn_{true},
-          shared_{true} {}
-
-    /// After `withdraw`. Returns whether some bytes are in the ring alone. If so, other readers may
-    /// move the cursor from now on, each for the bytes that it delivers.
-    bool share() noexcept {
-        if (!follow_phase() || !opened_ || !withdrawn_ || in_ring(true) == 0) return false;
-        if (flushed_ && !holds_only_copy()) return false;
-        return shared_ = true;
-    }
-    /// Until the next offer.
-    [[nodiscard]] bool is_shared() const noexcept { return shared_; }
-    [[nodiscard]] std::size_t ring_size() const noexcept { return ring_.size(); }
-    /// To the same places in `copy`, which is as large as the ring.
-    [[nodiscard]] unread_stretch copy_unread(std::span<std::byte> copy) const noexcept {
-        const auto [first, second] = ring_stretches(ring_, consumed_, produced_ - consumed_);
-        for (const auto part : {first, second})
-            std::copy(part.begin(), part.end(), copy.begin() + (part.data() - ring_.data()));
-        return {consumed_, produced_};
-    }
 
     [[nodiscard]] bool is_closed() const noexcept { return ring_.empty(); }
     /// Whether the writer has opened the lane and not flushed it. Holds even if we have not looked yet.
@@ -64,23 +27,32 @@ public:
         const std::uint64_t phase = words_.phase.load();
         return !is_closed() && (phase == lane_phase::open || phase == lane_phase::withdrawn);
     }
-
     [[nodiscard]] bool is_merely_offered() const noexcept {
-        return !opened_ && lane_phase::is_offer(words_.phase.load());
+        return !is_closed() && !opened_ && lane_phase::is_offer(words_.phase.load());
+    }
+    /// As of the last call: the ring gets no more bytes.
+    [[nodiscard]] bool is_frozen() const noexcept { return !is_closed() && frozen_; }
+    /// The socket holds or will get bytes that the program has had already.
+    [[nodiscard]] bool awaits_repeats() const noexcept {
+        return is_frozen() && words_.repeats_due.load() != 0;
     }
 
     /// The lane must be closed.
     void offer(ring_id id, std::span<std::byte> ring) noexcept {
         ring_ = ring;
         produced_ = consumed_ = backlog_ = 0;
-        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = recovered_ = shared_ = false;
+        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = shared_ = false;
         words_.produced.store(0);
         words_.consumed.store(0);
         words_.tcp_received.store(0);
+        words_.repeats_due.store(0);
         words_.run_start.store(0);
         words_.phase.store(lane_phase::offer_of(id));
         if (words_.writer_bells.load() != 0) host_.wake_peer(words_.writer_bells.exchange(0));
     }
+
+    /// Until the next offer, copies of this object in other processes may act between any two calls.
+    void share() noexcept { shared_ = true; }
 
     /// Returns whether the writer has to act.
     bool withdraw() noexcept {
@@ -95,28 +67,22 @@ public:
                words_.phase.compare_exchange_strong(phase, lane_phase::withdrawn);
     }
 
-    /// After `withdraw`: no unread byte is in the ring alone. A later one makes the writer take back at once.
-    bool settled() noexcept { return !follow_phase() || flushed_ || in_ring(true) == 0; }
-
-    /// The same, and TCP has no repeat of them on its way either.
-    bool awaits_nothing() noexcept { return !follow_phase() || in_ring(true) == 0; }
-
-    bool holds_only_copy() noexcept {
-        if (!follow_phase() || !opened_ || !(host_.peer_died() || host_.tcp().is_dead())) return false;
-        return in_ring(true) > (recovered_ || is_readable() ? 0 : repeated());
+    /// After `withdraw`: the socket has all of the stream so far, and nothing else. A later byte makes the
+    /// writer take back at once.
+    bool awaits_nothing() noexcept {
+        survey();
+        return is_closed() || (!awaits_repeats() && (frozen_ ? repeated() : 0) >= in_ring(true));
     }
+    /// The same, or the rest is on its way there.
+    bool is_settled() noexcept { return awaits_nothing() || (flushed_ && !awaits_repeats()); }
 
     /// The state, and the bytes that `receive` would return.
     std::pair<lane_state, std::size_t> look() noexcept {
         if (!follow_phase()) return {lane_state::closed, 0};
         if (!is_steady()) {
-            if (opened_ && writer_is_done()) finish_from_ring();
+            const layout found = survey();
             if (is_closed()) return {lane_state::closed, 0};
-            // The socket is asked first: while the ring is not frozen after that, it held no repeats.
-            const std::size_t in_socket = socket_backlog();
-            if (is_closed()) return {lane_state::closed, 0};
-            if (opened_ && in_socket == 0) drained_ = true;
-            if (!is_steady()) return {lane_state::changing, in_socket + (is_readable() ? in_ring(true) : 0)};
+            if (!is_steady()) return {lane_state::changing, found.in_socket + found.in_ring};
         }
         prefetch_next();
         const std::size_t count = in_ring(true);
@@ -134,11 +100,6 @@ public:
         return {(start == consumed_ ? words_.run_stamp : words_.earlier_stamp).load(relaxed)};
     }
 
-    /// Reads the ring, if nothing comes before it.
-    std::size_t receive_fast(io_cursor& into, bool peek) noexcept {
-        return is_ring_next() ? read_ring(into, peek) : 0;
-    }
-
     /// Spins on the writer's cursor, at most `looks` times. Returns whether it has moved.
     bool watch(int looks) noexcept {
         for (; looks > 0 && is_ring_next(); --looks) {
@@ -149,24 +110,45 @@ public:
         return false;
     }
 
-    /// With would_block, a count above 0 says that a take-back has bytes on their way.
+    /// Reads the ring if nothing comes before it, and returns the count. If that is 0, or the ring turns out
+    /// to be frozen, `receive` has the rest.
+    std::size_t read_ahead(io_cursor& into, bool peek) noexcept {
+        return is_ring_next() ? read_ring(into, peek) : 0;
+    }
+
+    /// One call spans every switch, so that a peek sees all that has arrived and a short read has left
+    /// nothing. It says use_tcp once the lane is closed or the socket has nothing left but its end.
     transfer receive(io_cursor& into, bool peek) noexcept {
-        if (const std::size_t count = receive_fast(into, peek)) return {transfer::outcome::lane, count};
-        if (!follow_phase()) return {transfer::outcome::use_tcp};
-        if (!opened_) return read_socket(into, peek);
-        if (writer_is_done()) finish_from_ring();
-        if (is_closed()) return {transfer::outcome::use_tcp};
-        if (!frozen_) {
-            const transfer got = read_socket_then_ring(into, peek);
-            if (got.result != transfer::outcome::would_block) return got;
-        }
-        if (withdrawn_ && !is_closed()) check_order();
-        if (is_closed()) return {transfer::outcome::use_tcp};
-        if (frozen_ || withdrawn_) return read_socket(into, peek);
-        return {transfer::outcome::would_block};
+        if (follow_phase() && is_steady() && in_ring(true) == 0 && !is_closed())
+            return {transfer::outcome::would_block};
+        transfer got{transfer::outcome::lane};
+        layout found;
+        do {
+            found = survey(into.discards());
+            if (is_closed()) break;
+            const long count = read_socket(into, found.in_socket, peek);
+            if (count < 0 && got.count == 0) return transfer::from_kernel(count);
+            got.from_tcp += static_cast<std::size_t>(std::max(count, 0L));
+            got.count += static_cast<std::size_t>(std::max(count, 0L));
+            if (count != static_cast<long>(found.in_socket) || found.in_ring == 0) break;
+            if (!peek) drained_ = true;
+            got.count += found.is_frozen ? read_frozen(into, found, peek) : read_ring(into, peek);
+        } while (frozen_ && !found.is_frozen && into.left() > 0);
+        if (got.count > 0)
+            return got.from_tcp == got.count ? transfer{transfer::outcome::tcp, got.count} : got;
+        return {is_closed() || found.has_ended ? transfer::outcome::use_tcp : transfer::outcome::would_block};
     }
 
 private:
+    /// Where the unread bytes are: first in the socket, then in the ring from `ring_start` on.
+    struct layout {
+        std::size_t in_socket = 0;
+        std::uint64_t ring_start = 0;
+        std::size_t in_ring = 0;
+        bool is_frozen = false;
+        bool has_ended = false;
+    };
+
     /// Returns whether the lane still exists.
     bool follow_phase() noexcept {
         if (is_closed()) return false;
@@ -175,20 +157,86 @@ private:
     }
 
     [[gnu::noinline]] bool follow_change(std::uint64_t phase) noexcept {
-        if (shared_) in_ring(true);
-        if (is_closed()) return false;
-        if (phase == lane_phase::open || phase == lane_phase::withdrawn) {
+        if (phase == lane_phase::open || phase == lane_phase::withdrawn || phase == lane_phase::flushed) {
             opened_ = true;
-        } else if (phase == lane_phase::flushed) {
-            opened_ = flushed_ = true;
-            if (!shared_) frozen_ = !recovered_;
-            if (in_ring(true) == 0 || (frozen_ && repeated() >= in_ring(false))) close();
+            flushed_ = phase == lane_phase::flushed;
+            follow_cursor();
+            if (flushed_ && !awaits_repeats() && (in_ring(true) == 0 || repeated() >= in_ring(false)))
+                close();
         } else if (phase == lane_phase::spoiled) {
             lose_order();
+        } else if (phase == lane_phase::closed && shared_ && !opened_) {
+            close();
         } else if (opened_ || !lane_phase::is_offer(phase)) {
             breach();
         }
         return !is_closed();
+    }
+
+    /// Takes in the freeze, and what other readers have done.
+    void follow_cursor() noexcept {
+        const std::uint64_t cursor = words_.consumed.load();
+        const std::uint64_t position = cursor & ~lane_words<Atomic>::frozen;
+        frozen_ = frozen_ || flushed_ || position != cursor;
+        if (position == consumed_) return;
+        if (!shared_ || position < consumed_) return breach();
+        consumed_ = position;
+        in_ring(true);
+    }
+
+    /// A caller that `has_peeked` is owed the ring's bytes whatever has happened since.
+    [[gnu::noinline]] layout survey(bool has_peeked = false) noexcept {
+        if (!follow_phase()) return {};
+        tcp_port& tcp = host_.tcp();
+        const bool was_open = opened_;
+        layout found{.in_socket = socket_backlog()};
+        // Bytes may have come just ahead of the end.
+        found.has_ended = found.in_socket == 0 && !is_fixed() && tcp.ended();
+        if (found.has_ended) found.in_socket = tcp.unread();
+        // The socket was asked first: while the ring is not frozen after that, it held no repeats.
+        if (!follow_phase() || !opened_) return found;
+        // More may have come between that count and the opening.
+        if (!was_open) found = {.in_socket = socket_backlog()};
+        if (!was_open && !follow_phase()) return found;
+        follow_cursor();
+        if (frozen_) {
+            survey_repeats(found, has_peeked);
+        } else {
+            if (found.in_socket > 0 || withdrawn_) check_order();
+            drained_ = drained_ || found.in_socket == 0;
+            found.in_ring = in_ring(true);
+            if (frozen_) survey_repeats(found, has_peeked);
+        }
+        if (tcp.was_aborted()) found.in_ring = 0;
+        if (found.has_ended && found.in_socket + found.in_ring == 0 && writer_is_done()) close();
+        return found;
+    }
+
+    void survey_repeats(layout& found, bool has_peeked) noexcept {
+        tcp_port& tcp = host_.tcp();
+        const std::size_t frozen = in_ring(true);
+        // Before the counts, so that no repeat arrives between them and the end.
+        const bool is_readable = has_peeked || host_.may_run_ahead() || tcp.ended();
+        std::uint64_t arrived = 0;
+        // The two counts belong together if nothing came between them.
+        do {
+            arrived = repeated();
+            found.in_socket = tcp.unread();
+        } while (found.in_socket > 0 && (drop_repeats() || (arrived < frozen && repeated() != arrived)));
+        const std::size_t ahead = std::min<std::uint64_t>(words_.repeats_due.load(), frozen);
+        const std::size_t passed = std::min<std::uint64_t>(arrived + ahead, frozen);
+        found.is_frozen = true;
+        found.ring_start = consumed_ + passed;
+        found.in_ring = is_readable ? frozen - passed : 0;
+        if (flushed_ && ahead == 0 && arrived >= frozen) close();
+    }
+
+    bool drop_repeats() noexcept {
+        const std::uint64_t due = words_.repeats_due.load();
+        io_cursor nowhere = io_cursor::discarding(std::min<std::uint64_t>(due, ring_.size()));
+        if (due == 0 || host_.tcp().receive(nowhere, false) <= 0) return false;
+        words_.repeats_due.store(nowhere.left());
+        return true;
     }
 
     bool writer_is_done() noexcept { return flushed_ || host_.peer_died(); }
@@ -200,14 +248,11 @@ private:
 
     /// Until the freeze, the writer's library sends nothing on TCP.
     void check_order() noexcept {
-        if (!opened_ || frozen_ || writer_is_done()) return;
+        if (writer_is_done()) return;
         const std::uint64_t count = repeated();
-        if ((count > 1 || (count == 1 && !host_.tcp().ended())) && is_readable()) lose_order();
-    }
-
-    void lose_order() noexcept {
-        host_.lost_order();
-        close();
+        if (count == 0 || (count == 1 && host_.tcp().ended())) return;
+        follow_cursor();
+        if (!frozen_ && !is_closed()) lose_order();
     }
 
     /// Fetches the next bytes' cache line alongside the cursor's, not after it.
@@ -215,46 +260,20 @@ private:
     [[nodiscard]] bool is_ring_next() const noexcept {
         return !is_closed() && drained_ && !frozen_ && !shared_;
     }
-    bool is_steady() noexcept { return drained_ && !frozen_ && !withdrawn_ && !writer_is_done(); }
+    /// Nothing arrives on TCP, and nobody else reads there.
+    bool is_fixed() noexcept { return opened_ && !frozen_ && !withdrawn_ && !shared_ && !writer_is_done(); }
+    bool is_steady() noexcept { return drained_ && is_fixed(); }
 
-    /// The bytes ahead of an open lane have all arrived, so while nobody else reads they are counted only
-    /// once.
+    /// The bytes ahead of an open lane have all arrived, so they are counted only once.
     std::size_t socket_backlog() noexcept {
-        const bool is_fixed = opened_ && !withdrawn_ && !frozen_ && !writer_is_done();
-        if (is_fixed && backlog_ > 0) return backlog_;
-        const std::size_t count = host_.tcp().unread();
-        if (count > 0) check_order();
-        if (is_fixed) backlog_ = count;
-        return count;
-    }
-
-    bool is_readable() noexcept {
-        const std::uint64_t cursor = words_.consumed.load();
-        frozen_ = frozen_ || (opened_ && is_frozen(cursor));
-        return opened_ && !frozen_;
-    }
-
-    [[nodiscard]] bool is_frozen(std::uint64_t cursor) const noexcept {
-        return shared_ ? (cursor & lane_words<Atomic>::frozen) != 0 : cursor != consumed_;
-    }
-
-    /// Takes over what other readers have done. Returns the writer's cursor.
-    [[gnu::noinline]] std::uint64_t follow_other_readers() noexcept {
-        std::uint64_t produced = words_.produced.load();
-        const std::uint64_t cursor = words_.consumed.load();
-        const std::uint64_t consumed = cursor & ~lane_words<Atomic>::frozen;
-        // A withdrawn writer publishes at most once more.
-        if (consumed > produced) produced = words_.produced.load();
-        produced = std::min(produced, copy_ends_at_);
-        consumed_ = std::max(consumed_, std::min(consumed, produced));
-        recovered_ = recovered_ || (frozen_ && !is_frozen(cursor));
-        frozen_ = is_frozen(cursor);
-        return produced;
+        if (!is_fixed()) return host_.tcp().unread();
+        if (backlog_ == 0 && !drained_) backlog_ = host_.tcp().unread();
+        return backlog_;
     }
 
     std::size_t in_ring(bool look) noexcept {
         if (look && !is_closed()) {
-            const std::uint64_t produced = shared_ ? follow_other_readers() : words_.produced.load();
+            const std::uint64_t produced = words_.produced.load();
             if (produced < produced_ || produced - consumed_ > ring_.size()) {
                 breach();
             } else {
@@ -264,16 +283,20 @@ private:
         return is_closed() ? 0 : produced_ - consumed_;
     }
 
-    /// Copies, then commits; a copy that the freeze overtook is dropped, since TCP repeats it.
+    void copy_out(io_cursor& into, std::uint64_t position, std::size_t count) const noexcept {
+        const auto [first, second] = ring_stretches(ring_, position, count);
+        into.fill_from(first);
+        into.fill_from(second);
+    }
+
+    /// Copies, then commits; a copy that the freeze overtook is dropped.
     std::size_t read_ring(io_cursor& into, bool peek) noexcept {
         std::size_t total = 0;
         for (std::size_t left = std::min(into.left(), in_ring(in_ring(false) < into.left())); left > 0;) {
             const std::size_t count = peek ? left : std::min(left, lane_chunk);
             io_cursor attempt = into;
-            const auto [first, second] = ring_stretches(ring_, consumed_, count);
-            attempt.fill_from(first);
-            attempt.fill_from(second);
-            if (!(peek ? is_readable() : commit(count))) break;
+            copy_out(attempt, consumed_, count);
+            if (!peek && !commit(count)) break;
             into = attempt;
             total += count;
             left -= count;
@@ -284,7 +307,7 @@ private:
     bool commit(std::size_t count) noexcept {
         std::uint64_t expected = consumed_;
         if (!words_.consumed.compare_exchange_strong(expected, consumed_ + count)) {
-            frozen_ = is_frozen(expected);
+            frozen_ = true;
             return false;
         }
         consumed_ += count;
@@ -294,70 +317,34 @@ private:
         return true;
     }
 
-    /// One call spans the switch, so that a peek sees every byte that has arrived.
-    transfer read_socket_then_ring(io_cursor& into, bool peek) noexcept {
-        const std::size_t in_socket = drained_ ? 0 : socket_backlog();
-        if (is_closed()) return {transfer::outcome::would_block};
-        std::size_t from_socket = 0;
-        if (in_socket > 0) {
-            const transfer got = read_socket(into, peek);
-            if (got.result != transfer::outcome::tcp || got.count < in_socket) return got;
-            from_socket = got.count;
-        }
-        if (!peek || in_socket == 0) drained_ = true;
-        const std::size_t total = from_socket + read_ring(into, peek);
-        if (total == 0) return {transfer::outcome::would_block};
-        return {transfer::outcome::lane, total, from_socket};
+    std::size_t read_frozen(io_cursor& into, const layout& found, bool peek) noexcept {
+        const std::size_t count = std::min(into.left(), found.in_ring);
+        copy_out(into, found.ring_start, count);
+        if (!peek) words_.repeats_due.store(words_.repeats_due.load() + count);
+        return count;
     }
 
-    transfer read_socket(io_cursor& into, bool peek) noexcept {
+    /// No more than `limit`, which the socket is known to hold.
+    long read_socket(io_cursor& into, std::size_t limit, bool peek) noexcept {
+        io_cursor front = into.first(limit);
+        if (front.left() == 0) return 0;
         tcp_port& tcp = host_.tcp();
-        const long result = tcp.receive(into, peek);
+        const long result = tcp.receive(front, peek);
         if (!peek) backlog_ -= result > 0 ? std::min(backlog_, static_cast<std::size_t>(result)) : backlog_;
-        if (result > 0) {
-            if (!opened_ && words_.wants_ack.load() != 0) {
-                words_.wants_ack.store(0);
-                tcp.acknowledge_now();
-                // Linux holds a delayed acknowledgement back while the socket has unread bytes.
-                words_.tcp_received.store(tcp.total_received());
-            }
-            return {transfer::outcome::tcp, static_cast<std::size_t>(result)};
+        if (result <= 0) return result;
+        into.skip(static_cast<std::size_t>(result));
+        if (!opened_ && words_.wants_ack.load() != 0) {
+            words_.wants_ack.store(0);
+            tcp.acknowledge_now();
+            // Linux holds a delayed acknowledgement back while the socket has unread bytes.
+            words_.tcp_received.store(tcp.total_received());
         }
-        if (result == -EAGAIN) return {transfer::outcome::would_block, frozen_ ? in_ring(false) : 0};
-        // The end of the socket is not the end of the stream while the ring has more.
-        if (follow_phase() && opened_ && writer_is_done() && tcp.ended()) {
-            finish_from_ring();
-            // We have used up the reset, and another holder must not be left with a clean end.
-            if (!is_closed() && result < 0) tcp.abort();
-            if (flushed_ && result < 0) host_.keep_error(static_cast<int>(-result));
-            return {transfer::outcome::would_block, 1};
-        }
-        if (result == 0) return {transfer::outcome::end};
-        return {transfer::outcome::failed, static_cast<std::size_t>(-result)};
+        return result;
     }
 
-    /// Once the socket has ended and is empty, the ring has whatever a take-back did not deliver.
-    void finish_from_ring() noexcept {
-        tcp_port& tcp = host_.tcp();
-        if (!tcp.ended() || tcp.unread() > 0) return;
-        drained_ = true;
-        if (!is_readable()) thaw();
-        if (in_ring(true) == 0) close();
-    }
-
-    /// Moves the frozen cursor past the bytes that TCP has repeated. Of several readers, only the first does.
-    void thaw() noexcept {
-        const std::size_t unread = in_ring(true);
-        const std::uint64_t count = repeated();
-        if (count >= unread && frozen_) return close();
-        std::uint64_t expected = consumed_ | lane_words<Atomic>::frozen;
-        if (words_.consumed.compare_exchange_strong(expected, consumed_ + count)) {
-            consumed_ += count;
-        } else if (!shared_) {
-            return breach();
-        }
-        frozen_ = false;
-        recovered_ = true;
+    void lose_order() noexcept {
+        host_.lost_order();
+        close();
     }
 
     void breach() noexcept {
@@ -375,15 +362,13 @@ private:
     lane_words<Atomic>& words_;
     std::span<std::byte> ring_;
     std::uint64_t produced_ = 0;  ///< The writer's cursor when last seen.
-    std::uint64_t consumed_ = 0;
-    std::uint64_t copy_ends_at_ = UINT64_MAX;
+    std::uint64_t consumed_ = 0;  ///< After the freeze: where TCP's repeats begin.
     std::size_t backlog_ = 0;
     bool opened_ = false;   ///< We have seen the writer open the lane.
     bool drained_ = false;  ///< The socket has been empty since then, so the ring is next.
     bool frozen_ = false;
     bool withdrawn_ = false;
     bool flushed_ = false;
-    bool recovered_ = false;  ///< TCP has ended short of the frozen ring, which is read again.
     bool shared_ = false;
 };
 

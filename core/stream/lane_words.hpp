@@ -46,6 +46,8 @@ struct lane_words {
     Atomic<std::uint64_t> reader_bells;  ///< Who to wake for bytes. Whoever clears a bit rings that bell.
     Atomic<std::uint64_t> tcp_start;     ///< TCP's byte count when the lane opened; stored before `open`.
     Atomic<std::uint32_t> wants_ack;     ///< A hint: the writer waits for TCP's acknowledgement.
+    /// Set for as long as the writer's socket may send a reset where TCP would send a FIN.
+    Atomic<std::uint32_t> resets_on_death;
     /// Hints, stored before `produced`: where the latest run of sends starts, its send_stamp, and the stamp
     /// of the run before it.
     Atomic<std::uint64_t> run_start;
@@ -60,9 +62,14 @@ struct lane_words {
     Atomic<std::uint64_t> wake_at;  ///< The value of `consumed` that is worth a wake; stored before arming.
     /// The answer to `wants_ack`: how many bytes TCP has brought the reader. Never more than is true.
     Atomic<std::uint64_t> tcp_received;
+    /// Bytes that were read from the frozen ring, and whose repeats are still to be dropped from the socket.
+    /// Changed by one reader at a time.
+    Atomic<std::uint64_t> repeats_due;
 };
 
 /// Each end publishes its cursor this often, so that both copy at once.
 inline constexpr std::size_t lane_chunk = std::size_t{16} * 1024;
+/// A send of this much, for which there is room, is never cut short.
+inline constexpr std::size_t lane_piece = std::size_t{64} * 1024;
 
 }  // namespace usersmc

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/cpu.hpp"
-#include "core/diag/connection_report.hpp"
+#include "core/diag/vocabulary.hpp"
 #include "core/stream/lane_capacity.hpp"
 #include "core/stream/lane_words.hpp"
 #include "core/stream/send_stamp.hpp"
@@ -25,6 +25,8 @@ public:
     [[nodiscard]] bool is_open() const noexcept { return !ring_.empty(); }
     [[nodiscard]] bool is_withdrawn() const noexcept { return words_.phase.load() != lane_phase::open; }
     [[nodiscard]] std::size_t capacity() const noexcept { return capacity_.for_any_send(); }
+    /// The bytes that went on TCP before the lane last opened.
+    [[nodiscard]] std::uint64_t tcp_start() const noexcept { return tcp_start_; }
     /// The phase word, for lane_phase::is_offer and ring_of.
     [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
     void stamp_next_send(send_stamp stamp) noexcept { next_stamp_ = stamp; }
@@ -35,45 +37,43 @@ public:
         return unsent + host_.tcp().total_acknowledged() == words_.tcp_received.load();
     }
 
-    /// Accepts `offer`, whose ring is `ring`. Every earlier byte must have reached the reader's socket, and
-    /// ours must be all but empty, so that it can take the lane's bytes back.
+    /// Accepts `offer`, whose ring is `ring`. Every earlier byte must have reached the reader's socket.
     bool open(std::uint64_t offer, std::span<std::byte> ring, std::size_t limit) noexcept {
         tcp_port& tcp = host_.tcp();
-        capacity_ = lane_capacity{std::min({ring.size(), limit, tcp.sure_capacity()})};
+        capacity_ = lane_capacity{std::min(ring.size(), limit)};
         if (capacity() == 0) return false;
-        words_.tcp_start.store(std::max(tcp.total_acknowledged(), words_.tcp_received.load()));
+        tcp_start_ = tcp.total_written();
+        words_.tcp_start.store(tcp_start_);
+        words_.resets_on_death.store(1);
         tcp.reset_on_death(true);
         if (!words_.phase.compare_exchange_strong(offer, lane_phase::open)) {
-            tcp.reset_on_death(false);
+            end_cleanly_on_death();
             return false;
         }
         ring_ = ring;
         produced_ = consumed_ = claimed_ = 0;
+        shared_ = false;
         return true;
     }
 
-    /// Sends all of `from`, which is not empty, if it is one chunk and there is room; else nothing.
-    bool send_fast(io_cursor& from) noexcept {
-        const std::size_t count = from.left();
-        if (count > lane_chunk || room_for(count) < count) return false;
-        put(from, count);
-        serve_withdrawal();
-        wake_reader();
-        return true;
-    }
+    /// Copies of this object in other processes may go on with the take-back between any two calls. None of
+    /// them sends again.
+    void share() noexcept { shared_ = true; }
 
     transfer send(io_cursor& from) noexcept {
         std::size_t sent = 0;
         while (is_open() && from.left() > 0) {
             const std::size_t count = room_for(std::min(from.left(), lane_chunk));
-            if (count > 0) put(from, count);
-            sent += count;
-            serve_withdrawal();
             if (count == 0) break;
+            put(from, count);
+            sent += count;
+            if (from.left() == 0 || (sent >= lane_piece && is_withdrawn())) break;
             wake_reader();
         }
-        if (sent > 0) return {transfer::outcome::lane, sent};
-        return {is_open() ? transfer::outcome::would_block : transfer::outcome::use_tcp};
+        serve_withdrawal();
+        if (sent == 0) return {is_open() ? transfer::outcome::would_block : transfer::outcome::use_tcp};
+        wake_reader();
+        return {transfer::outcome::lane, sent};
     }
 
     /// May be too high unless `exact`, which costs a look at the reader's cache line.
@@ -90,28 +90,29 @@ public:
     }
 
     void serve_withdrawal() noexcept {
-        if (is_open() && is_withdrawn()) start_take_back(diag::take_back_cause::reader_asked);
+        if (is_open() && (has_tail() || is_withdrawn())) take_back(diag::take_back_cause::reader_asked);
     }
 
-    /// A socket that is short of memory may refuse some of the bytes. That *tail* stays in the ring, the lane
-    /// counts as full, and each further call sends what it can.
-    [[gnu::noinline]] void start_take_back(diag::take_back_cause cause) noexcept {
-        if (!is_open() || (!has_tail() && !freeze(cause))) return;
+    /// The socket may refuse some of the bytes. That *tail* stays in the ring, the lane counts as full, and
+    /// each further call sends what it can.
+    [[gnu::noinline]] void take_back(diag::take_back_cause cause) noexcept {
+        if (!is_open() || (shared_ && !follow_relatives(cause)) || (!has_tail() && !freeze(cause))) return;
         const std::size_t count = produced_ - consumed_;
         const auto [first, second] = ring_stretches(ring_, consumed_, count);
         const std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
         io_cursor bytes{parts.data(), count};
-        if (count == 0 || host_.tcp().flush(bytes) || host_.tcp().is_dead()) return finish_take_back();
+        if (count == 0 || host_.tcp().flush(bytes) || host_.tcp().is_dead()) return end(lane_phase::flushed);
         if (!host_.tcp().can_send()) return give_up_tail();
         consumed_ = produced_ - bytes.left();
         wake_reader();
     }
     [[nodiscard]] bool has_tail() const noexcept { return taking_back_.has_value(); }
+    [[nodiscard]] std::size_t tail() const noexcept { return has_tail() ? produced_ - consumed_ : 0; }
 
-    /// Leaves no tail.
-    void take_back(diag::take_back_cause cause) noexcept {
-        start_take_back(cause);
-        if (has_tail()) give_up_tail();
+    /// Resets the connection, since later bytes must never follow a gap.
+    void give_up_tail() noexcept {
+        host_.tcp().abort();
+        end(lane_phase::flushed);
     }
 
 private:
@@ -125,27 +126,37 @@ private:
 
     /// Returns false if the lane has ended instead.
     bool freeze(diag::take_back_cause cause) noexcept {
+        taking_back_ = {cause, 0};
         if (!host_.confirm_order()) {
             end(lane_phase::spoiled);
             host_.tcp().abort();
-            host_.took_back(cause, 0);
             return false;
         }
         if (!accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return false;
-        taking_back_ = {cause, produced_ - consumed_};
+        taking_back_->count = produced_ - consumed_;
         return true;
     }
 
-    /// Later bytes must never follow a gap.
-    void give_up_tail() noexcept {
-        host_.tcp().abort();
-        finish_take_back();
-    }
-
-    void finish_take_back() noexcept {
-        end(lane_phase::flushed);
-        if (const auto taken = std::exchange(taking_back_, std::nullopt))
-            host_.took_back(taken->cause, taken->count);
+    /// Returns false if a relative has ended the lane. One that was killed on the way has left no count but
+    /// the kernel's.
+    bool follow_relatives(diag::take_back_cause cause) noexcept {
+        const std::uint64_t phase = words_.phase.load();
+        const std::uint64_t cursor = words_.consumed.load();
+        const std::uint64_t start = std::clamp(cursor & ~lane_words<Atomic>::frozen,
+                                               produced_ - std::min(produced_, ring_.size()), produced_);
+        // The reader may have made its next offer by now.
+        const bool has_ended = phase != lane_phase::open && phase != lane_phase::withdrawn;
+        const bool is_frozen = (cursor & lane_words<Atomic>::frozen) != 0;
+        if (!has_ended && !is_frozen) return true;
+        if (!has_tail()) taking_back_ = {cause, is_frozen ? produced_ - start : 0};
+        if (has_ended) {
+            host_.tcp().forget_reset_on_death();
+            leave_ring();
+            return false;
+        }
+        const std::uint64_t written = std::max(host_.tcp().total_written(), tcp_start_) - tcp_start_;
+        consumed_ = std::min(start + written, produced_);
+        return true;
     }
 
     void put(io_cursor& from, std::size_t count) noexcept {
@@ -217,11 +228,23 @@ private:
         return false;
     }
 
-    void end(std::uint64_t phase) noexcept {
+    void end_cleanly_on_death() noexcept {
         host_.tcp().reset_on_death(false);
-        ring_ = {};
+        words_.resets_on_death.store(0);
+    }
+
+    void end(std::uint64_t phase) noexcept {
+        end_cleanly_on_death();
         words_.phase.store(phase);
         wake_reader();
+        leave_ring();
+    }
+
+    void leave_ring() noexcept {
+        ring_ = {};
+        const frozen_bytes taken = taking_back_.value_or(frozen_bytes{diag::take_back_cause::link_lost, 0});
+        taking_back_.reset();
+        host_.took_back(taken.cause, taken.count);
     }
 
     void wake_reader() noexcept {
@@ -234,11 +257,13 @@ private:
     std::uint64_t produced_ = 0;
     std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
     std::uint64_t claimed_ = 0;
+    std::uint64_t tcp_start_ = 0;
     lane_capacity capacity_;
     /// From the freeze until TCP has every byte. Meanwhile `consumed_` counts those that it has.
     std::optional<frozen_bytes> taking_back_;
     send_stamp stamp_;
     send_stamp next_stamp_;
+    bool shared_ = false;
 };
 
 }  // namespace usersmc

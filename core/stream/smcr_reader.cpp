@@ -47,6 +47,10 @@ void smcr_reader::withdraw() noexcept {
 
 smcr_reader::view smcr_reader::look(const peer_news& peer, tcp_port& tcp) noexcept {
     follow(peer, tcp);
+    // Only here: a receive may be for bytes that a peek has just shown.
+    const bool is_left_to_tcp =
+        phase_ == phase::ending && replay_ == mine_.consumed && !mine_.lane.offer_stands;
+    if (is_left_to_tcp) close();
     if (is_closed()) return {};
     if (phase_ == phase::offered) return {lane_state::changing, tcp.unread()};
     const bool steady = phase_ == phase::open && ahead_ == 0;
@@ -123,8 +127,7 @@ void smcr_reader::follow_replay(const peer_news& peer, tcp_port& tcp) noexcept {
         waiting -= repeats;
     }
     // The ring serves until the socket has as much, so that what a peek has shown never shrinks.
-    const bool caught_up = waiting >= in_ring(peer) || (!mine_.lane.offer_stands && !ended);
-    if (replay_ == mine_.consumed && caught_up) {
+    if (replay_ == mine_.consumed && waiting >= in_ring(peer)) {
         close();
     } else if (ended) {
         phase_ = phase::cut_short;

@@ -24,6 +24,15 @@ public:
     /// The kernel's own counts of stream bytes, whoever moved them: acknowledged by the peer, and received.
     virtual std::uint64_t total_acknowledged() noexcept = 0;
     virtual std::uint64_t total_received() noexcept = 0;
+    /// The bytes that the socket has accepted for sending.
+    std::uint64_t total_written() noexcept {
+        for (;;) {
+            const std::uint64_t acknowledged = total_acknowledged();
+            const std::size_t queued = unsent();
+            if (queued == 0) return total_acknowledged();
+            if (total_acknowledged() == acknowledged) return acknowledged + queued;
+        }
+    }
     /// True once no more bytes can arrive, after a FIN or a reset. Leaves a pending error alone.
     virtual bool ended() noexcept = 0;
     /// True once nothing can be sent either.
@@ -32,12 +41,14 @@ public:
     [[nodiscard]] virtual bool can_send() const noexcept { return true; }
     /// While on, the death of this process resets the connection instead of ending the stream.
     virtual void reset_on_death(bool on) noexcept = 0;
-    /// Readies the socket for a lane towards it: grows its receive buffer and acknowledges at once.
-    virtual void prepare_to_receive_lane() noexcept = 0;
+    /// Another holder has switched that off, and the program may have changed the option since.
+    virtual void forget_reset_on_death() noexcept {}
     /// Sends an acknowledgement that TCP was delaying.
     virtual void acknowledge_now() noexcept {}
     /// Resets the connection now, for every holder of the socket.
     virtual void abort() noexcept = 0;
+    /// That has emptied the socket and its counts.
+    [[nodiscard]] virtual bool was_aborted() const noexcept { return false; }
 
 protected:
     ~tcp_port() = default;

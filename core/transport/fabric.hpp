@@ -4,24 +4,11 @@
 
 #include "base/address.hpp"
 #include "core/diag/reason.hpp"
-#include "core/transport/channel.hpp"
+#include "core/socket/tcp_end.hpp"
+#include "core/transport/stream.hpp"
 #include "core/wire/clc.hpp"
 
 namespace usersmc {
-
-namespace link {
-class smc_connection;
-}
-
-/// What an exchange with a kernel's SMC has instead of clc_exchange::succeed.
-class kernel_exchange {
-public:
-    /// Ends the exchange with the whole connection on `line`, which is bound.
-    virtual void succeed(std::shared_ptr<link::smc_connection> line, std::uint32_t link_group) = 0;
-
-protected:
-    ~kernel_exchange() = default;
-};
 
 /// One connection's CLC exchange, as a fabric sees it, whether it runs over a Unix socket or in band.
 /// Control thread only. It outlives its fabric_handshake, and is never destroyed from inside these calls.
@@ -30,14 +17,13 @@ public:
     [[nodiscard]] virtual const flow& connection_flow() const noexcept = 0;
     /// Tells peer processes apart where CLC's own ids cannot be trusted; 0 in band. Part of a group's key.
     [[nodiscard]] virtual std::uint64_t peer_key() const noexcept = 0;
-    /// Null if the peer is usersmc.
-    virtual kernel_exchange* with_kernel() noexcept { return nullptr; }
-    /// For the channel. Valid while the exchange lasts and, after `succeed`, until channel::detach.
-    virtual channel_host& host() noexcept = 0;
+    [[nodiscard]] virtual bool peer_is_kernel() const noexcept = 0;
+    /// For the stream, which may use it once it has been given to the connection.
+    virtual tcp_end& own_end() noexcept = 0;
     /// Sends the server's Accept or the client's Confirm.
     virtual void send(const clc::message& message) = 0;
     /// Ends the exchange with the connection on `lanes`.
-    virtual void succeed(std::unique_ptr<channel> lanes, diag::mode mode, std::uint32_t link_group) = 0;
+    virtual void succeed(std::unique_ptr<stream> lanes, std::uint32_t link_group) = 0;
     /// Ends the exchange with a Decline, and records why.
     virtual void decline(diag::reason why, std::string_view detail) = 0;
 
@@ -61,7 +47,7 @@ public:
     virtual void on_decline() {}
 };
 
-/// Owns the link groups of one kind. Lives in the control plane, and is destroyed after its channels.
+/// Owns the link groups of one kind. Lives in the control plane, and is destroyed after its streams.
 class fabric {
 public:
     virtual ~fabric() = default;
@@ -69,7 +55,7 @@ public:
     /// The peer process behind clc_exchange::peer_key is gone.
     virtual void peer_gone(std::uint64_t peer_key) = 0;
     /// Called by waiting threads of the program, with no connection locked: collects what has arrived and
-    /// calls channel_host::wake for it. Cheap unless `thorough`, which follows a sleep. Never blocks.
+    /// wakes its watchers. Cheap unless `thorough`, which follows a sleep. Never blocks.
     virtual void poll(bool thorough) noexcept = 0;
 };
 

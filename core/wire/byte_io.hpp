@@ -16,9 +16,9 @@ using field_of = std::conditional_t<Io::reads, T, const T>&;
 template <class T>
 concept number = (std::unsigned_integral<T> || std::is_enum_v<T>)&&!std::same_as<T, bool>;
 
-/// std::visit without its exception: our messages are trivially copyable, so a variant always holds one.
+/// std::visit without its exception: moving our types never throws, so a variant always holds one.
 template <std::size_t Index = 0, class Visitor, class Variant>
-auto visit(const Visitor& visitor, const Variant& value) noexcept {
+auto visit(const Visitor& visitor, Variant& value) noexcept {
     if constexpr (Index + 1 < std::variant_size_v<Variant>) {
         if (value.index() != Index) return wire::visit<Index + 1>(visitor, value);
     }

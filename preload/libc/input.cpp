@@ -1,5 +1,5 @@
 #include "core/engine/calls/transfers.hpp"
-#include "core/engine/io/route.hpp"
+#include "core/engine/io/pass_through.hpp"
 #include "preload/libc/real.hpp"
 
 using namespace usersmc;

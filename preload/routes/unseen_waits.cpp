@@ -49,7 +49,7 @@ void keep_members_on_tcp(const proc_file& description, std::string_view detail) 
 bool is_known_member(socket_entry& ours, const epoll_set& set) noexcept {
     // On a loaded host the wait for a busy thread's lock would hold up every negotiation.
     const std::unique_lock guard{ours, std::try_to_lock};
-    return !guard || ours.pinned_for() != diag::reason::none ||
+    return !guard || ours.pinned_for != diag::reason::none ||
            std::ranges::any_of(ours.memberships, [&](const membership& in) { return &in.set == &set; });
 }
 

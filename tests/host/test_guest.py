@@ -64,6 +64,51 @@ def test_rings_are_out_of_core_dumps_at_both_ends(pair):
         assert len(rings) >= 2 and all("dd" in flags for flags in rings)
 
 
+REACH = r"""
+import ctypes, re
+from differential.libc import native
+
+def on_lane(mark):
+    s = connect()
+    while True:
+        before = native.kernel_byte_count(s)
+        for _ in range(50):
+            trip(s, mark * 1000)
+        if native.kernel_byte_count(s) == before:
+            return s
+
+def report():
+    spans = re.findall(r"(?m)^(\w+)-(\w+) r.*usersmc-rings", open("/proc/self/maps").read())
+    rings = b"".join(ctypes.string_at(int(start, 16), int(end, 16) - int(start, 16)) for start, end in spans)
+    print(*(mark.decode() for mark in MARKS if mark * 100 in rings), flush=True)
+
+MARKS = [b"kept", b"shut", b"gone", b"late"]
+kept, shut, gone = map(on_lane, MARKS[:3])
+for s, mark in zip((kept, shut), MARKS):
+    trip(s, mark * 1000)
+gone.close()
+told, tell = os.pipe()
+if os.fork() == 0:
+    os.read(told, 1)
+    report()
+    shut.close()
+    report()
+    links = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
+    print(sum("usersmc-rings" in link for link in links), flush=True)
+    os._exit(0)
+late = on_lane(b"late")
+os.write(tell, b".")
+os.wait()
+"""
+
+
+def test_a_child_reaches_only_the_rings_of_the_sockets_that_it_holds(pair):
+    talk.serve(pair.server)
+    client = python(pair.client, f"sys.path.append({str(ROOT / 'tests')!r})" + REACH)
+    client.wait()
+    assert client.stdout.splitlines() == ["kept shut", "kept", "0"]
+
+
 def truncate_everything(network):
     for path in network.rundir.rglob("*"):
         if path.is_file():

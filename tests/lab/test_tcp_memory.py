@@ -1,4 +1,6 @@
-"""A take-back while the kernel has no memory for TCP, which only a guest may be made to lack."""
+"""Lanes while the kernel has little memory for TCP, which only a guest may be made to lack."""
+
+import pytest
 
 from support.paths import PYTHON, ROOT
 
@@ -11,10 +13,10 @@ time.sleep(2)
 digest = hashlib.md5()
 while data := link.recv(1 << 16):
     digest.update(data)
-link.sendall(digest.digest())
+print(digest.hexdigest())
 """
-WRITER = """
-import hashlib, os, pathlib, socket
+ON_LANE = """
+import hashlib, os, socket
 from differential.libc import native
 link = socket.create_connection(("127.0.0.1", 7000))
 def bypasses_tcp():
@@ -24,17 +26,33 @@ def bypasses_tcp():
         link.recv(1)
     return native.kernel_byte_count(link) == before
 assert any(bypasses_tcp() for _ in range(1000))
-pathlib.Path("/proc/sys/net/ipv4/tcp_mem").write_text("1 1 1")
-data = os.urandom(300_000)
-link.sendall(b"!" + data)
-link.shutdown(socket.SHUT_WR)
-assert link.recv(16) == hashlib.md5(data).digest()
+def send(size):
+    data = os.urandom(size)
+    link.sendall(b"!" + data)
+    print(hashlib.md5(data).hexdigest(), flush=True)
 """
 
 
-def test_a_stalled_lane_goes_on_when_the_socket_refuses_its_bytes(bare_guest):
-    before = bare_guest.sh("cat /proc/sys/net/ipv4/tcp_mem").strip()
-    bare_guest.afterwards(f"echo '{before}' > /proc/sys/net/ipv4/tcp_mem")
-    reader = bare_guest.serve([PYTHON, "-c", READER], 7000, smc=True)
-    bare_guest.run([PYTHON, "-c", WRITER], smc=True, env={"PYTHONPATH": str(ROOT / "tests")})
+def play(guest, setting, value, writing, is_set_first=False):
+    """Changes a kernel setting before or under an open lane, whose reader must then get all that is sent."""
+    path = f"/proc/sys/net/{setting}"
+    guest.afterwards(f"echo '{guest.sh(f'cat {path}').strip()}' > {path}")
+    reader = guest.serve([PYTHON, "-c", READER], 7000, smc=True)
+    change = f"import pathlib; pathlib.Path({path!r}).write_text({value!r})"
+    program = "\n".join([change, ON_LANE, writing] if is_set_first else [ON_LANE, change, writing])
+    writer = guest.run([PYTHON, "-c", program], smc=True, env={"PYTHONPATH": str(ROOT / "tests")})
     reader.wait()
+    assert reader.stdout == writer.stdout != ""
+
+
+@pytest.mark.parametrize("writing", [
+    "send(300_000); link.shutdown(socket.SHUT_WR); assert link.recv(1) == b''",
+    "send(120_000); link.shutdown(socket.SHUT_WR); assert link.recv(1) == b''",
+    "send(120_000); link.close()",
+], ids=["stall", "shutdown", "close"])
+def test_bytes_that_the_socket_refuses_reach_the_reader(bare_guest, writing):
+    play(bare_guest, "ipv4/tcp_mem", "1 1 1", writing)
+
+
+def test_a_lane_takes_a_rings_worth_whatever_wmem_max_is(bare_guest):
+    play(bare_guest, "core/wmem_max", "8192", "link.setblocking(False); send(120_000)", is_set_first=True)

@@ -14,13 +14,12 @@ namespace usersmc::simulation {
 namespace {
 
 constexpr const char* usage =
-    "usage: simulation FIRST_SEED COUNT [--tcp] [--strict] [--trace] [--keep-going] "
+    "usage: simulation FIRST_SEED COUNT [--tcp] [--trace] [--keep-going] "
     "[--no-fork|exec|stop|kill|memory]...\n";
 
 struct request {
     std::uint64_t first = 0;
     std::uint64_t count = 0;
-    bool has_engine = true;
     bool keeps_going = false;
     unsigned barred = 0;
     std::string directory;
@@ -35,11 +34,10 @@ bool read_option(std::string_view text, request& into) {
     });
     if (barred != disturbance_names.end())
         return (into.barred |= 1U << (barred - disturbance_names.begin())) != 0;
-    if (text == "--tcp") into.has_engine = false;
+    if (text == "--tcp") has_engine = false;
     if (text == "--trace") is_tracing = true;
     if (text == "--keep-going") into.keeps_going = true;
-    if (text == "--strict") is_strict = true;
-    return text == "--strict" || text == "--tcp" || text == "--trace" || text == "--keep-going";
+    return text == "--tcp" || text == "--trace" || text == "--keep-going";
 }
 
 void on_fault(int number, siginfo_t* about, void* /*context*/) {
@@ -54,7 +52,7 @@ void on_fault(int number, siginfo_t* about, void* /*context*/) {
 
 [[noreturn]] void* play_all(void* argument) {
     const auto& asked = *static_cast<const request*>(argument);
-    if (asked.has_engine) {
+    if (has_engine) {
         images = {new image{asked.directory + "libsimulated-client.so"},
                   new image{asked.directory + "libsimulated-server.so"}};
     }
@@ -104,9 +102,6 @@ int main(int count, char** words) {
         std::fputs(usage, stderr);
         return 2;
     }
-    is_strict = is_strict || !asked.has_engine;
-    // A take-back that finds no memory resets its connection.
-    if (!is_strict) asked.barred |= 1U << static_cast<unsigned>(disturbance::kind::memory_shortage);
     asked.first = std::stoull(words[1]);
     asked.count = std::stoull(words[2]);
     const std::string_view self = words[0];

@@ -30,9 +30,9 @@ simulated_args = [
 ]
 simulated_options = ['optimization=1', 'b_sanitize=none']
 simulated_parts = []
-foreach part : ['base', 'core/config', 'core/diag', 'core/control', 'core/transport/shm', 'core/socket',
-                'core/negotiate', 'core/engine']
-  sources = run_command('sh', '-c', 'find "$0" -name "*.cpp" ! -name reactor.cpp | sort',
+foreach part : ['base', 'core/config', 'core/diag', 'core/control', 'core/socket', 'core/transport',
+                'core/connection', 'core/negotiate', 'core/engine']
+  sources = run_command('sh', '-c', 'find "$0" -name "*.cpp" ! -name reactor.cpp ! -path "*/smcr/*" | sort',
     meson.project_source_root() / part, check: true).stdout().strip().split('\n')
   simulated_parts += static_library('simulated-' + part.underscorify(), sources,
     include_directories: root_include, cpp_args: simulated_args, override_options: simulated_options)

@@ -29,6 +29,7 @@ void inflict(const disturbance& what, const std::array<program*, 2>& programs, c
     const char* name = disturbance_names.at(static_cast<std::size_t>(what.what));
     trace("%s begins for process %d", name, victim.pid);
     state = true;
+    os->was_short_of_memory = os->was_short_of_memory || os->is_short_of_memory;
     cpu->sleep_for(what.lasts);
     state = false;
     trace("%s ends", name);

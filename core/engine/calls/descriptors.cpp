@@ -11,9 +11,8 @@
 #include <forward_list>
 
 #include "core/engine/io/options.hpp"
-#include "core/engine/io/route.hpp"
+#include "core/engine/io/pass_through.hpp"
 #include "core/engine/io/sending_on_tcp.hpp"
-#include "core/engine/io/urgent.hpp"
 #include "core/engine/process/confinement.hpp"
 #include "core/engine/process/escape.hpp"
 
@@ -162,7 +161,7 @@ long duplicate_onto(int fd, int target, int flags, kernel_call kernel) {
     if (hidden_fd::is_hidden(fd)) return -EBADF;
     if (fd == target) return kernel();
     const io::sending_on_tcp replaced{target};
-    const io::sending_on_tcp copied{table.find(target) != nullptr ? fd : -1};
+    const io::sending_on_tcp copied{table.find(target) != nullptr ? fd : -1, false};
     const long result = inside([&]() -> long {
         const bool is_taken = table.find(target) != nullptr || hidden_fd::is_hidden(target);
         if (is_taken && (sys::call(SYS_fcntl, fd, F_GETFD) < 0 || !is_within_limit(target))) return -EBADF;
@@ -200,17 +199,14 @@ long control_file(int fd, int command, long argument, kernel_call kernel) {
 long control_device(int fd, unsigned request, void* argument, kernel_call kernel) {
     if (io::looks_closed(fd)) return -EBADF;
     int* const number = static_cast<int*>(argument);
-    if ((request == FIONREAD || request == SIOCOUTQ || request == SIOCOUTQNSD) && io::is_ours(fd)) {
+    if ((request == FIONREAD || request == SIOCOUTQ || request == SIOCOUTQNSD || request == SIOCATMARK) &&
+        io::is_ours(fd)) {
         const entry stay;
         const ref<socket_entry> ours = look_up<socket_entry>(fd);
         if (!ours) return -EBADF;
+        if (request == SIOCATMARK) return io::at_urgent_mark(*ours, number, kernel);
         return request == FIONREAD ? io::count_unread(*ours, number, kernel)
                                    : io::count_unsent(*ours, number, kernel);
-    }
-    if (const auto at_mark =
-            request == SIOCATMARK && number != nullptr ? io::at_urgent_mark(fd) : std::nullopt) {
-        *number = static_cast<int>(*at_mark);
-        return 0;
     }
     const long result = kernel();
     if (request == FIONREAD) kernel_pace::stir();

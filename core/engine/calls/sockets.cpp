@@ -4,7 +4,7 @@
 
 #include "core/engine/calls/descriptors.hpp"
 #include "core/engine/io/options.hpp"
-#include "core/engine/io/route.hpp"
+#include "core/engine/io/pass_through.hpp"
 #include "core/engine/io/upgrade_check.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/negotiate/announcement.hpp"
@@ -27,8 +27,7 @@ void mark(int fd, void (*as)(connection&) noexcept) noexcept {
 }
 
 void follow_creation_flags(int fd, int flags) noexcept {
-    if ((flags & SOCK_NONBLOCK) != 0)
-        mark(fd, [](connection& ours) noexcept { ours.expect_non_blocking(true); });
+    if ((flags & SOCK_NONBLOCK) != 0) mark(fd, [](connection& ours) noexcept { ours.forget_options(true); });
 }
 
 /// A listener that came through exec or SCM_RIGHTS is followed from its first use. Its connections are ours
@@ -50,7 +49,7 @@ ref<socket_entry> adopt_listener(int fd) noexcept {
     // An earlier holder's TCP_SAVE_SYN was nearly surely this library's.
     mark(fd, [](connection& ours) noexcept {
         discovery::prepare_listener(ours);
-        ours.identity().hides_saved_syn = true;
+        ours.identity.hides_saved_syn = true;
     });
     return listener;
 }
@@ -59,16 +58,16 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
     const ref<socket_entry> listener = look_up<socket_entry>(listener_fd);
     if (!listener) return;
     std::unique_lock guard{*listener};
-    const flow listening = listener->ends();
-    const diag::reason inherited = listener->pinned_for();
-    const bool hides_saved_syn = listener->identity().hides_saved_syn;
+    const flow listening = listener->ends;
+    const diag::reason inherited = listener->pinned_for;
+    const bool hides_saved_syn = listener->identity.hides_saved_syn;
     guard.unlock();
     if (!peer) peer = endpoint::peer_of(fd);
     const std::optional<endpoint> local =
         listening.local.address.is_unspecified() ? endpoint::local_of(fd) : listening.local;
     const ref<socket_entry> ours = local && peer ? descriptors::add_socket(fd) : ref<socket_entry>{};
     if (!ours) return;
-    ours->identity().hides_saved_syn = hides_saved_syn;
+    ours->identity.hides_saved_syn = hides_saved_syn;
     // A connection inherits its listener's options, but not its holders.
     if (inherited == diag::reason::socket_option) escape::socket(*ours, inherited, {});
     upgrade_check::accepted(*ours, {listening.net, *local, *peer});
@@ -131,7 +130,7 @@ long connect(int fd, const sockaddr* address, socklen_t length, kernel_call kern
             discovery::announce_client(server->port);
             mark(fd, [](connection& ours) noexcept {
                 announcement::mark_client(ours);
-                ours.identity().before_connect(ours.socket(), clock_now());
+                ours.identity.before_connect(ours.socket, clock_now());
             });
         } else if (address != nullptr && length >= sizeof address->sa_family &&
                    address->sa_family == AF_UNSPEC) {
@@ -142,7 +141,7 @@ long connect(int fd, const sockaddr* address, socklen_t length, kernel_call kern
     kernel_pace::stir();
     if (server && (result == 0 || result == -EINPROGRESS || result == -EINTR || result == -EISCONN)) {
         const entry stay;
-        mark(fd, [](connection& ours) noexcept { ours.identity().after_connect(clock_now()); });
+        mark(fd, [](connection& ours) noexcept { ours.identity.after_connect(clock_now()); });
         if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) upgrade_check::connected(*ours);
     }
     return result;
@@ -171,7 +170,7 @@ long get_option(int fd, int level, int name, void* value, socklen_t* length, ker
 
 long set_option(int fd, int level, int name, const void* value, socklen_t length, kernel_call kernel) {
     return on_socket(
-        fd, [&](socket_entry& ours) { return io::set_option(ours, fd, level, name, value, length, kernel); },
+        fd, [&](socket_entry& ours) { return io::set_option(ours, level, name, value, length, kernel); },
         kernel);
 }
 

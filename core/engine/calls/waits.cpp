@@ -3,10 +3,11 @@
 #include <climits>
 
 #include "core/engine/calls/descriptors.hpp"
-#include "core/engine/io/route.hpp"
+#include "core/engine/io/pass_through.hpp"
 #include "core/engine/io/upgrade_check.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/engine/scratch.hpp"
+#include "core/engine/wait/epoll_wait.hpp"
 #include "core/engine/wait/poll_wait.hpp"
 #include "core/engine/wait/select_wait.hpp"
 
@@ -96,8 +97,10 @@ long control_set(int set_fd, int operation, int fd, const epoll_event* event, ke
 /// A set with no lane in it is left to the kernel, but may get one while the thread sleeps.
 class kernel_wait {
 public:
-    explicit kernel_wait(ref<epoll_set> set) noexcept : set_{std::move(set)} { set_->count_sleeper(+1); }
-    ~kernel_wait() { set_->count_sleeper(-1); }
+    explicit kernel_wait(ref<epoll_set> set) noexcept : set_{std::move(set)} {
+        set_->ready.count_sleeper(+1);
+    }
+    ~kernel_wait() { set_->ready.count_sleeper(-1); }
     kernel_wait(const kernel_wait&) = delete;
     kernel_wait& operator=(const kernel_wait&) = delete;
 
@@ -175,16 +178,16 @@ long epoll_wait(int fd, epoll_event* events, int room, const timespec* timeout, 
     };
     const instant deadline = deadline_of(timeout);
     long harvested = 0;
-    if (!set->has_managed()) {
+    if (set->managed_count() == 0) {
         const kernel_wait counted{ref{*set}};
-        if (!set->has_managed()) {
+        if (set->managed_count() == 0) {
             harvested = kernel(found.data(), static_cast<int>(found.size()));
             if (harvested <= 0 || !set->has_ever_managed()) return deliver(harvested);
         }
     }
     return wait_under(mask, [&] {
         const ref<epoll_set> held = std::move(set);
-        return deliver(held->wait(found, static_cast<std::size_t>(harvested), deadline, mask));
+        return deliver(epoll_with_lanes(*held, found, static_cast<std::size_t>(harvested), deadline, mask));
     });
 }
 

@@ -5,13 +5,13 @@
 
 #include <cstring>
 
-#include "core/config/settings.hpp"
+#include "core/connection/on_tcp.hpp"
+#include "core/connection/option_wait.hpp"
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/engine/wait/kernel_pace.hpp"
 #include "core/negotiate/announcement.hpp"
-#include "core/socket/af_smc_stream.hpp"
-#include "core/socket/clc_phase.hpp"
+#include "core/transport/af_smc/af_smc_stream.hpp"
 
 namespace usersmc::io {
 namespace {
@@ -66,10 +66,10 @@ bool is_keepalive(int level, int name) noexcept {
 
 /// Shows the program its own keepalive options for the length of one call.
 long with_programs_keepalive(socket_entry& ours, kernel_call kernel) noexcept {
-    const bool probes = ours.socket().probes_path();
-    ours.socket().probe_path(false);
+    const bool probes = ours.socket.probes_path();
+    ours.socket.probe_path(false);
     const long result = kernel();
-    ours.socket().probe_path(probes);
+    ours.socket.probe_path(probes);
     return result;
 }
 
@@ -82,11 +82,10 @@ long answer_with(int value, int fd, void* buffer, socklen_t* length) noexcept {
 
 /// Shows the program its own SO_LINGER for the length of one call.
 long with_programs_linger(socket_entry& ours, kernel_call kernel) noexcept {
-    const bool hides = ours.socket().hides_linger();
-    ours.socket().reset_on_death(false);
+    const bool hides = ours.socket.hides_linger();
+    ours.socket.reset_on_death(false);
     const long result = kernel();
-    ours.socket().reset_on_death(hides);
-    if (ours.lanes() != nullptr) ours.lanes()->set_aborts_on_close(ours.socket().program_aborts());
+    ours.socket.reset_on_death(hides);
     return result;
 }
 
@@ -94,31 +93,28 @@ void describe_stream(socket_entry& ours, void* value, socklen_t length) noexcept
     tcp_info info{};
     const std::size_t size = std::min<std::size_t>(length, sizeof info);
     std::memcpy(&info, value, size);
-    const std::uint64_t sent = ours.moved_on_lane(direction::send);
-    info.tcpi_bytes_acked += sent;
-    info.tcpi_bytes_sent += sent;
-    info.tcpi_bytes_received += ours.moved_on_lane(direction::receive);
-    if (ours.lanes() != nullptr) {
-        const channel::receive_view view = ours.lanes()->look_receiving();
-        if (view.state == lane_state::open) info.tcpi_bytes_received += view.available;
-    }
+    const receive_view view = ours.lanes()->status(false).receiving;
+    const std::size_t unread = view.state == lane_state::open ? view.available : 0;
+    info.tcpi_bytes_acked += ours.outgoing.on_lane;
+    info.tcpi_bytes_sent += ours.outgoing.on_lane;
+    info.tcpi_bytes_received += ours.incoming.on_lane + unread;
     const instant now = clock_now();
     const auto no_later = [&](std::uint32_t& milliseconds, direction which) {
-        milliseconds =
-            static_cast<std::uint32_t>(std::min<long>(milliseconds, ours.lane_silence(which, now) / 1ms));
+        const duration silence = ours.lane_silence(which, which == direction::receive ? unread : 0, now);
+        milliseconds = static_cast<std::uint32_t>(std::min<long>(milliseconds, silence / 1ms));
     };
     no_later(info.tcpi_last_data_sent, direction::send);
     no_later(info.tcpi_last_data_recv, direction::receive);
     no_later(info.tcpi_last_ack_recv, direction::send);
     no_later(info.tcpi_last_ack_recv, direction::receive);
-    if (ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending())
+    if (on_tcp::masks_ending(ours) && !ours.fate.is_reset() && !ours.outgoing.is_shut_down)
         info.tcpi_state = tcp_close_wait;
     std::memcpy(value, &info, size);
 }
 
 }  // namespace
 
-long set_option(socket_entry& ours, int fd, int level, int name, const void* value, socklen_t length,
+long set_option(socket_entry& ours, int level, int name, const void* value, socklen_t length,
                 kernel_call kernel) noexcept {
     for (const named_option& option : beyond_lanes) {
         if (option.level != level || option.name != name || switches_off(name, value, length)) continue;
@@ -132,26 +128,18 @@ long set_option(socket_entry& ours, int fd, int level, int name, const void* val
     if (is_keepalive(level, name)) return with_programs_keepalive(ours, kernel);
     if (level == IPPROTO_TCP && name == TCP_SAVE_SYN) {
         const long result = kernel();
-        if (result == 0 && ours.stage() < connection::phase::dormant) ours.identity().hides_saved_syn = false;
+        if (result == 0 && !ours.is_connected()) ours.identity.hides_saved_syn = false;
         return result;
     }
     if (level == IPPROTO_TCP && name == TCP_DEFER_ACCEPT && !switches_off(name, value, length))
         announcement::unmark(ours);
     if (level != SOL_SOCKET) return kernel();
-    if (af_smc_stream* lane = ours.inband().lane(); lane != nullptr && name == SO_OOBINLINE) {
-        const long result = kernel();
-        lane->follow_options(fd);
-        return result;
-    }
+    const long result = name == SO_LINGER ? with_programs_linger(ours, kernel) : kernel();
     ours.forget_options();
-    if (name == SO_RCVLOWAT) {
-        const long result = kernel();
-        if (ours.options().low_water > config::current().receive_ring / 2 && ours.lanes() != nullptr)
-            ours.lanes()->withdraw();
-        ours.wake();
-        return result;
-    }
-    return name == SO_LINGER ? with_programs_linger(ours, kernel) : kernel();
+    if (name == SO_LINGER || name == SO_RCVLOWAT || name == SO_OOBINLINE)
+        ours.lanes()->notify({notice::kind::options_changed});
+    if (name == SO_RCVLOWAT) ours.wake();
+    return result;
 }
 
 long get_option(socket_entry& ours, int fd, int level, int name, void* value, socklen_t* length,
@@ -162,17 +150,17 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
     const std::lock_guard guard{ours};
     if (level == SOL_SOCKET && name == SO_LINGER) return with_programs_linger(ours, kernel);
     if (is_keepalive(level, name)) return with_programs_keepalive(ours, kernel);
-    if (level == IPPROTO_TCP && ours.identity().hides_saved_syn) {
+    if (level == IPPROTO_TCP && ours.identity.hides_saved_syn) {
         if (name == TCP_SAVE_SYN) return answer_with(0, fd, value, length);
-        if (name == TCP_SAVED_SYN) ours.identity().read_saved_syn(ours.socket(), ours.ends());
+        if (name == TCP_SAVED_SYN) ours.identity.read_saved_syn(ours.socket, ours.ends);
     }
-    af_smc_stream* lane = ours.inband().lane();
-    if (level == SOL_SOCKET && name == SO_ERROR && (lane != nullptr || ours.masks_ending())) {
+    auto* lane = ours.as<af_smc_stream>();
+    if (level == SOL_SOCKET && name == SO_ERROR && (lane != nullptr || on_tcp::masks_ending(ours))) {
         // The kernel's error is left for a holder that we cannot see.
         const long result = answer_with(0, fd, value, length);
         if (result < 0) return result;
-        return answer_with(lane != nullptr ? lane->stream()->take_error() : ours.fate().take_error(), fd,
-                           value, length);
+        return answer_with(lane != nullptr ? lane->rings()->take_error() : ours.fate.take_error(), fd, value,
+                           length);
     }
     const long result = kernel();
     if (result == 0 && level == IPPROTO_TCP && name == TCP_INFO) describe_stream(ours, value, *length);
@@ -182,18 +170,7 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
 long count_unread(socket_entry& ours, int* count, kernel_call kernel) noexcept {
     if (ours.is_involved()) control_thread::poll_fabrics(false);
     const std::lock_guard guard{ours};
-    if (ours.inband().held() != nullptr) ours.inband().follow_clc();
-    if (ours.inband().is_active() && count != nullptr) {
-        af_smc_stream* lane = ours.inband().lane();
-        *count = lane != nullptr ? static_cast<int>(lane->stream()->available()) : 0;
-        return 0;
-    }
-    if (ours.count_last_bytes() > 0 && count != nullptr) {
-        *count = static_cast<int>(ours.count_last_bytes());
-        return 0;
-    }
-    const channel::receive_view view =
-        ours.lanes() != nullptr ? ours.lanes()->look_receiving() : channel::receive_view{};
+    const receive_view view = ours.lanes()->status(false).receiving;
     // Once the program knows of bytes in the socket, no wait may put off asking the kernel.
     if (view.state != lane_state::open) kernel_pace::stir();
     if (view.state == lane_state::closed || count == nullptr) return kernel();
@@ -207,18 +184,25 @@ long count_unsent(socket_entry& ours, int* count, kernel_call kernel) noexcept {
     if (ours.is_involved()) control_thread::poll_fabrics(false);
     const std::lock_guard guard{ours};
     // A program that asks wants to know when a close is safe, which only TCP can say.
-    if (ours.lanes() != nullptr && ours.lanes()->look_sending(true).unread > 0)
-        ours.close_sending(diag::take_back_cause::stalled);
+    if (ours.lanes()->status(true).sending.unread > 0)
+        ours.lanes()->leave(diag::take_back_cause::stalled, false);
+    const std::size_t undelivered = ours.lanes()->status(false).undelivered;
     const long result = kernel();
-    if (result < 0) return result;
-    if (const clc_phase* held = ours.inband().held()) *count += static_cast<int>(held->kept());
-    if (af_smc_stream* lane = ours.inband().lane()) *count += static_cast<int>(lane->stream()->undelivered());
+    if (result == 0) *count += static_cast<int>(undelivered);
+    return result;
+}
+
+long at_urgent_mark(socket_entry& ours, int* answer, kernel_call kernel) noexcept {
+    const std::lock_guard guard{ours};
+    auto* lane = ours.as<af_smc_stream>();
+    if (lane == nullptr || answer == nullptr) return kernel();
+    *answer = lane->rings(true)->at_urgent_mark() ? 1 : 0;
     return 0;
 }
 
 long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept {
     const std::lock_guard guard{ours};
-    if (!ours.masks_ending() || ours.fate().is_reset() || ours.has_shut_down_sending()) return -ENOTCONN;
+    if (!on_tcp::masks_ending(ours) || ours.fate.is_reset() || ours.outgoing.is_shut_down) return -ENOTCONN;
     // Unlike getpeername, SO_PEERNAME still answers after a reset; but only for a buffer that is not too
     // long.
     socket_address peer;
@@ -236,22 +220,28 @@ long shut_down(socket_entry& ours, int fd, int how, kernel_call kernel) noexcept
     const bool receiving = how == SHUT_RD || how == SHUT_RDWR;
     const bool sending = how == SHUT_WR || how == SHUT_RDWR;
     const std::lock_guard guard{ours};
-    if (ours.inband().awaits_option()) announcement::finish_connecting_alone(ours);
-    const bool was_half_closed =
-        ours.masks_ending() && !ours.fate().is_reset() && !ours.has_shut_down_sending();
-    const bool puts_off_receiving = ours.shut_down(receiving, sending);
-    if ((receiving || sending) && !ours.inband().shut_down()) return 0;
-    if (puts_off_receiving && !sending) return 0;
-    const long result = puts_off_receiving ? sys::call(SYS_shutdown, fd, SHUT_WR) : kernel();
+    if (ours.as<option_wait>() != nullptr) announcement::finish_connecting_alone(ours);
+    const bool was_sending = !ours.outgoing.is_shut_down;
+    if (!ours.is_connected() || (!receiving && !sending)) return kernel();
+    ours.incoming.is_shut_down = ours.incoming.is_shut_down || receiving;
+    ours.outgoing.is_shut_down = ours.outgoing.is_shut_down || sending;
+    const directions put_off = ours.lanes()->shut_down({receiving, sending});
+    ours.wake();
+    const directions now{receiving && !put_off.receiving, sending && !put_off.sending};
+    if (!now.receiving && !now.sending) return 0;
+    const bool is_whole = now.receiving == receiving && now.sending == sending;
+    const long result = is_whole ? kernel() : sys::call(SYS_shutdown, fd, now.sending ? SHUT_WR : SHUT_RD);
     kernel_pace::stir();
-    return result == -ENOTCONN && was_half_closed ? 0 : result;
+    const bool is_half_closed =
+        result == -ENOTCONN && was_sending && on_tcp::masks_ending(ours) && !ours.fate.is_reset();
+    return is_half_closed ? 0 : result;
 }
 
 void status_flags_changed(socket_entry& ours, int changed, int flags) noexcept {
     if ((changed & flags & O_ASYNC) != 0) escape::socket(ours, diag::reason::async_signal, "O_ASYNC");
     const std::lock_guard guard{ours};
-    ours.forget_options();
-    if ((changed & O_NONBLOCK) != 0) ours.expect_non_blocking((flags & O_NONBLOCK) != 0);
+    ours.forget_options((changed & O_NONBLOCK) != 0 ? std::optional{(flags & O_NONBLOCK) != 0}
+                                                    : std::nullopt);
 }
 
 }  // namespace usersmc::io

@@ -8,7 +8,7 @@
 /// Each returns the result or a negative errno.
 namespace usersmc::io {
 
-long set_option(socket_entry& ours, int fd, int level, int name, const void* value, socklen_t length,
+long set_option(socket_entry& ours, int level, int name, const void* value, socklen_t length,
                 kernel_call kernel) noexcept;
 long get_option(socket_entry& ours, int fd, int level, int name, void* value, socklen_t* length,
                 kernel_call kernel) noexcept;
@@ -16,6 +16,8 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
 long count_unread(socket_entry& ours, int* count, kernel_call kernel) noexcept;
 /// SIOCOUTQ and SIOCOUTQNSD.
 long count_unsent(socket_entry& ours, int* count, kernel_call kernel) noexcept;
+/// SIOCATMARK.
+long at_urgent_mark(socket_entry& ours, int* answer, kernel_call kernel) noexcept;
 /// After getpeername has said ENOTCONN, which a reset that stands for a FIN makes it do.
 long masked_peer_name(socket_entry& ours, int fd, sockaddr* address, socklen_t* length) noexcept;
 long shut_down(socket_entry& ours, int fd, int how, kernel_call kernel) noexcept;

@@ -1,6 +1,6 @@
 #pragma once
 #include "base/cpu.hpp"
-#include "core/socket/connection.hpp"
+#include "core/connection/connection.hpp"
 
 namespace usersmc::io {
 
@@ -9,9 +9,10 @@ class send_order {
 public:
     /// With `ours` locked.
     void before_send(connection& ours) noexcept {
-        if (ours.lanes() == nullptr || (&ours == last_ && is_in_run_)) return;
+        wait_hints* hints = ours.current_stream().hints;
+        if (hints == nullptr || (&ours == last_ && is_in_run_)) return;
         if (&ours != last_ && last_ != nullptr) after_ |= send_stamp::after_lane;
-        ours.lanes()->stamp_next_send(send_stamp::at(cpu::ticks(), std::exchange(after_, 0)));
+        hints->next_stamp = send_stamp::at(cpu::ticks(), std::exchange(after_, 0));
         last_ = &ours;
         is_in_run_ = true;
     }

@@ -1,117 +1,121 @@
 #include "core/engine/io/sender.hpp"
 
-#include <linux/futex.h>
-
-#include "core/engine/io/batching.hpp"
+#include "core/config/settings.hpp"
+#include "core/connection/on_tcp.hpp"
+#include "core/connection/prospects.hpp"
 #include "core/engine/io/buffers.hpp"
-#include "core/engine/io/lane_wait.hpp"
-#include "core/engine/io/send_order.hpp"
-#include "core/engine/io/transfers.hpp"
-#include "core/engine/io/urgent.hpp"
-#include "core/engine/process/escape.hpp"
+#include "core/negotiate/discovery.hpp"
 
 namespace usersmc::io {
+namespace {
 
-using outcome = transfer::outcome;
+/// No lane can open before the programs have sent bytes on TCP, from which the ends prove their connection.
+bool needs_bytes_first(socket_entry& ours) noexcept {
+    return ours.is<state::seeking>() && (ours.identity.wants_header() || ours.identity.peer_needs_bytes);
+}
 
-std::optional<verdict> sender::begin() {
-    own_thread.batches.sent();
-    if (!ours_.has_sent && ours_.stage() >= connection::phase::dormant) {
-        if (!wait_before_first_send(call_, ours_)) return verdict{verdict::step::restart};
+bool may_tag(socket_entry& ours) noexcept {
+    return on_tcp::wants_tagged_send(ours) && ours.pollers.are_absent();
+}
+
+}  // namespace
+
+std::optional<step> sender::wait_to_begin(operation& call) {
+    socket_entry& ours = call.ours;
+    if (!ours.has_sent && ours.is_connected()) {
+        if (const std::optional<step> wait = wait_for_first_lane(call)) return wait;
         // Such a send has not waited, and leaves that to the next.
-        ours_.has_sent = !needs_bytes_first(ours_);
+        ours.has_sent = !needs_bytes_first(ours);
     }
     // TCP's buffer is seldom full, so programs get away with sending whole messages from several threads.
-    while (ours_.mid_message && call_.may_block()) {
-        if (const std::optional<verdict> result = call_.wait_on(ours_.turn, ours_.turn |= 1)) return result;
-    }
-    own_thread.sends.before_send(ours_);
+    if (ours.mid_message && call.may_block()) return step{step::kind::wait_for_turn};
     return std::nullopt;
 }
 
+/// The only place where a send waits for a lane rather than going on TCP: under SMC_STRICT, and under
+/// SMC_SWITCH=early if it blocks.
+std::optional<step> sender::wait_for_first_lane(operation& call) {
+    const config::settings& settings = config::current();
+    socket_entry& ours = call.ours;
+    if (!settings.strict && (settings.switching != config::switch_policy::early || !call.may_block()))
+        return std::nullopt;
+    const bool is_negotiating = ours.is<state::seeking>() || ours.is<state::in_clc>();
+    if (std::exchange(has_waited_, true) && !is_negotiating) call.check_upgrade();
+    if (!prospects::hopes_for_lane(ours) || needs_bytes_first(ours)) return std::nullopt;
+    ours.lanes()->notify({notice::kind::wants_lane});
+    const stream_status lanes = ours.lanes()->status(false);
+    if (lanes.sending.state == lane_state::open || lanes.has_missed_offer) return std::nullopt;
+    const duration limit = settings.strict ? discovery::strict_wait : discovery::early_wait;
+    const instant now = clock_now();
+    if (ours.first_send_deadline == never) ours.first_send_deadline = now + limit;
+    if (now >= ours.first_send_deadline) {
+        if (settings.strict)
+            ours.on(event::declined{prospects::hindrance(ours), "no lane opened within 5 s"});
+        return std::nullopt;
+    }
+    // Nothing tells of an acknowledgement, an RDMA offer or another holder's death.
+    const bool will_be_told = ours.is<state::seeking>() || ours.is<state::in_clc>() ||
+                              (ours.may_use_lanes() && ours.current_stream().hints != nullptr &&
+                               lanes.sending.state == lane_state::closed);
+    const duration waited = limit - (ours.first_send_deadline - now);
+    const instant next_look = now + (will_be_told ? 250ms : std::clamp<duration>(waited / 8, 20us, 5ms));
+    return step{step::kind::wait_for_lane,
+                std::min(next_look, ours.first_send_deadline).time_since_epoch().count()};
+}
+
 /// A long blocking call could not switch to a lane on its way if the kernel had it.
-bool sender::may_leave_to_kernel(std::size_t size) noexcept {
+bool sender::may_leave_to_kernel(operation& call, std::size_t size) noexcept {
     constexpr std::size_t long_call = std::size_t{1} << 20;
-    is_long_ = is_long_ || (size >= long_call && !ours_.is_plain() && call_.may_block());
-    return call_.moved == 0 && !is_long_ && call_.keeps_its_number();
+    is_long_ = is_long_ || (size >= long_call && !call.ours.is_plain() && call.may_block());
+    return call.moved == 0 && !is_long_ && call.keeps_its_number();
 }
 
-void sender::end_turn() noexcept {
-    if (!std::exchange(owns_turn_, false)) return;
-    ours_.mid_message = false;
-    if (ours_.turn % 2 == 0) return;
-    ++ours_.turn;
-    sys::call(SYS_futex, &ours_.turn, FUTEX_WAKE, INT_MAX);
+step sender::leave_lane_for_kernel(operation& call, int error) noexcept {
+    if (prospects::is_in_band(call.ours)) return call.fail(error);
+    call.ours.lanes()->leave(diag::take_back_cause::escape, false);
+    if (call.ours.lanes()->status(false).sending.tail == 0) return call.to_kernel();
+    call.ours.refuse_send();
+    return {step::kind::wait};
 }
 
-bool sender::may_tag() noexcept {
-    return ours_.wants_tagged_send() && ours_.pollers.are_absent();
-}
-
-verdict sender::leave_lane_for_kernel(int error) noexcept {
-    if (ours_.inband().is_active()) return call_.fail(error);
-    ours_.close_sending(diag::take_back_cause::escape);
-    return call_.hand_to_kernel();
-}
-
-std::optional<verdict> sender::send(io_cursor& from) {
-    for (;;) {
-        transfer put = ours_.send(from);
-        if (put.result == outcome::use_tcp && from.left() > 0 && may_tag()) {
-            put = ours_.send_tagged(from);
-            if (put.result == outcome::tcp) own_thread.sends.used_kernel(ours_.socket().fd());
-        }
-        if (put.result == outcome::use_tcp) {
-            if (may_leave_to_kernel(from.left())) return call_.hand_to_kernel();
-            end_turn();
-            put = ours_.send_on_tcp(from);
-            own_thread.sends.used_kernel(ours_.socket().fd());
-        }
-        if (put.result == outcome::failed) return call_.fail(static_cast<int>(put.count));
-        if (put.result != outcome::would_block) call_.moved += put.count;
-        if (from.left() == 0) return std::nullopt;
-        if (put.result == outcome::tcp) continue;
-        if (put.result == outcome::lane && !ours_.mid_message && call_.may_block())
-            owns_turn_ = ours_.mid_message = true;
-        if (const std::optional<verdict> result = call_.wait()) return result;
+std::optional<step> sender::follow(operation& call, transfer put, io_cursor& from) {
+    using outcome = transfer::outcome;
+    socket_entry& ours = call.ours;
+    if (put.result == outcome::use_tcp && from.left() > 0 && may_tag(ours)) {
+        put = on_tcp::send_tagged(ours, from);
+        if (put.result == outcome::tcp) own_thread.sends.used_kernel(ours.socket.fd());
     }
+    if (put.result == outcome::use_tcp) {
+        if (may_leave_to_kernel(call, from.left())) return call.to_kernel();
+        call.give_up_turn();
+        put = on_tcp::send(ours, from);
+        own_thread.sends.used_kernel(ours.socket.fd());
+    }
+    if (put.result == outcome::failed) {
+        const auto error = static_cast<int>(put.count);
+        const bool is_masked = !ours.fate.is_active() && on_tcp::masks_ending(ours);
+        return is_masked ? step{step::kind::again} : call.fail(error);
+    }
+    if (put.result != outcome::would_block) call.moved += put.count;
+    if (from.left() == 0) return std::nullopt;
+    // A lane may have closed under the call, and the socket have room.
+    const bool is_full = put.result == outcome::would_block;
+    if (put.result == outcome::lane && !ours.mid_message && call.may_block()) call.take_turn();
+    return step{is_full ? step::kind::wait : step::kind::again};
 }
 
-std::optional<verdict> sender::wait_for_room(std::size_t& room, std::size_t size, std::size_t unit) {
-    for (;;) {
-        const transfer space = ours_.room_to_send(std::min(size, max_transfer), unit);
-        if (space.result == outcome::lane) {
-            room = space.count;
-            return std::nullopt;
-        }
-        if (space.result == outcome::use_tcp) {
-            if (may_leave_to_kernel(size) && !(may_tag() && ours_.socket().unsent() == 0))
-                return call_.hand_to_kernel();
-            room = 0;
-            return std::nullopt;
-        }
-        if (const std::optional<verdict> result = call_.wait()) return result;
-    }
-}
-
-verdict attempt_send(socket_entry& ours, int fd, const buffers& from, int flags) {
-    if ((flags & MSG_OOB) != 0) {
-        if (const auto sent =
-                from.has_null ? std::nullopt : send_urgent(ours, fd, {from.parts, from.size}, flags))
-            return *sent;
-        escape::socket(ours, diag::reason::urgent_data, "the program sent MSG_OOB");
-    }
-    if ((flags & MSG_FASTOPEN) != 0) {
-        escape::socket(ours, diag::reason::option_unsupported, "TCP Fast Open");
-        const std::lock_guard guard{ours};
-        if (ours.stage() == connection::phase::unconnected) ours.start_connecting();
-    }
-    sender out{ours, fd, flags};
-    if (from.has_null) return ours.is_plain() ? out.call().hand_to_kernel() : out.call().fail(EFAULT);
-    if (const std::optional<verdict> result = out.begin()) return *result;
-    io_cursor cursor{from.parts, from.size};
-    const std::optional<verdict> result = out.send(cursor);
-    return result ? *result : out.call().done();
+std::optional<step> sender::find_room(operation& call, std::size_t& room, std::size_t size,
+                                      std::size_t unit) {
+    using outcome = transfer::outcome;
+    socket_entry& ours = call.ours;
+    const transfer space = ours.lanes()->room(std::min(size, max_transfer), unit);
+    if (space.result == outcome::failed) return call.fail(static_cast<int>(space.count));
+    if (space.result == outcome::would_block) return step{step::kind::wait};
+    // A socket that has ended in our way answers through a send.
+    room = space.result == outcome::lane ? space.count : ours.fate.is_active() ? 1 : 0;
+    if (room == 0 && may_leave_to_kernel(call, size) && !(may_tag(ours) && ours.socket.unsent() == 0))
+        return call.to_kernel();
+    return std::nullopt;
 }
 
 }  // namespace usersmc::io

@@ -1,37 +1,39 @@
 #pragma once
-#include "core/engine/io/blocking_call.hpp"
+#include "core/engine/io/operation.hpp"
 
 namespace usersmc::io {
 
-/// One sending call, whose bytes may come in several pieces.
+/// What the steps of every sending call share. The call's bytes may come in several pieces.
 class sender {
 public:
-    sender(socket_entry& ours, int fd, int flags) : call_{ours, fd, direction::send, flags}, ours_{ours} {}
-    ~sender() { end_turn(); }
-    sender(const sender&) = delete;
-    sender& operator=(const sender&) = delete;
-
-    /// These return the verdict if the call must end. First of all:
-    std::optional<verdict> begin();
-    /// Sends all of `from`, waiting if the call may.
-    std::optional<verdict> send(io_cursor& from);
-    /// Waits until the lane has room, in whole `units`, and says how much. 0 if the rest of the call, `size`
-    /// in all, must go on TCP through `send`.
-    std::optional<verdict> wait_for_room(std::size_t& room, std::size_t size, std::size_t unit = 1);
+    /// First in each step. Returns the answer if no byte may go yet.
+    std::optional<step> begin(operation& call) {
+        if (has_begun_) return std::nullopt;
+        own_thread.batches.sent();
+        if (!call.ours.has_sent || call.ours.mid_message) [[unlikely]] {
+            if (const std::optional<step> wait = wait_to_begin(call)) return wait;
+        }
+        own_thread.sends.before_send(call.ours);
+        has_begun_ = true;
+        return std::nullopt;
+    }
+    /// After connection::send has answered `put`. Returns nothing once all of `from` has gone.
+    std::optional<step> follow(operation& call, transfer put, io_cursor& from);
+    /// Finds how much room the lane has, in whole `units`: 0 if the rest of the call, `size` in all, must go
+    /// on TCP through `follow`. Returns the answer if there is none.
+    std::optional<step> find_room(operation& call, std::size_t& room, std::size_t size, std::size_t unit = 1);
     /// For a call that only the kernel can judge, and that it may yet carry out. Nothing has been moved. With
     /// no way back to TCP it fails with `error`.
-    verdict leave_lane_for_kernel(int error) noexcept;
-    blocking_call& call() noexcept { return call_; }
+    static step leave_lane_for_kernel(operation& call, int error) noexcept;
 
 private:
-    bool may_tag() noexcept;
-    bool may_leave_to_kernel(std::size_t size) noexcept;
-    void end_turn() noexcept;
+    std::optional<step> wait_to_begin(operation& call);
+    std::optional<step> wait_for_first_lane(operation& call);
+    bool may_leave_to_kernel(operation& call, std::size_t size) noexcept;
 
-    blocking_call call_;
-    socket_entry& ours_;
-    bool owns_turn_ = false;
+    bool has_begun_ = false;
     bool is_long_ = false;
+    bool has_waited_ = false;
 };
 
 }  // namespace usersmc::io

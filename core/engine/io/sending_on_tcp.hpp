@@ -1,7 +1,10 @@
 #pragma once
 #include <mutex>
 
+#include "core/connection/on_tcp.hpp"
 #include "core/engine/entry.hpp"
+#include "core/engine/process/descriptors.hpp"
+#include "core/engine/process/escape.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
 
@@ -12,15 +15,23 @@ namespace usersmc::io {
 /// the socket.
 class sending_on_tcp {
 public:
-    /// With nothing locked, inside an entry or not.
-    explicit sending_on_tcp(int fd) {
+    /// With nothing locked, inside an entry or not. `fd` is the one that `is_going`, or else its replacement.
+    explicit sending_on_tcp(int fd, bool is_going = true) {
         if (!is_needed(fd)) return;
         in_library([&] {
             ours_ = look_up<socket_entry>(fd);
             if (!ours_) return;
-            const std::lock_guard guard{*ours_};
-            ours_->close_sending(diag::take_back_cause::close);
-            ours_->enter_kernel(direction::send);
+            std::unique_lock guard{*ours_};
+            ours_->lanes()->leave(diag::take_back_cause::close, false);
+            on_tcp::enter_kernel(*ours_, direction::send);
+            if (ours_->current_stream().hints == nullptr) return;
+            // Such a write would overtake a tail, or be lost to the reset that repeats draw.
+            const stream_status now = ours_->lanes()->status(false);
+            if (is_going && (now.sending.tail > 0 || now.awaits_repeats))
+                return descriptors::disconnect_number(*ours_, fd);
+            if (now.sending.tail == 0) return;
+            guard.unlock();
+            escape::suspend(*ours_, diag::take_back_cause::close);
         });
     }
     ~sending_on_tcp() noexcept(false) {
@@ -28,7 +39,7 @@ public:
         in_library([&] {
             const ref<socket_entry> ours = std::move(ours_);
             const std::lock_guard guard{*ours};
-            ours->leave_kernel(direction::send, 0, false);
+            on_tcp::leave_kernel(*ours, direction::send, 0, false);
         });
     }
     sending_on_tcp(const sending_on_tcp&) = delete;

@@ -1,5 +1,6 @@
 #include "core/engine/io/upgrade_check.hpp"
 
+#include "core/connection/prospects.hpp"
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/engine/table/memberships.hpp"
@@ -12,35 +13,29 @@
 namespace usersmc::upgrade_check {
 namespace {
 
-using phase = connection::phase;
 using diag::reason;
-
-/// Returns why some set of the socket's will never report its lanes, or none.
-reason manage_sets(socket_entry& ours) noexcept {
-    reason obstacle = reason::none;
-    for_each_set(ours, [&](epoll_set& set) {
-        set.manage(ours);
-        if (set.obstacle() != reason::none) obstacle = set.obstacle();
-    });
-    return obstacle;
-}
 
 /// Returns whether every set reports the socket's lanes now.
 bool sets_report_lanes(socket_entry& ours) noexcept {
-    if (const reason obstacle = manage_sets(ours); obstacle != reason::none) {
+    reason obstacle = reason::none;
+    bool is_shared = false;
+    for_each_set(ours, [&](epoll_set& set) {
+        set.manage(ours);
+        if (set.obstacle() != reason::none) obstacle = set.obstacle();
+        is_shared = is_shared || set.sharers().is_shared();
+    });
+    if (obstacle != reason::none) {
         escape::socket(ours, obstacle, "an epoll set that holds it is out of our sight");
         return false;
     }
-    bool is_shared = false;
-    for_each_set(ours, [&](epoll_set& set) { is_shared = is_shared || set.sharers().is_shared(); });
     const std::lock_guard guard{ours};
-    if (!ours.upgrade().has_blind_watcher()) return true;
-    if (!ours.upgrade().has_proved_busy() || ours.has_switched()) return false;
+    if (!ours.upgrade.has_blind_watcher()) return true;
+    if (!ours.upgrade.has_proved_busy() || ours.has_switched) return false;
     // Otherwise it is an armed one-shot, which is taken over when the program arms it again.
     if (is_shared) {
-        ours.report().fell_back(reason::forked, "another process holds an epoll set that it is in");
+        ours.report.fell_back(reason::forked, "another process holds an epoll set that it is in");
     } else if (hidden_fd::current_allowance().spare <= 0) {
-        ours.report().fell_back(reason::no_descriptors, "none for an epoll set that it is in");
+        ours.report.fell_back(reason::no_descriptors, "none for an epoll set that it is in");
     }
     return false;
 }
@@ -54,11 +49,11 @@ void seek(socket_entry& ours) noexcept {
     if (!may_start_control_thread()) return;
     const reason failure = control_thread::start();
     const std::lock_guard guard{ours};
-    if (ours.stage() != phase::dormant || !ours.may_use_lanes()) return;
+    if (!ours.is<state::dormant>() || !ours.may_use_lanes()) return;
     if (failure == reason::none) {
-        ours.start_seeking();
+        ours.on(event::began_search{});
     } else {
-        ours.decline(failure, "the control thread could not be started");
+        ours.on(event::declined{failure, "the control thread could not be started"});
     }
 }
 
@@ -67,14 +62,14 @@ void go_on_in_band(socket_entry& ours) noexcept {
     const bool can_serve = may_start_control_thread() && escape::ban() == reason::none &&
                            control_thread::start() == reason::none;
     const std::lock_guard guard{ours};
-    if (ours.stage() >= phase::dormant) ours.postpone_upgrade_check();
+    if (ours.is_connected()) prospects::postpone_upgrade_check(ours);
     if (can_serve) {
         ours.request_service();
-    } else if (ours.inband().held() != nullptr) {
-        ours.inband().withdraw(reason::no_control_thread, "it could not be started");
-    } else {
+    } else if (ours.is<state::in_clc>()) {
+        ours.on(event::declined{reason::no_control_thread, "it could not be started"});
+    } else if (ours.is<state::connecting>()) {
         // The program's next call finds out what has come.
-        ours.inband().await_option(false);
+        ours.on(event::began_connecting{});
     }
 }
 
@@ -83,8 +78,8 @@ void go_on_in_band(socket_entry& ours) noexcept {
 void connected(socket_entry& ours) noexcept {
     {
         const std::lock_guard guard{ours};
-        if (ours.stage() != phase::unconnected && ours.stage() != phase::connecting) return;
-        ours.start_connecting();
+        if (!ours.is<state::unconnected>() && !ours.is<state::connecting>()) return;
+        if (ours.is<state::unconnected>()) ours.on(event::began_connecting{});
     }
     again(ours);
 }
@@ -99,22 +94,20 @@ void accepted(socket_entry& ours, const flow& ends) noexcept {
 
 void again(socket_entry& ours) noexcept {
     std::unique_lock guard{ours};
-    if (ours.stage() == phase::connecting) announcement::finish_connecting(ours);
-    if (ours.inband().is_active()) {
+    if (ours.is<state::connecting>()) announcement::finish_connecting(ours);
+    if (prospects::is_in_band(ours)) {
         guard.unlock();
         return go_on_in_band(ours);
     }
-    if (ours.stage() < phase::dormant) return;
-    ours.resume_report();
-    const bool is_free = ours.stage() != phase::finished &&
-                         ours.recount_holders(ours.sharers().is_shared() ? clock_now() : instant{});
+    if (!ours.is_connected()) return;
+    ours.resume_report(ours.is<state::joined>());
+    const bool is_free = !ours.is<state::finished>() && prospects::recount_holders(ours);
     // In a program that has waited unseen, a new connection first gets the time to show whether it is such.
-    const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.upgrade().has_proved_busy();
-    const bool seeks =
-        is_free && ours.stage() == phase::dormant && discovery::should_seek(ours) && !is_suspect;
+    const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.upgrade.has_proved_busy();
+    const bool seeks = is_free && ours.is<state::dormant>() && discovery::should_seek(ours) && !is_suspect;
     const bool needs_sets =
-        (seeks || (is_free && ours.stage() == phase::joined)) && ours.upgrade().has_blind_watcher();
-    if (ours.stage() != phase::seeking) ours.postpone_upgrade_check();
+        (seeks || (is_free && ours.is<state::joined>())) && ours.upgrade.has_blind_watcher();
+    if (!ours.is<state::seeking>()) prospects::postpone_upgrade_check(ours);
     guard.unlock();
     if ((!needs_sets || sets_report_lanes(ours)) && seeks) seek(ours);
 }
@@ -122,7 +115,7 @@ void again(socket_entry& ours) noexcept {
 void joined_set(socket_entry& ours) noexcept {
     {
         const std::lock_guard guard{ours};
-        if (ours.is_plain() || !ours.upgrade().has_blind_watcher()) return;
+        if (ours.is_plain() || !ours.upgrade.has_blind_watcher()) return;
     }
     if (!sets_report_lanes(ours)) escape::suspend(ours, diag::take_back_cause::escape);
 }

@@ -11,6 +11,7 @@
 #include "core/engine/process/escape.hpp"
 #include "core/engine/process/lifetime.hpp"
 #include "core/engine/table/table.hpp"
+#include "core/engine/wait/settling.hpp"
 #include "core/negotiate/discovery.hpp"
 #include "core/negotiate/peer_registry.hpp"
 
@@ -21,6 +22,17 @@ bool may_need_lanes() noexcept {
     return called_by_program() && escape::ban() == diag::reason::none && !vfork_child::is_running();
 }
 
+/// With any part of a segment mapped, code that is no longer trusted could map the rest.
+void leave_inherited_lanes() noexcept {
+    const instant began = clock_now();
+    for_each_descriptor<socket_entry>([&](int /*fd*/, socket_entry& ours) {
+        if (!ours.is_involved()) return;
+        std::unique_lock guard{ours};
+        const stream& lanes = ours.current_stream();
+        if (lanes.hints != nullptr && !lanes.is_served) settle(guard, stream::purpose::hand_over, began);
+    });
+}
+
 }  // namespace
 
 void prepare() {
@@ -28,6 +40,7 @@ void prepare() {
     inside([] {
         diag::prepare();
         discovery::prepare();
+        leave_inherited_lanes();
     });
 }
 

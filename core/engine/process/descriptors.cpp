@@ -9,6 +9,7 @@
 #include "core/engine/table/memberships.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
+#include "core/engine/wait/settling.hpp"
 #include "core/negotiate/discovery.hpp"
 #include "core/negotiate/lookout.hpp"
 #include "core/negotiate/peer_registry.hpp"
@@ -27,40 +28,41 @@ bool listens_on(std::uint16_t port) noexcept {
     bool found = false;
     for_each_descriptor<socket_entry>([&](int /*fd*/, socket_entry& other) {
         const std::lock_guard guard{other};
-        found = found || (other.stage() == connection::phase::listening && other.ends().local.port == port);
+        found = found || (other.is<state::listening>() && other.ends.local.port == port);
     });
     return found;
 }
 
-void keep_open_for_sleepers(socket_entry& ours) noexcept {
-    const int fd = ours.socket().fd();
-    if (fd >= 0)
+void keep_open(socket_entry& ours) noexcept {
+    const int fd = ours.socket.fd();
+    if (fd >= 0 && !ours.kept_open)
         ours.kept_open = hidden_fd::open([&] { return sys::call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0); });
-    if (ours.kept_open) ours.socket().renumber(ours.kept_open.get());
+    if (ours.kept_open) ours.socket.renumber(ours.kept_open.get());
 }
 
 void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
     std::unique_lock guard{ours};
     const bool is_last = --ours.aliases == 0;
-    if (ours.socket().fd() == fd && (is_stale || !is_last)) ours.socket().renumber(find_alias(ours));
-    if (is_last && ours.sleepers == 0 && (ours.needs_polling() || ours.awaits_repeats())) {
-        guard.unlock();
-        escape::start_settling().before_close(ours, diag::take_back_cause::close);
-        guard.lock();
-    }
+    if (ours.socket.fd() == fd && (is_stale || !is_last)) ours.socket.renumber(find_alias(ours));
+    if (is_last && ours.sleepers == 0 && !ours.kept_open && !ours.is_plain())
+        settle(guard, stream::purpose::close, clock_now());
     const bool is_listed =
         std::ranges::any_of(ours.memberships, [&](const membership& in) { return in.fd == fd; });
-    const bool is_held_elsewhere = ours.pinned_for() != reason::none || ours.sharers().is_shared();
-    const bool lives_on = !is_stale && (!is_last || ours.sleepers > 0 || is_held_elsewhere);
-    const std::uint16_t port =
-        is_last && ours.stage() == connection::phase::listening ? ours.ends().local.port : 0;
-    if (is_last && ours.sleepers > 0) keep_open_for_sleepers(ours);
+    const bool is_held_elsewhere = ours.pinned_for != reason::none || ours.sharers.is_shared();
+    using keeper = epoll_set::keeper;
+    const keeper kept_by = is_stale                        ? keeper::nobody
+                           : !is_last || ours.sleepers > 0 ? keeper::ourselves
+                           : is_held_elsewhere             ? keeper::others
+                                                           : keeper::nobody;
+    const std::uint16_t port = is_last && ours.is<state::listening>() ? ours.ends.local.port : 0;
+    if (is_last && ours.sleepers > 0) keep_open(ours);
     if (is_last && !ours.kept_open) {
         finish(ours, diag::take_back_cause::close);
-        ours.socket().renumber(-1);
+        ours.socket.renumber(-1);
     }
+    close_if_abandoned(ours);
     guard.unlock();
-    if (is_listed) for_each_set(ours, [&](epoll_set& set) { set.forget(ours, fd, lives_on); });
+    if (is_listed) for_each_set(ours, [&](epoll_set& set) { set.forget(ours, fd, kept_by); });
     // The kernel goes on reporting the socket under a number that nobody can name any more.
     if (is_listed && !is_last)
         escape::socket(ours, reason::nested_epoll, "a duplicate was closed while in an epoll set");
@@ -114,7 +116,7 @@ ref<socket_entry> add_socket(int fd) noexcept {
     const reason why = fd <= STDERR_FILENO ? reason::escaped_stdio : escape::ban();
     if (why != reason::none) {
         const std::lock_guard guard{*ours};
-        ours->pin(why, {});
+        ours->on(event::pinned{why, {}});
     }
     return ours;
 }
@@ -129,10 +131,10 @@ void add_epoll_set(int fd) noexcept {
 
 void start_listening(socket_entry& ours) noexcept {
     const std::lock_guard guard{ours};
-    const std::optional<endpoint> local = endpoint::local_of(ours.socket().fd());
-    if (!local || ours.stage() != connection::phase::unconnected) return;
-    ours.start_listening(net_cookie_of(ours.socket().fd()), *local);
-    discovery::announce_listener(ours.socket().fd());
+    const std::optional<endpoint> local = endpoint::local_of(ours.socket.fd());
+    if (!local || !ours.is<state::unconnected>()) return;
+    ours.on(event::listened{{net_cookie_of(ours.socket.fd()), *local, {}}});
+    discovery::announce_listener(ours.socket.fd());
 }
 
 void duplicated(int fd, int copy) noexcept {
@@ -155,14 +157,28 @@ void closing(int fd) noexcept {
 
 void finish(socket_entry& ours, diag::take_back_cause cause) noexcept {
     discovery::explain_before_close(ours);
-    ours.close(cause);
+    ours.on(event::closed{cause});
 }
 
 void close_if_abandoned(socket_entry& ours) noexcept {
+    if (!ours.kept_open || ours.sleepers > 0 || ours.aliases > 0) return;
+    std::unique_lock guard{ours, std::adopt_lock};
+    settle(guard, stream::purpose::close, clock_now());
+    guard.release();
     if (!ours.kept_open || ours.sleepers > 0) return;
     finish(ours, diag::take_back_cause::close);
-    ours.socket().renumber(-1);
+    ours.socket.renumber(-1);
     ours.kept_open.reset();
+}
+
+void disconnect_number(socket_entry& ours, int fd) noexcept {
+    if (ours.socket.fd() == fd && ours.aliases > 1) ours.socket.renumber(find_alias(ours, fd));
+    if (ours.socket.fd() == fd) keep_open(ours);
+    const descriptor_guard guard;
+    const auto nothing = static_cast<int>(sys::call(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC));
+    if (ours.socket.fd() == fd || nothing < 0 || sys::call(SYS_dup3, nothing, fd, O_CLOEXEC) < 0)
+        ours.reset();
+    if (nothing >= 0) sys::close(nothing);
 }
 
 void vacate(int fd) noexcept {
@@ -199,10 +215,7 @@ int lowest_free(int fd, unsigned epoch) noexcept {
 
 void let_ours_pass() noexcept {
     // Not by taking the guard: a fork holds it while it waits for locks that the caller may have.
-    constexpr int most_naps = 20;
-    const timespec nap = to_timespec(20us);
-    for (int i = 0; i < most_naps && descriptor_guard::epoch() % 2 != 0 && control_thread::is_running(); ++i)
-        sys::call(SYS_nanosleep, &nap, nullptr);
+    if (control_thread::is_running()) descriptor_guard::await_release(400us);
 }
 
 void note_fork() noexcept {

@@ -18,6 +18,8 @@ void closing(int fd) noexcept;
 void close_if_abandoned(socket_entry& ours) noexcept;
 /// With the connection locked: ends its use of the socket and writes its totals.
 void finish(socket_entry& ours, diag::take_back_cause cause) noexcept;
+/// With the connection locked: `fd` is about to be closed, and no call on it may reach the socket meanwhile.
+void disconnect_number(socket_entry& ours, int fd) noexcept;
 /// The program wants a number that one of our own descriptors has.
 void vacate(int fd) noexcept;
 /// The program has run out of descriptors: gives up the control plane's, if that frees any that it could

@@ -6,6 +6,7 @@
 
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
+#include "core/engine/wait/settling.hpp"
 #include "core/negotiate/announcement.hpp"
 
 namespace usersmc::escape {
@@ -19,14 +20,14 @@ constinit std::atomic<bool> all_on_tcp{false};
 void pin(socket_entry& ours, int fd, diag::reason why, std::string_view detail) noexcept {
     const std::lock_guard guard{ours};
     // A vfork child may have closed its other copies, or put something else in this one's place.
-    if (fd >= 0 && vfork_child::is_running() && ours.stage() >= connection::phase::dormant) {
+    if (fd >= 0 && vfork_child::is_running() && ours.is_connected()) {
         const std::optional<endpoint> local = endpoint::local_of(fd);
-        if (local != ours.ends().local) return;
-        ours.socket().renumber(fd);
+        if (local != ours.ends.local) return;
+        ours.socket.renumber(fd);
     }
     // A socket option changes what the connections can do, but not who accepts them.
     if (why != diag::reason::socket_option) announcement::before_escape(ours);
-    ours.pin(why, detail);
+    ours.on(event::pinned{why, detail});
 }
 
 bool is_inheritable(int fd) noexcept {
@@ -36,16 +37,15 @@ bool is_inheritable(int fd) noexcept {
 }  // namespace
 
 void suspend(socket_entry& ours, diag::take_back_cause cause) noexcept {
-    {
-        const std::lock_guard guard{ours};
-        ours.leave_lanes(cause);
-    }
-    start_settling().for_connection(ours);
+    std::unique_lock guard{ours};
+    if (ours.is<state::seeking>()) ours.on(event::came_to_rest{});
+    ours.lanes()->leave(cause, true);
+    settle(guard, stream::purpose::hand_over, clock_now());
 }
 
 void socket(socket_entry& ours, diag::reason why, std::string_view detail) noexcept {
     pin(ours, -1, why, detail);
-    start_settling().for_connection(ours);
+    settle(ours, stream::purpose::hand_over, clock_now());
 }
 
 void set(epoll_set& ours, diag::reason why) noexcept {
@@ -62,7 +62,7 @@ void set(epoll_set& ours, diag::reason why) noexcept {
 void descriptor(int fd, diag::reason why, std::string_view detail) noexcept {
     if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) {
         pin(*ours, fd, why, detail);
-        start_settling().for_connection(*ours);
+        settle(*ours, stream::purpose::hand_over, clock_now());
     } else if (const ref<epoll_set> events = look_up<epoll_set>(fd)) {
         set(*events, why);
     }
@@ -91,9 +91,9 @@ void inheritable(bool (*is_spared)(int fd, const void* context), const void* con
     for_each_descriptor<socket_entry>([&](int fd, socket_entry& ours) {
         if (escapes(fd)) pin(ours, fd, diag::reason::escaped_exec, "inherited by another program");
     });
-    const auto wait = start_settling();
+    const instant began = clock_now();
     for_each_descriptor<socket_entry>([&](int fd, socket_entry& ours) {
-        if (ours.is_involved() && escapes(fd)) wait.for_connection(ours);
+        if (ours.is_involved() && escapes(fd)) settle(ours, stream::purpose::hand_over, began);
     });
     for_each_descriptor<epoll_set>([&](int fd, epoll_set& ours) {
         if (escapes(fd)) set(ours, diag::reason::escaped_exec);
@@ -117,6 +117,9 @@ void everything(diag::reason why, std::string_view detail) noexcept {
         return;
     }
     everything_soon(why, detail);
+    const instant began = clock_now();
+    for_each_descriptor<socket_entry>(
+        [&](int /*fd*/, socket_entry& ours) { settle(ours, stream::purpose::hand_over, began); });
     control_thread::pause{}.tear_down();
     for_each_descriptor<epoll_set>([&](int /*fd*/, epoll_set& ours) { set(ours, why); });
     all_on_tcp.store(true);

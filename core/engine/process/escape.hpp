@@ -5,15 +5,10 @@
 
 #include "core/engine/wait/epoll_set.hpp"
 #include "core/negotiate/control_thread.hpp"
-#include "core/socket/settling.hpp"
 
 /// Puts sockets back on TCP before code that we cannot see gets to use them. Call these inside an entry, with
 /// nothing locked. They wait, briefly, for the peer to take back what we have not read.
 namespace usersmc::escape {
-
-inline auto start_settling() noexcept {
-    return settling{[] { control_thread::poll_fabrics(true); }};
-}
 
 /// Leaves the lanes for now.
 void suspend(socket_entry& ours, diag::take_back_cause cause) noexcept;

@@ -1,80 +1,58 @@
 #include "core/engine/process/fork.hpp"
 
+#include "core/control/process_state.hpp"
 #include "core/diag/process.hpp"
 #include "core/engine/entry.hpp"
 #include "core/engine/process/descriptors.hpp"
-#include "core/engine/process/escape.hpp"
 #include "core/engine/table/table.hpp"
-#include "core/engine/vfork.hpp"
-#include "core/socket/af_smc_stream.hpp"
-#include "core/socket/staging_pipe.hpp"
+#include "core/engine/wait/epoll_set.hpp"
+#include "core/engine/wait/settling.hpp"
+#include "core/socket/holder_pool.hpp"
+#include "core/transport/shm/group_space.hpp"
 
 namespace usersmc::forking {
 namespace {
 
-/// The objects of one fork, each with a reference.
-template <class T>
-class chain {
-public:
-    /// Returns how many there are. Only the forking thread uses `in_fork`.
-    std::size_t gather() noexcept {
-        std::size_t count = 0;
-        for_each_descriptor<T>([&](int /*fd*/, T& object) {
-            if (std::exchange(object.in_fork, true)) return;
-            object.acquire();
-            object.next_in_fork = std::exchange(first_, &object);
-            ++count;
-        });
-        return count;
-    }
-    template <class Visit>
-    void each(Visit visit) noexcept {
-        for (T* at = first_; at != nullptr; at = at->next_in_fork) visit(*at);
-    }
-    void unlock_and_release() noexcept {
-        while (first_ != nullptr) {
-            const auto object = ref<T>::adopt(std::exchange(first_, first_->next_in_fork));
-            object->in_fork = false;
-            object->unlock();
-        }
-    }
-
-private:
-    T* first_ = nullptr;
-};
-
-/// Guards the chains.
 constinit mutex one_at_a_time;
-constinit chain<socket_entry> sockets;
-constinit chain<epoll_set> sets;
-constinit bool has_objects = false;
 
-void share(std::size_t count) noexcept {
-    const ref<holders::block> spare = holders::block::create(count);
-    sockets.each([&](socket_entry& ours) {
-        const std::lock_guard guard{ours};
-        ours.share_with_child(spare.get());
-    });
-    auto wait = escape::start_settling();
-    sockets.each([&](socket_entry& ours) { wait.before_fork(ours); });
-    sets.each([&](epoll_set& ours) {
-        ours.lock();
-        ours.sharers().expect_child(spare.get());
-        ours.go_raw(diag::reason::none);
-    });
-    sockets.each([](socket_entry& ours) {
-        ours.lock();
-        ours.before_fork();
-    });
+/// Reads each socket's memory, and writes to none but those that `is_wanted`: a write would cost a page fault
+/// after the fork.
+template <class IsWanted, class Visit>
+void for_some_sockets(IsWanted is_wanted, Visit visit) noexcept {
+    for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
+        const socket_entry* seen = glimpse<socket_entry>(fd);
+        if (seen == nullptr || !is_wanted(*seen)) continue;
+        if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) visit(*ours);
+    }
 }
 
-/// Another thread made these after `prepare` had looked, so nobody counts this process as their holder.
-void drop_latecomers() noexcept {
-    for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
-        const socket_entry* socket = glimpse<socket_entry>(fd);
-        const epoll_set* set = glimpse<epoll_set>(fd);
-        if ((socket != nullptr && !socket->in_fork) || (set != nullptr && !set->in_fork)) table.take(fd);
-    }
+/// A device's memory and a CLC exchange cannot pass to a child.
+void end_uninheritable_lanes() noexcept {
+    const auto is_such = [](const socket_entry& ours) {
+        return ours.involved() == connection::involvement::needs_polling;
+    };
+    this_process->is_about_to_fork.store(this_process->sleepers.is_watched.load());
+    bool has_any = false;
+    for_some_sockets(is_such, [&](socket_entry& ours) {
+        const std::lock_guard guard{ours};
+        ours.lanes()->leave(diag::take_back_cause::fork, true);
+        ours.socket.probe_path(false);
+        has_any = true;
+    });
+    if (!has_any) return;
+    const instant began = clock_now();
+    for_some_sockets(is_such, [&](socket_entry& ours) { settle(ours, stream::purpose::fork, began); });
+}
+
+void inherit(socket_entry& ours, int fd, bool same_pid_namespace) noexcept {
+    const int main_fd = ours.socket.fd();
+    if (fd != (table.find(main_fd) == &ours ? main_fd : find_alias(ours))) return;
+    ours.gate.reset_in_child();
+    if (ours.sleepers != 0) ours.sleepers = 0;
+    if (ours.mid_message) ours.mid_message = false;
+    ours.sharers.enter_child(same_pid_namespace);
+    if (ours.current_stream().what == stream::kind::shared_memory)
+        ours.current_stream().notify({notice::kind::is_being_inherited});
 }
 
 bool was_ignored() noexcept {
@@ -82,8 +60,6 @@ bool was_ignored() noexcept {
 }
 
 void finish() noexcept {
-    sockets.unlock_and_release();
-    sets.unlock_and_release();
     one_at_a_time.unlock();
     entry::leave();
 }
@@ -98,47 +74,39 @@ void prepare() noexcept {
     entry::enter();
     one_at_a_time.lock();
     descriptors::note_fork();
-    const std::size_t count = sockets.gather() + sets.gather();
-    has_objects = count > 0;
-    if (has_objects) share(count);
+    end_uninheritable_lanes();
+    epoll_set::lock_all();
+    fork_gate::close();
+    for_some_sockets([](const socket_entry& ours) { return ours.gate.is_held(); },
+                     [](socket_entry& ours) { ours.gate.await_holder(); });
+    holder_pool::before_fork();
     diag::before_fork();
 }
 
 void in_parent(bool failed) noexcept {
     if (was_ignored()) return;
     diag::after_fork_in_parent();
-    sockets.each([](socket_entry& ours) { ours.after_fork_in_parent(); });
-    if (failed) {
-        sockets.each([](socket_entry& ours) { ours.sharers().fork_failed(); });
-        sets.each([](epoll_set& ours) { ours.sharers().fork_failed(); });
-    }
+    holder_pool::after_fork_in_parent(failed);
+    this_process->is_about_to_fork.store(false);
+    fork_gate::open_in_parent();
+    epoll_set::unlock_all_in_parent();
     finish();
 }
 
 void in_child() noexcept {
     if (was_ignored()) return;
     own_thread.vfork_parent = 0;
+    fork_gate::open_in_child();
     diag::after_fork_in_child();
-    control_thread::forget_in_child();
-    af_smc_stream::forget_in_child();
-    bells::close_all_in_child();
-    staging_pipe::close_in_child();
-    kernel_pollers::forget_in_child();
-    drop_latecomers();
-    if (has_objects) {
-        const int pid = sys::getpid();
-        const bool same_pid_namespace = sys::call(SYS_getppid) != 0;
-        sockets.each([&](socket_entry& ours) {
-            ours.forget_parent();
-            ours.sleepers = 0;
-            ours.mid_message = false;
-            ours.sharers().become_child(pid, same_pid_namespace);
-        });
-        sets.each([&](epoll_set& ours) {
-            ours.forget_parent();
-            ours.sharers().become_child(pid, same_pid_namespace);
-        });
+    process_state::replace();
+    const bool same_pid_namespace = sys::call(SYS_getppid) != 0;
+    shm::group_space::begin_inheriting();
+    for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
+        if (socket_entry* ours = glimpse<socket_entry>(fd)) inherit(*ours, fd, same_pid_namespace);
     }
+    shm::group_space::finish_inheriting();
+    epoll_set::unlock_all_in_child(same_pid_namespace);
+    holder_pool::after_fork_in_child();
     finish();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-/// Before a fork every lane is given up, and the child is counted as a holder of each socket and epoll set.
-/// Between `prepare` and one of the other two the thread stays inside the library, with all of them locked.
+/// A fork changes the fork_gate's word, and each socket and epoll set is put right at its next use. Between
+/// `prepare` and one of the other two the thread stays inside the library, and no other thread can use them.
 namespace usersmc::forking {
 
 void prepare() noexcept;

@@ -6,24 +6,41 @@
 #include "core/engine/process/escape.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
+#include "core/engine/wait/settling.hpp"
 #include "core/negotiate/control_socket.hpp"
-#include "core/socket/af_smc_stream.hpp"
+#include "core/transport/af_smc/af_smc_stream.hpp"
 
 namespace usersmc::lifetime {
 namespace {
 
-/// Once for each socket and epoll set, locked.
+/// Those that this process has used. One that it has only inherited needs nothing but its holders told.
 template <class Visit>
-void for_each_object(Visit visit) noexcept {
-    for_each_descriptor<socket_entry>([&](int fd, socket_entry& ours) {
-        const std::lock_guard guard{ours};
-        if (ours.socket().fd() == fd) visit(ours);
-    });
-    for_each_descriptor<epoll_set>([&](int fd, epoll_set& ours) {
-        const std::lock_guard guard{ours};
-        if (ours.fd() == fd) visit(ours);
-    });
+void for_each_used_socket(Visit visit) noexcept {
+    for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
+        const socket_entry* seen = glimpse<socket_entry>(fd);
+        const auto ours =
+            seen == nullptr || seen->gate.is_untouched() ? ref<socket_entry>{} : look_up<socket_entry>(fd);
+        if (!ours) continue;
+        std::unique_lock guard{*ours};
+        if (ours->socket.fd() == fd) visit(guard);
+    }
 }
+
+void tell_holders(void (holders::*news)() const noexcept) noexcept {
+    for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
+        // A reference would cost a child the page.
+        const socket_entry* seen = glimpse<socket_entry>(fd);
+        if (seen != nullptr && seen->gate.is_untouched()) {
+            (seen->sharers.*news)();
+        } else if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) {
+            (ours->sharers.*news)();
+        } else if (const ref<epoll_set> set = look_up<epoll_set>(fd)) {
+            (set->sharers().*news)();
+        }
+    }
+}
+
+using socket_guard = std::unique_lock<socket_entry>;
 
 /// A kernel peer loses what it has not read when our end of the link group goes.
 void wait_for_kernel_peers() noexcept {
@@ -37,36 +54,28 @@ void wait_for_kernel_peers() noexcept {
 void before_exec() noexcept {
     escape::inheritable();
     if (vfork_child::is_running()) return;
-    for_each_descriptor<socket_entry>([](int /*fd*/, socket_entry& ours) {
-        const std::lock_guard guard{ours};
-        if (ours.inband().lane() != nullptr) ours.inband().close(!ours.sharers().is_shared());
+    for_each_used_socket([](socket_guard& guard) {
+        socket_entry& ours = *guard.mutex();
+        if (ours.as<af_smc_stream>() != nullptr)
+            ours.lanes()->close(diag::take_back_cause::exec, !ours.sharers.is_shared());
     });
     wait_for_kernel_peers();
     if (control_thread::is_running()) control_thread::pause{}.tear_down();
-    for_each_object([](auto& ours) { ours.sharers().begin_exec(); });
-    for_each_descriptor<socket_entry>([](int /*fd*/, socket_entry& ours) {
-        const std::lock_guard guard{ours};
-        ours.suspend_report();
-    });
+    for_each_used_socket([](socket_guard& guard) { guard.mutex()->suspend_report(); });
+    tell_holders(&holders::begin_exec);
 }
 
 void exec_failed() noexcept {
-    if (!vfork_child::is_running()) for_each_object([](auto& ours) { ours.sharers().exec_failed(); });
+    if (!vfork_child::is_running()) tell_holders(&holders::exec_failed);
 }
 
 void before_exit() noexcept {
     if (vfork_child::is_running()) return;
-    const auto wait = escape::start_settling();
-    for_each_descriptor<socket_entry>([&](int /*fd*/, socket_entry& ours) {
-        if (ours.is_involved()) wait.before_close(ours, diag::take_back_cause::exit);
-    });
-    for_each_object([]<class T>(T& ours) {
-        if constexpr (std::is_same_v<T, socket_entry>) {
-            descriptors::finish(ours, diag::take_back_cause::exit);
-        } else {
-            ours.sharers().leave();
-        }
-    });
+    const instant began = clock_now();
+    for_each_used_socket([&](socket_guard& guard) { settle(guard, stream::purpose::close, began); });
+    for_each_used_socket(
+        [](socket_guard& guard) { descriptors::finish(*guard.mutex(), diag::take_back_cause::exit); });
+    tell_holders(&holders::leave);
     wait_for_kernel_peers();
     if (escape::ban() != diag::reason::seccomp) control_socket::remove_own();
     diag::at_exit();

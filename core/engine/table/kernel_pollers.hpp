@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "core/control/process_state.hpp"
 #include "core/engine/thread_context.hpp"
 
 namespace usersmc {
@@ -18,7 +19,7 @@ public:
     public:
         call() noexcept = default;
         ~call() {
-            if (is_counted_) calls_[own_bit()].count.fetch_sub(1);
+            if (is_counted_) calls_[own_bit()].calls.fetch_sub(1);
         }
         call(const call&) = delete;
         call& operator=(const call&) = delete;
@@ -32,7 +33,7 @@ public:
                 if (is_marked && last_bit_.load() <= calls_.size()) socket.threads_.fetch_and(~mask);
                 return true;
             }
-            if (!std::exchange(is_counted_, true)) calls_[own_bit()].count.fetch_add(1);
+            if (!std::exchange(is_counted_, true)) calls_[own_bit()].calls.fetch_add(1);
             if (!is_marked) socket.threads_.fetch_or(mask);
             return is_ours();
         }
@@ -44,22 +45,12 @@ public:
     [[nodiscard]] bool are_absent() const noexcept {
         std::atomic_thread_fence(std::memory_order_seq_cst);
         for (std::uint64_t bits = threads_.load(); bits != 0; bits &= bits - 1) {
-            if (calls_[static_cast<std::size_t>(std::countr_zero(bits))].count.load() != 0) return false;
+            if (calls_[static_cast<std::size_t>(std::countr_zero(bits))].calls.load() != 0) return false;
         }
         return true;
     }
 
-    static void forget_in_child() noexcept {
-        for (counter& each : calls_) {
-            if (each.count.load() != 0) each.count.store(0);
-        }
-    }
-
 private:
-    struct alignas(64) counter {
-        std::atomic<int> count;
-    };
-
     static std::size_t own_bit() noexcept {
         std::size_t& number = own_thread.poller_number;
         if (number == 0) number = last_bit_.fetch_add(1) + 1;
@@ -69,7 +60,7 @@ private:
     // A poller counts itself, marks the socket, and then asks whether it is ours; a sender makes it ours and
     // then reads both. So one of them sees the other.
     std::atomic<std::uint64_t> threads_{0};
-    static inline constinit std::array<counter, 64> calls_{};
+    static inline constinit auto& calls_ = this_process->polls;
     static inline constinit std::atomic<std::size_t> last_bit_{0};  // Only grows.
 };
 

@@ -1,8 +1,8 @@
 #pragma once
 #include "base/hidden_fd.hpp"
+#include "core/connection/connection.hpp"
 #include "core/engine/table/kernel_pollers.hpp"
 #include "core/engine/table/tracked.hpp"
-#include "core/socket/connection.hpp"
 
 namespace usersmc {
 
@@ -22,6 +22,9 @@ public:
     static ref<socket_entry> create(int fd) noexcept;
     static constexpr kind own_kind = kind::socket;
 
+    /// Whether the kernel alone cannot answer for it, as of the last unlock. Needs no lock.
+    [[nodiscard]] bool is_involved() const noexcept { return involved() != involvement::none; }
+
     intrusive_list<membership, socket_entry> memberships;
     /// Needs no lock.
     kernel_pollers pollers;
@@ -35,9 +38,8 @@ public:
     /// A blocking send has put part of its message on the lane, and others should not cut in.
     bool mid_message = false;
     bool has_sent = false;
-    /// These two chain the sockets that the current fork has locked.
-    bool in_fork = false;
-    socket_entry* next_in_fork = nullptr;
+    /// Counts its epoll registrations, to give each a mark; see holders.
+    std::uint8_t registrations = 0;
     instant first_send_deadline = never;
 
 private:

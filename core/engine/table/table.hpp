@@ -32,10 +32,10 @@ void for_each_descriptor(Visit visit) {
     }
 }
 
-/// Another descriptor of `object`, or -1.
-inline int find_alias(const tracked& object) noexcept {
+/// A descriptor of `object`, other than `spared`, or -1.
+inline int find_alias(const tracked& object, int spared = -1) noexcept {
     int fd = table.next(0);
-    while (fd >= 0 && table.find(fd) != &object) fd = table.next(fd + 1);
+    while (fd >= 0 && (table.find(fd) != &object || fd == spared)) fd = table.next(fd + 1);
     return fd;
 }
 

@@ -3,8 +3,10 @@
 #include <new>
 
 #include "base/free_list.hpp"
+#include "base/immortal.hpp"
 #include "base/random.hpp"
 #include "base/sys.hpp"
+#include "core/connection/prospects.hpp"
 #include "core/engine/table/table.hpp"
 
 namespace usersmc {
@@ -12,16 +14,31 @@ namespace {
 
 constinit free_list set_pool{free_list::block_for<epoll_set>()};
 
-void count_blind(registration& known, int change) noexcept {
-    const std::lock_guard guard{*known.socket};
-    known.socket->count_blind_watcher(change);
+constinit mutex all_sets_lock;
+constinit immortal<std::optional<intrusive_list<epoll_set, tracked>>> known_sets;
+
+intrusive_list<epoll_set, tracked>& all_sets() noexcept {
+    return *known_sets ? **known_sets : known_sets->emplace();
 }
 
-/// The kernel never reports a lane to a kernel peer, so it stays managed even in a set that a fork has
-/// shared.
-bool has_no_way_back(socket_entry& member) noexcept {
-    const std::lock_guard guard{member};
-    return member.inband().has_no_way_back();
+void count_blind(registration& known, int change) noexcept {
+    const std::lock_guard guard{*known.socket};
+    prospects::count_blind_watcher(*known.socket, change);
+}
+
+/// Whether the kernel alone would give wrong events, so that it stays managed even in a set that a fork has
+/// shared. A lane that is about to close counts only if it `must_be_closed`.
+bool is_beyond_kernel(socket_entry& member, bool must_be_closed) noexcept {
+    if (prospects::has_no_way_back(member)) return true;
+    if (member.current_stream().hints == nullptr) return member.fate.is_active();
+    const stream_status now = member.lanes()->status(false);
+    return member.fate.is_active() || now.awaits_repeats || now.receiving.available > 0 ||
+           (must_be_closed && now.receiving.state != lane_state::closed);
+}
+
+bool must_stay_managed(registration& known, bool must_be_closed) noexcept {
+    const std::lock_guard guard{*known.socket};
+    return !known.socket->sharers.has_mark(known.mark) && is_beyond_kernel(*known.socket, must_be_closed);
 }
 
 bool asks_exclusively(int operation, const epoll_event* event) noexcept {
@@ -32,12 +49,46 @@ bool asks_exclusively(int operation, const epoll_event* event) noexcept {
 
 ref<epoll_set> epoll_set::create(int fd) noexcept {
     void* block = set_pool.take();
-    return ref<epoll_set>::adopt(block == nullptr ? nullptr : new (block) epoll_set{fd});
+    if (block == nullptr) return {};
+    const std::lock_guard guard{all_sets_lock};
+    auto* made = new (block) epoll_set{fd};
+    made->seen_epoch_ = fork_gate::epoch();
+    all_sets().push_back(*made);
+    return ref<epoll_set>::adopt(made);
 }
 
 void epoll_set::destroy() noexcept {
+    const std::lock_guard guard{all_sets_lock};
+    all_sets().erase(all_sets().iterator_to(*this));
     this->~epoll_set();
     set_pool.give(this);
+}
+
+bool epoll_set::try_lock() noexcept {
+    if (!lock_.try_lock()) return false;
+    const bool is_current = seen_epoch_ == fork_gate::epoch();
+    if (!is_current) lock_.unlock();
+    return is_current;
+}
+
+void epoll_set::lock_all() noexcept {
+    all_sets_lock.lock();
+    for (epoll_set& each : all_sets()) each.lock_.lock();
+}
+
+void epoll_set::unlock_all_in_parent() noexcept {
+    for (epoll_set& each : all_sets()) each.lock_.unlock();
+    all_sets_lock.unlock();
+}
+
+void epoll_set::unlock_all_in_child(bool same_pid_namespace) noexcept {
+    for (epoll_set& each : all_sets()) {
+        each.ready.forget_parent();
+        each.drop_unlisted_members();
+        each.holders_.enter_child(same_pid_namespace);
+        each.lock_.reset();
+    }
+    all_sets_lock.reset();
 }
 
 registration* epoll_set::find(socket_entry& member, int fd) noexcept {
@@ -54,7 +105,13 @@ long epoll_set::tell_kernel(int operation, int fd, epoll_event event) const noex
 }
 
 long epoll_set::control(int operation, socket_entry& member, int fd, const epoll_event* event) noexcept {
+    if (is_unused_inheritance_) put_right();
     registration* known = find(member, fd);
+    if (known != nullptr && known->is_leaving &&
+        (operation == EPOLL_CTL_DEL || !must_stay_managed(*known, false))) {
+        hand_back(*known);
+        known = find(member, fd);
+    }
     const bool is_exclusive = asks_exclusively(operation, event);
     if (known != nullptr && known->is_managed) {
         recent(fd) = known;
@@ -79,7 +136,9 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
         members_.push_back(*known);
         const std::lock_guard guard{member};
         member.memberships.push_back(*known);
-        member.count_blind_watcher(+1);
+        known->mark = holders::first_free_mark +
+                      member.registrations++ % (holders::mark_count - holders::first_free_mark);
+        prospects::count_blind_watcher(member, +1);
     }
     // A one-shot's state is known only now, so this is also the chance to take over one that may join later.
     const bool is_wanted = member.is_involved() || ((event->events & EPOLLONESHOT) != 0 && known->is_wanted);
@@ -98,7 +157,8 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
 std::optional<long> epoll_set::control_recent(int operation, int fd, const epoll_event* event) noexcept {
     registration* known = recent(fd);
     const bool is_same = known != nullptr && known->fd == fd && table.find(fd) == known->socket.get();
-    if (!is_same || asks_exclusively(operation, event)) return std::nullopt;
+    if (!is_same || known->is_leaving || is_unused_inheritance_ || asks_exclusively(operation, event))
+        return std::nullopt;
     return control_managed(operation, *known, event);
 }
 
@@ -109,8 +169,8 @@ long epoll_set::control_managed(int operation, registration& known, const epoll_
         return 0;
     }
     known.set_interest(*event);
-    make_hot(known);
-    ring_for_sleepers();
+    ready.make_hot(known);
+    ready.ring_for_sleepers();
     return 0;
 }
 
@@ -119,9 +179,12 @@ diag::reason epoll_set::obstacle() const noexcept {
 }
 
 bool epoll_set::can_manage(socket_entry& member) noexcept {
-    if (has_escaped() || (holders_.is_shared() && !holders_.review(clock_now()) && !has_no_way_back(member)))
-        return false;
-    if (bell_.load() != futex_bell) return true;
+    if (has_escaped()) return false;
+    if (holders_.is_shared() && !holders_.review(clock_now())) {
+        const std::lock_guard guard{member};
+        if (!is_beyond_kernel(member, false)) return false;
+    }
+    if (ready.bell.load() != futex_bell) return true;
     const std::optional<bell_id> bell = bells::acquire();
     if (!bell) return false;
     if (!has_ever_managed()) tag_.store((random_word() >> 34 | std::uint64_t{2} << 30) << 32);
@@ -131,7 +194,7 @@ bool epoll_set::can_manage(socket_entry& member) noexcept {
         bells::release(*bell);
         return false;
     }
-    bell_.store(*bell);
+    ready.bell.store(*bell);
     return true;
 }
 
@@ -142,14 +205,17 @@ long epoll_set::take_over(registration& known, int operation) noexcept {
     known.is_managed = true;
     known.forget_kernel_events();
     managed_.fetch_add(1);
-    known.socket->watchers().add(known);
+    known.socket->watchers.add(known);
+    known.socket->sharers.set_mark(known.mark, false);
+    if (holders_.is_shared()) start_leaving(known);
     count_blind(known, -1);
-    make_hot(known);
-    ring_for_sleepers();
+    ready.make_hot(known);
+    ready.ring_for_sleepers();
     return 0;
 }
 
 void epoll_set::manage(socket_entry& member) noexcept {
+    if (is_unused_inheritance_) put_right();
     for (int after = -1;;) {
         registration* next = nullptr;
         {
@@ -174,31 +240,41 @@ void epoll_set::stop_managing(registration& known) noexcept {
     known.is_managed = false;
     if (recent(known.fd) == &known) recent(known.fd) = nullptr;
     managed_.fetch_sub(1);
-    known.socket->watchers().remove(known);
-    take_pending();
-    if (known.list_hook<hot_tag>::is_linked()) hot_.erase(hot_.iterator_to(known));
-    count_blind(known, +1);
+    known.socket->watchers.remove(known);
+    ready.remove(known);
+    const std::lock_guard guard{*known.socket};
+    prospects::count_blind_watcher(*known.socket, +1);
+    if (!std::exchange(known.is_leaving, false)) return;
+    --leaving_;
+    --known.socket->lane_bars;
 }
 
 void epoll_set::hand_back(registration& known) noexcept {
     stop_managing(known);
     known.is_parked = known.is_spent;
-    tell_kernel(known.is_listed && !known.is_parked ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, known.fd,
-                known.interest);
+    {
+        // A relative that did so first may have changed the kernel's since.
+        const std::lock_guard guard{*known.socket};
+        const holders& sharers = known.socket->sharers;
+        const holders_lock alone{kernel_socket{known.fd}, sharers.is_shared() && holders_.is_shared()};
+        if (!sharers.has_mark(known.mark))
+            tell_kernel(known.is_listed && !known.is_parked ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, known.fd,
+                        known.interest);
+        sharers.set_mark(known.mark, true);
+    }
     if (!known.is_listed) remove(known);
 }
 
-/// The kernel alone is cheaper, and loses nothing of a level trigger.
 void epoll_set::hand_back_if_plain(registration& known) noexcept {
     std::unique_lock guard{*known.socket};
     if (!known.socket->is_plain()) return;
     // Keeps a search from starting meanwhile.
-    known.socket->count_blind_watcher(+1);
-    guard.unlock();
     const ref<socket_entry> member{*known.socket};
+    ++member->lane_bars;
+    guard.unlock();
     hand_back(known);
     guard.lock();
-    member->count_blind_watcher(-1);
+    --member->lane_bars;
     guard.unlock();
 }
 
@@ -208,42 +284,45 @@ void epoll_set::remove(registration& known) noexcept {
     {
         const std::lock_guard guard{*known.socket};
         known.socket->memberships.erase(known.socket->memberships.iterator_to(known));
-        known.socket->count_blind_watcher(-1);
+        prospects::count_blind_watcher(*known.socket, -1);
     }
     delete &known;
 }
 
 void epoll_set::go_raw(diag::reason why) noexcept {
-    if (why != diag::reason::none) {
-        escaped_ = why;
-        holders_.mark_escaped(why);
-    }
-    for (auto at = members_.begin(); at != members_.end() && has_managed();) {
+    if (is_unused_inheritance_) put_right();
+    escaped_ = why;
+    holders_.mark_escaped(why);
+    for (auto at = members_.begin(); at != members_.end() && managed_count() > 0;) {
         registration& each = *at++;
-        if (each.is_managed && (why != diag::reason::none || !has_no_way_back(*each.socket))) hand_back(each);
+        if (each.is_managed) hand_back(each);
     }
-    if (!has_managed()) drop_bell();
+    drop_bell();
 }
 
 ref<socket_entry> epoll_set::blinded_socket() noexcept {
     for (registration& each : members_) {
         const std::lock_guard guard{*each.socket};
-        if (!each.socket->is_plain() && each.socket->pinned_for() == diag::reason::none)
+        if (!each.socket->is_plain() && each.socket->pinned_for == diag::reason::none)
             return ref{*each.socket};
     }
     return {};
 }
 
 void epoll_set::drop_bell() noexcept {
-    const bell_id bell = bell_.exchange(futex_bell);
+    const bell_id bell = ready.bell.exchange(futex_bell);
     if (bell == futex_bell) return;
     tell_kernel(EPOLL_CTL_DEL, bells::descriptor(bell), {});
     bells::release(bell);
 }
 
-void epoll_set::forget(socket_entry& member, int fd, bool lives_on) noexcept {
+void epoll_set::forget(socket_entry& member, int fd, keeper kept_by) noexcept {
+    if (kept_by == keeper::ourselves && is_unused_inheritance_) put_right();
     registration* known = find(member, fd);
-    if (known != nullptr && known->is_managed && lives_on) {
+    // Relatives may still need it managed, and give it back themselves.
+    const bool is_left_to_others = known != nullptr && (known->is_leaving || is_unused_inheritance_);
+    if (known != nullptr && known->is_managed &&
+        (kept_by == keeper::ourselves || (kept_by == keeper::others && !is_left_to_others))) {
         hand_back(*known);
         known = find(member, fd);
     }
@@ -252,21 +331,75 @@ void epoll_set::forget(socket_entry& member, int fd, bool lives_on) noexcept {
 
 void epoll_set::close() noexcept {
     // A thread that still waits in the kernel's set must not be given our events.
-    if (sleepers_.load() > 0) go_raw(diag::reason::nested_epoll);
+    if (ready.has_sleepers()) go_raw(diag::reason::nested_epoll);
     while (!members_.empty()) remove(members_.front());
     drop_bell();
     holders_.leave();
 }
 
+/// Another thread was closing their sockets, whose memory is in no known state.
+void epoll_set::drop_unlisted_members() noexcept {
+    for (auto at = members_.begin(); at != members_.end();) {
+        registration& each = *at++;
+        if (table.find(each.fd) == each.socket.get()) continue;
+        if (each.is_managed) managed_.fetch_sub(1);
+        ready.remove(each);
+        members_.erase(members_.iterator_to(each));
+        if (find_alias(*each.socket) >= 0)
+            each.socket->memberships.erase(each.socket->memberships.iterator_to(each));
+    }
+}
+
 void epoll_set::forget_parent() noexcept {
-    sleepers_.store(0);
-    bell_.store(futex_bell);
     for (registration& each : members_) {
+        each.is_pending.store(false);
         if (!each.is_managed) continue;
+        const std::lock_guard guard{*each.socket};
         // Its socket has forgotten its watchers.
         new (static_cast<list_hook<watcher>*>(&each)) list_hook<watcher>;
-        each.socket->watchers().add(each);
+        each.socket->watchers.add(each);
     }
+}
+
+void epoll_set::follow_fork() noexcept {
+    const bool is_child = fork_gate::is_inherited(std::exchange(seen_epoch_, fork_gate::epoch()));
+    holders_.follow_fork();
+    if (is_child) forget_parent();
+    is_unused_inheritance_ = is_unused_inheritance_ || is_child;
+    if (!is_unused_inheritance_ && (holders_.is_shared() || holders_.has_mark(holders::put_right)))
+        put_right();
+}
+
+/// Relatives cannot agree on what is in user space, so the first to use a shared set gives that to the
+/// kernel.
+void epoll_set::put_right() noexcept {
+    is_unused_inheritance_ = false;
+    holders_.set_mark(holders::put_right, holders_.is_shared());
+    for (registration& each : members_) {
+        if (each.is_managed) start_leaving(each);
+    }
+    hand_back_closed();
+}
+
+void epoll_set::start_leaving(registration& known) noexcept {
+    // A relative may have taken the kernel's edge.
+    known.forget_kernel_events();
+    ready.make_hot(known);
+    if (std::exchange(known.is_leaving, true)) return;
+    ++leaving_;
+    const std::lock_guard guard{*known.socket};
+    ++known.socket->lane_bars;
+    if (known.socket->is<state::seeking>()) known.socket->on(event::came_to_rest{});
+    if (known.socket->current_stream().hints != nullptr)
+        known.socket->lanes()->leave(diag::take_back_cause::fork, true);
+}
+
+void epoll_set::hand_back_closed() noexcept {
+    for (auto at = ready.hot().begin(); at != ready.hot().end();) {
+        registration& each = *at++;
+        if (each.is_leaving && !(each.is_listed && must_stay_managed(each, true))) hand_back(each);
+    }
+    if (managed_count() == 0) drop_bell();
 }
 
 }  // namespace usersmc

@@ -1,5 +1,6 @@
 #include "core/engine/wait/registration.hpp"
 
+#include "core/connection/on_tcp.hpp"
 #include "core/engine/wait/epoll_set.hpp"
 
 namespace usersmc {
@@ -25,12 +26,12 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     is_on_lane = false;
     if (!is_listed || is_spent) return 0;
     const unsigned wanted = (interest.events & kernel_interest & ~EPOLLET) | POLLERR | POLLHUP;
-    if (kernel_has_news_) kernel_events_ = socket->saw(kernel_events_);
+    if (kernel_has_news_) kernel_events_ = on_tcp::saw(*socket, kernel_events_);
     const readiness seen = socket->look(wanted);
     const bool kernel_adds = (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
     const bool uses_kernel = seen.needs_kernel || (kernel_has_news_ && kernel_round_ == round);
     if (uses_kernel && kernel_adds && kernel_round_ != round) {
-        kernel_events_ = socket->kernel_events(kernel_interest & ~EPOLLET);
+        kernel_events_ = on_tcp::poll(*socket, kernel_interest & ~EPOLLET);
         kernel_round_ = round;
     }
     const unsigned all = seen.with_kernel(uses_kernel && kernel_round_ == round ? kernel_events_ : 0);
@@ -49,13 +50,14 @@ bool registration::has_edge(const readiness& seen, unsigned all) noexcept {
     state_events_ = (state_events_ & (POLLRDHUP | POLLHUP)) | (all & state_changes);
     bool edge = changes != 0;
     if ((all & interest.events & events::readable) != 0 && (seen.arrived != 0 || kernel_has_news_)) {
-        const std::uint64_t arrived = seen.arrived != 0 ? seen.arrived : socket->arrived_on_tcp();
-        const bool ran_dry = std::exchange(dry_reads_, socket->dry_reads()) != socket->dry_reads();
+        const std::uint64_t arrived = seen.arrived != 0 ? seen.arrived : on_tcp::arrived(*socket);
+        const bool ran_dry =
+            std::exchange(dry_reads_, socket->incoming.refusals) != socket->incoming.refusals;
         edge = std::exchange(arrived_, arrived) != arrived || arrived == 0 || ran_dry || edge;
     }
     if ((interest.events & events::writable) != 0) {
         const bool was_refused =
-            std::exchange(refused_sends_, socket->refused_sends()) != socket->refused_sends();
+            std::exchange(refused_sends_, socket->outgoing.refusals) != socket->outgoing.refusals;
         edge = edge || (is_writable_ && (was_unwritable_ || was_refused));
         was_unwritable_ = !is_writable_;
     }
@@ -69,11 +71,12 @@ void registration::reported() noexcept {
 }
 
 void registration::arm(bell_id bell) noexcept {
-    if (is_listed && !is_spent) socket->arm(interest.events & ~(is_writable_ ? events::writable : 0), bell);
+    if (is_listed && !is_spent)
+        socket->current_stream().arm(interest.events & ~(is_writable_ ? events::writable : 0), bell, true);
 }
 
 void registration::wake() noexcept {
-    set.mark_pending(*this);
+    set.ready.mark_pending(*this);
 }
 
 }  // namespace usersmc

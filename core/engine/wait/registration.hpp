@@ -56,6 +56,10 @@ public:
     bool is_on_lane = false;
     /// The socket would like it managed.
     bool is_wanted = false;
+    /// Managed in a set that a fork has shared, for as long as the kernel alone cannot answer for the socket.
+    bool is_leaving = false;
+    /// Among the socket's holders: one of them has given this back to the kernel.
+    std::uint8_t mark = 0;
     std::uint8_t idle_rounds = 0;
     /// As of the last `due_events`.
     send_stamp stamp;

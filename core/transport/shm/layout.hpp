@@ -6,6 +6,7 @@
 
 #include "base/address.hpp"
 #include "core/stream/lane_words.hpp"
+#include "core/transport/wait_hints.hpp"
 
 /// What the two processes of a link group share. Its version is the session's; it may grow only at its end.
 namespace usersmc::shm {
@@ -61,22 +62,32 @@ struct group_end {
 
 /// One end's part of a connection.
 struct connection_end {
-    /// A value of `left`: a forked child may still move the cursor, so the slot is never used again.
-    static constexpr std::uint32_t left_to_child = 2;
+    /// Values of `left`. With the second, a relative may still map the slot and its rings.
+    static constexpr std::uint32_t has_left = 1;
+    static constexpr std::uint32_t left_to_relatives = 2;
 
     /// Bumped before every futex wake. It keeps its value when the slot is reused, for a late sleeper's sake.
     std::atomic<std::uint32_t> futex;
-    std::atomic<std::int32_t> cpu;      ///< A hint: where this end last waited.
-    std::atomic<std::uint32_t> left;    ///< Stored after this end's last use of the slot and the peer's ring.
-    std::atomic<std::uint32_t> aborts;  ///< The program has set a zero SO_LINGER.
-    /// The bytes that it has read from TCP: exact while its sending lane is open, else a sign of progress.
+    /// Stored after this end's last use of the slot and the peer's ring, and before it closes the socket.
+    std::atomic<std::uint32_t> left;
+    /// These three are stored before the socket can show what they explain. A close will be a reset;
+    std::atomic<std::uint8_t> aborts;
+    /// the program has shut its sending side down, with the FIN put off if it is `after_tail`;
+    static constexpr std::uint8_t after_tail = 2;
+    std::atomic<std::uint8_t> has_shut_down;
+    /// and other processes may hold the socket, and map the peer's ring.
+    std::atomic<std::uint8_t> has_relatives;
+    waiting_habits habits;
+    /// The low bits of how many bytes it has given to TCP. Kept up while it has `repeats_due`, since a reset
+    /// that those draw destroys what its socket has yet to send.
+    std::atomic<std::uint32_t> tcp_written;
+    /// The bytes of TCP's that its program has had, counted from its last offer or the opening of its lane.
     std::atomic<std::uint64_t> tcp_position;
 };
 
 struct slot {
     for_each_role<lane_words<>> lane_to;
     alignas(64) for_each_role<connection_end> ends;
-    for_each_role<std::atomic<std::int32_t>> leads_trial;  ///< A hint: as of this end's last wait.
 };
 
 struct group_memory {

@@ -5,7 +5,6 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "base/sys.hpp"
 #include "core/config/settings.hpp"
@@ -17,6 +16,8 @@ namespace {
 
 /// Rings stay warm this long for the next connection.
 constexpr duration trim_delay = 1s;
+constexpr duration first_relatives_pause = 200ms;
+constexpr duration longest_relatives_pause = 60s;
 
 constexpr std::uint64_t bit(bell_id bell) noexcept {
     return std::uint64_t{1} << bell;
@@ -39,6 +40,8 @@ void clear(lane_words<>& lane) noexcept {
     lane.phase.store(lane_phase::closed);
     lane.reader_bells.store(0);
     lane.writer_bells.store(0);
+    lane.resets_on_death.store(0);
+    lane.repeats_due.store(0);
 }
 
 }  // namespace
@@ -46,8 +49,9 @@ void clear(lane_words<>& lane) noexcept {
 link_group::link_group(group_services& services, const group_identity& identity, mapping memory)
     : services_{services},
       identity_{identity},
-      memory_{std::move(memory)},
-      own_rings_{config::current().receive_ring},
+      space_{group_space::create(std::move(memory))},
+      own_rings_{space_->own_rings, config::current().receive_ring},
+      relatives_timer_{services.loop, [this] { check_relatives(); }},
       idle_since_{clock_now()},
       trim_timer_{services.loop, [this] {
                       own_rings_.trim();
@@ -66,12 +70,6 @@ link_group::link_group(group_services& services, const group_identity& identity,
     share_bells();
 }
 
-bool link_group::peer_died() const noexcept {
-    const std::uint32_t life = peer_life_.as<life_sign::word>()->load();
-    // With no thread to own the sign, the end of the session is all the news there is.
-    return (life & FUTEX_OWNER_DIED) != 0 || (life == 0 && is_gone());
-}
-
 std::uint64_t link_group::bit_for(bell_id bell, bool& needs_service) noexcept {
     if (bell >= max_bells) return bit(control_bell);
     if (bell <= control_bell || (shared().ends[identity_.side].known_bells.load() & bit(bell)) != 0) {
@@ -82,16 +80,7 @@ std::uint64_t link_group::bit_for(bell_id bell, bool& needs_service) noexcept {
 }
 
 void link_group::wake_peer(slot_id id, std::uint64_t bells) noexcept {
-    const role peer = other(identity_.side);
-    if ((bells & bit(futex_bell)) != 0) {
-        auto& word = slot_at(id).ends[peer].futex;
-        word.fetch_add(1);
-        sys::call(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
-    }
-    if ((bells & bit(control_bell)) != 0) shared().ends[peer].attention.post(id);
-    // The control bell may stand in for a waiter's, whose next look cannot wait for that thread.
-    if (bells >= bit(control_bell)) shared().ends[peer].ready.post(id);
-    for (bells &= ~bit(futex_bell); bells != 0; bells &= bells - 1) {
+    for (bells = space_->wake(other(identity_.side), id, bells); bells != 0; bells &= bells - 1) {
         bells::ring_descriptor(peer_bells_[static_cast<std::size_t>(std::countr_zero(bells))].get());
     }
 }
@@ -116,18 +105,18 @@ std::optional<slot_id> link_group::allocate_slot() {
     if (!free_slots_.empty()) free_slots_.pop_back();
     for (auto& lane : slot_at(id).lane_to) clear(lane);
     for (connection_end& end : slot_at(id).ends) {
-        end.cpu.store(-1);
-        end.aborts.store(0);
+        end.habits.cpu.store(-1);
+        end.habits.leads_trial.store(0);
+        for (auto* flag : {&end.aborts, &end.has_shut_down, &end.has_relatives}) flag->store(0);
         end.left.store(0);
     }
-    for (auto& hint : slot_at(id).leads_trial) hint.store(0);
     return id;
 }
 
 bool link_group::claim_slot(slot_id id) {
     if (id >= max_slots || !populate(std::as_writable_bytes(std::span{&slot_at(id), 1}))) return false;
     // The server reuses a slot only after both ends have left it, which we may not have noticed yet.
-    if (parting_.contains(id)) release(id);
+    if (parting_.contains(id) && !left_to_relatives_.contains(id)) release(id);
     if (id >= in_use_.size()) in_use_.resize(id + 1);
     if (in_use_[id]) return false;
     in_use_[id] = true;
@@ -136,19 +125,43 @@ bool link_group::claim_slot(slot_id id) {
     return true;
 }
 
-void link_group::set_host(slot_id id, channel_host& host) {
+void link_group::set_host(slot_id id, tcp_end& host) {
     const std::lock_guard guard{hosts_lock_};
     if (id >= hosts_.size()) hosts_.resize(id + 1);
     hosts_[id] = &host;
 }
 
-void link_group::part(slot_id id, std::optional<ring_id> ring) noexcept try {
+void link_group::part(slot_id id, std::optional<ring_id> ring, std::optional<holder_watch> relatives) noexcept
+    try {
     count_connection(-1);
     parting_[id] = ring;
+    if (relatives) {
+        left_to_relatives_.emplace(id, *relatives);
+        relatives_pause_ = first_relatives_pause;
+        const instant due = clock_now() + relatives_pause_;
+        if (due < relatives_timer_.deadline()) relatives_timer_.expire_at(due);
+    }
     release_if_parted(id);
     replenish_rings();
 } catch (const std::exception& error) {
     log_shortage(error);
+}
+
+/// Nothing tells of a relative's end.
+void link_group::check_relatives() {
+    const instant now = clock_now();
+    for (auto at = left_to_relatives_.begin(); at != left_to_relatives_.end();) {
+        const slot_id id = at->first;
+        const bool is_held = at->second.finds_others(now);
+        at = is_held ? std::next(at) : left_to_relatives_.erase(at);
+        if (is_held) continue;
+        slot_at(id).ends[identity_.side].left.store(connection_end::has_left);
+        wake_peer(id, bit(control_bell));
+        release_if_parted(id);
+    }
+    replenish_rings();
+    relatives_pause_ = std::min(relatives_pause_ * 2, longest_relatives_pause);
+    if (!left_to_relatives_.empty()) relatives_timer_.expire_at(now + relatives_pause_);
 }
 
 void link_group::cancel(slot_id id) {
@@ -157,18 +170,17 @@ void link_group::cancel(slot_id id) {
 }
 
 void link_group::release_if_parted(slot_id id) {
-    if (parting_.contains(id) && slot_at(id).ends[other(identity_.side)].left.load() != 0) release(id);
+    if (parting_.contains(id) && !left_to_relatives_.contains(id) &&
+        slot_at(id).ends[other(identity_.side)].left.load() == connection_end::has_left) {
+        release(id);
+    }
 }
 
 void link_group::release(slot_id id) {
     const auto parted = parting_.extract(id);
     if (parted && parted.mapped()) own_rings_.give_back(*parted.mapped());
     in_use_[id] = false;
-    const auto has_child = [](const connection_end& end) {
-        return end.left.load() == connection_end::left_to_child;
-    };
-    if (identity_.side == role::server && std::ranges::none_of(slot_at(id).ends, has_child))
-        free_slots_.push_back(id);
+    if (identity_.side == role::server) free_slots_.push_back(id);
 }
 
 void link_group::count_connection(int change) {
@@ -179,25 +191,32 @@ void link_group::count_connection(int change) {
 bool link_group::on_note(const note& message, hidden_fd fd) {
     switch (message.what) {
         case note::kind::life:
-            if (peer_life_) return false;
-            peer_life_ = map_sealed(fd.get(), sizeof(life_sign::word), false);
+            if (space_->knows_peer_life()) return false;
+            space_->set_peer_life(map_sealed(fd.get(), sizeof(life_sign::word), false));
             return true;
         case note::kind::bell:
-            if (message.index >= max_bells || peer_bells_[message.index]) return false;
-            if (!fd) return true;
-            if (!can_be_rung(fd.get())) return false;
-            peer_bells_[message.index] = std::move(fd);
-            shared().ends[other(identity_.side)].known_bells.fetch_or(bit(message.index));
-            return true;
+            return message.index < max_bells && add_peer_bell(message.index, std::move(fd));
         case note::kind::rings:
             // Rings that we cannot map are never accepted, and their connections stay on TCP.
             if (message.index >= ring_map::max_segments) return false;
-            peer_rings_.add(message.index, message.ring_size,
-                            map_sealed(fd.get(), ring_map::segment_size(message.index, message.ring_size)));
+            space_->peer_rings.add(
+                message.index, message.ring_size,
+                map_sealed(fd.get(), ring_map::segment_size(message.index, message.ring_size)));
             return true;
         default:
             return true;
     }
+}
+
+bool link_group::add_peer_bell(bell_id bell, hidden_fd fd) {
+    hidden_fd& place = bell == control_bell ? space_->peers_control_bell : peer_bells_[bell];
+    if (place || (fd && !can_be_rung(fd.get()))) return false;
+    if (!fd) return true;
+    const descriptor_guard guard;
+    place = std::move(fd);
+    if (bell == control_bell) place.make_movable();
+    shared().ends[other(identity_.side)].known_bells.fetch_or(bit(bell));
+    return true;
 }
 
 void link_group::serve() noexcept try {
@@ -248,7 +267,7 @@ void link_group::mark_gone() {
     gone_.store(true);
     report_.reset();
     const std::lock_guard guard{hosts_lock_};
-    for (channel_host* host : hosts_) {
+    for (tcp_end* host : hosts_) {
         if (host != nullptr) host->request_service();
     }
 }

@@ -3,11 +3,11 @@
 #include <optional>
 #include <vector>
 
+#include "core/control/bells.hpp"
 #include "core/control/reactor.hpp"
 #include "core/diag/link_report.hpp"
-#include "core/transport/channel.hpp"
-#include "core/transport/shm/layout.hpp"
-#include "core/transport/shm/rings.hpp"
+#include "core/socket/tcp_end.hpp"
+#include "core/transport/shm/group_space.hpp"
 
 namespace usersmc::shm {
 
@@ -49,11 +49,9 @@ public:
     [[nodiscard]] const group_identity& identity() const noexcept { return identity_; }
     [[nodiscard]] slot& slot_at(slot_id id) const noexcept { return shared().slots[id]; }
     ring_pool& own_rings() noexcept { return own_rings_; }
-    [[nodiscard]] const ring_map& peer_rings() const noexcept { return peer_rings_; }
-    [[nodiscard]] const mapping& peer_life() const noexcept { return peer_life_; }
+    [[nodiscard]] group_space& space() const noexcept { return *space_; }
     memory_budget& budget() noexcept { return services_.budget; }
     [[nodiscard]] bool is_gone() const noexcept { return gone_.load(); }
-    [[nodiscard]] bool peer_died() const noexcept;
     /// The bit to arm for `bell`: its own if the peer can ring it, else the control thread's. Sets
     /// `needs_service` when the bell has yet to be sent to the peer.
     std::uint64_t bit_for(bell_id bell, bool& needs_service) noexcept;
@@ -65,14 +63,17 @@ public:
 
     // Control thread only.
     /// Whether the peer has sent all that a connection needs.
-    [[nodiscard]] bool is_complete() const noexcept { return peer_life_ && peer_bells_[control_bell]; }
+    [[nodiscard]] bool is_complete() const noexcept {
+        return space_->knows_peer_life() && space_->peers_control_bell;
+    }
     /// Server: a fresh slot, unless the group is full or memory is short.
     std::optional<slot_id> allocate_slot();
     /// Client: takes the slot that an Accept names. False if it is in use or does not exist.
     bool claim_slot(slot_id id);
-    void set_host(slot_id id, channel_host& host);
-    /// This end is done with the slot. It, and a ring that the peer may still write, wait for the peer's end.
-    void part(slot_id id, std::optional<ring_id> ring) noexcept;
+    void set_host(slot_id id, tcp_end& host);
+    /// This end is done with the slot. It, and a ring that the peer may still write, wait for the peer's end,
+    /// and for any `relatives` that have inherited them.
+    void part(slot_id id, std::optional<ring_id> ring, std::optional<holder_watch> relatives) noexcept;
     /// The peer declined, so it never used the slot.
     void cancel(slot_id id);
     /// False if the note breaks the protocol.
@@ -89,30 +90,33 @@ public:
     void send(note message, int fd);
 
 private:
-    [[nodiscard]] group_memory& shared() const noexcept { return *memory_.as<group_memory>(); }
+    [[nodiscard]] group_memory& shared() const noexcept { return space_->shared(); }
     void count_connection(int change);
     void release_if_parted(slot_id id);
     void release(slot_id id);
+    void check_relatives();
+    bool add_peer_bell(bell_id bell, hidden_fd fd);
     void share_bells();
     void replenish_rings();
     void report_buffers() noexcept;
 
     group_services& services_;
     const group_identity identity_;
-    mapping memory_;
+    ref<group_space> space_;
     ring_pool own_rings_;
-    ring_map peer_rings_;
-    mapping peer_life_;
     std::array<hidden_fd, max_bells> peer_bells_;
     std::atomic<bool> gone_{false};               // Never cleared.
     std::atomic<std::uint64_t> wanted_bells_{0};  // Only grows; the control thread catches up with it.
     std::uint64_t sent_bells_ = 0;
 
     mutex hosts_lock_;
-    std::vector<channel_host*> hosts_;
+    std::vector<tcp_end*> hosts_;
     std::vector<bool> in_use_;
     std::vector<slot_id> free_slots_;
     std::map<slot_id, std::optional<ring_id>> parting_;
+    std::map<slot_id, holder_watch> left_to_relatives_;
+    duration relatives_pause_{};
+    timer relatives_timer_;
     int connections_ = 0;
     instant idle_since_ = never;
     timer trim_timer_;

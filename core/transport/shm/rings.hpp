@@ -1,6 +1,8 @@
 #pragma once
 #include <array>
 #include <atomic>
+#include <bitset>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -19,6 +21,11 @@ public:
     [[nodiscard]] std::span<std::byte> find(ring_id ring) const noexcept;
     [[nodiscard]] std::uint32_t segments() const noexcept { return count_.load(); }
 
+    /// In a new child: `keep` each ring that one of its sockets uses, and then unmap the others. The kept
+    /// ones are no longer owned here.
+    void keep(ring_id ring) noexcept;
+    void unmap_unkept() noexcept;
+
     /// Segments double, so a busy group needs few and a quiet one maps little.
     static ring_id first_ring(std::uint32_t segment) noexcept { return (ring_id{1} << segment) - 1; }
     static std::size_t segment_size(std::uint32_t segment, std::size_t ring_size) noexcept {
@@ -28,6 +35,8 @@ public:
 
 private:
     std::array<mapping, max_segments> segments_;
+    std::unique_ptr<std::bitset<std::size_t{1} << max_segments>> kept_;
+    bool keeps_all_ = false;
     std::size_t ring_size_ = 0;
     // Stored after the segment that it counts; segments never change afterwards.
     std::atomic<std::uint32_t> count_{0};
@@ -36,12 +45,11 @@ private:
 /// The rings that this end offers in one group. They are never offered to another peer.
 class ring_pool {
 public:
-    explicit ring_pool(std::size_t ring_size) noexcept : ring_size_{ring_size} {}
+    ring_pool(ring_map& map, std::size_t ring_size) noexcept : ring_size_{ring_size}, map_{map} {}
 
     /// Any thread. Nothing if all are in use, or memory is short.
     std::optional<ring_id> take() noexcept;
     void give_back(ring_id ring) noexcept;
-    [[nodiscard]] std::span<std::byte> find(ring_id ring) const noexcept { return map_.find(ring); }
     [[nodiscard]] std::size_t ring_size() const noexcept { return ring_size_; }
     bool is_exhausted() noexcept;
     /// The memory of the rings that are in use or warm.
@@ -57,7 +65,7 @@ public:
 
 private:
     std::size_t ring_size_;
-    ring_map map_;
+    ring_map& map_;
     mutex lock_;
     // Both have room for every ring, so that the program's threads never allocate.
     std::vector<ring_id> warm_;

@@ -1,6 +1,6 @@
 #include "core/transport/shm/shm_handshake.hpp"
 
-#include "core/transport/shm/shm_channel.hpp"
+#include "core/transport/shm/shm_stream.hpp"
 
 namespace usersmc::shm {
 namespace {
@@ -16,9 +16,9 @@ diag::reason what_is_short() noexcept {
 shm_fabric::handshake::~handshake() {
     if (!group_) return;
     // The client may have confirmed already, and learns here that nobody will come.
-    group_->slot_at(slot_).ends[group_->identity().side].left.store(1);
+    group_->slot_at(slot_).ends[group_->identity().side].left.store(connection_end::has_left);
     group_->wake_peer(slot_, std::uint64_t{1} << control_bell);
-    group_->part(slot_, std::nullopt);
+    group_->part(slot_, std::nullopt, std::nullopt);
 }
 
 bool shm_fabric::handshake::within_memory_cap() {
@@ -101,9 +101,9 @@ clc::smcd_parameters shm_fabric::handshake::parameters(bool first_contact) const
 }
 
 void shm_fabric::handshake::succeed() {
-    auto lanes = std::make_unique<shm_channel>(group_, slot_, exchange_.host());
+    auto lanes = std::make_unique<shm_stream>(group_, slot_, exchange_.own_end());
     const std::uint32_t id = std::exchange(group_, nullptr)->identity().id;
-    exchange_.succeed(std::move(lanes), diag::mode::smcd, id);
+    exchange_.succeed(std::move(lanes), id);
 }
 
 }  // namespace usersmc::shm

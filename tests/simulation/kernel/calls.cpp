@@ -101,6 +101,20 @@ long accept_from(file& listener, void* address, socklen_t* length, long flags) {
     return fd;
 }
 
+long lock_whole_file(file& target, short type) {
+    const auto is_free = [&target, own = &kernel::caller()] {
+        const auto holder = os->whole_file_locks.find(&target);
+        return holder == os->whole_file_locks.end() || holder->second == own;
+    };
+    if (type != F_UNLCK) {
+        cpu->sleep_until(is_free);
+        os->whole_file_locks[&target] = &kernel::caller();
+    } else if (is_free()) {
+        os->whole_file_locks.erase(&target);
+    }
+    return 0;
+}
+
 long control_file(file& target, const arguments& with) {
     descriptor& entry = kernel::caller().descriptors[with[0].number()];
     auto* memory = dynamic_cast<memory_file*>(&target);
@@ -125,6 +139,8 @@ long control_file(file& target, const arguments& with) {
         case F_ADD_SEALS:
             memory->seals |= with[2].value;
             return 0;
+        case F_SETLKW:
+            return lock_whole_file(target, static_cast<flock*>(with[2])->l_type);
         default:
             return dynamic_cast<registry_file&>(target).lock(command, *static_cast<flock*>(with[2]));
     }
@@ -152,6 +168,11 @@ answer call_on_file(long number, const arguments& with) {
     };
     const bool sends =
         number == SYS_write || number == SYS_writev || number == SYS_sendto || number == SYS_sendmsg;
+    const bool moves_bytes = sends || number == SYS_sendfile || number == SYS_read || number == SYS_readv ||
+                             number == SYS_recvfrom || number == SYS_recvmsg;
+    // The engine opens directories only with O_PATH.
+    if (moves_bytes && dynamic_cast<directory*>(kernel::caller().find(with[0].value)) != nullptr)
+        return -EBADF;
     switch (number) {
         case SYS_read:
         case SYS_write:
@@ -199,6 +220,11 @@ answer call_on_file(long number, const arguments& with) {
             return on([&] { return target->set_option(with[1].number(), with[2].number(), with[3]); });
         case SYS_fcntl:
             return on([&] { return control_file(*target, with); });
+        case SYS_dup3:
+            return on([&] {
+                kernel::caller().close(with[1].number());
+                return kernel::caller().install(*target, (with[2].value & O_CLOEXEC) != 0, with[1].size());
+            });
         case SYS_fstat:
             return on([&] { return describe_file(*target, with[1]); });
         case SYS_fstatfs:
@@ -359,13 +385,6 @@ long map_memory(std::size_t size, int flags, int fd, std::size_t offset) {
     return reinterpret_cast<long>(start);
 }
 
-/// mremap with an old size of 0.
-long map_again(std::byte* start, std::size_t size) {
-    if (!kernel::is_mapped(start)) return -EFAULT;
-    kernel::caller().mappings.push_back({{start, size}, false});
-    return reinterpret_cast<long>(start);
-}
-
 /// `advice` is madvise's, or nothing for munmap.
 long change_mapping(std::byte* start, std::size_t size, std::optional<int> advice) {
     if (advice == MADV_REMOVE) std::memset(start, 0, size);
@@ -428,8 +447,6 @@ answer call_on_process(long number, const arguments& with) {
             return 0;
         case SYS_mmap:
             return map_memory(with[1].size(), with[3].number(), with[4].number(), with[5].size());
-        case SYS_mremap:
-            return map_again(with[0], with[2].size());
         case SYS_munmap:
             return change_mapping(with[0], with[1].size(), std::nullopt);
         case SYS_madvise:

@@ -23,6 +23,8 @@ long process::install(file& opened, bool closes_on_exec, std::size_t lowest) {
 
 long process::close(long fd) {
     if (find(fd) == nullptr) return -EBADF;
+    const auto holder = os->whole_file_locks.find(find(fd));
+    if (holder != os->whole_file_locks.end() && holder->second == this) os->whole_file_locks.erase(holder);
     std::exchange(descriptors[fd], {}).open->release();
     return 0;
 }

@@ -98,12 +98,16 @@ public:
     const tuning settings;
     /// As when tcp_mem is used up: a socket gets only the page that each is sure of.
     bool is_short_of_memory = false;
+    bool was_short_of_memory = false;
+    /// A closed socket has dropped bytes that it had yet to send, because it had or got some to read.
+    bool has_dropped_queue = false;
     /// The bytes that programs and engines have taken out of TCP sockets.
     std::uint64_t read_from_tcp = 0;
     std::uint16_t next_port = 40'000;
     std::map<std::uint16_t, file*> ports;
     std::map<std::string, file*, std::less<>> socket_names;
     std::vector<byte_lock> locks;
+    std::map<const file*, const process*> whole_file_locks;
     std::map<off_t, std::byte> registry;
     std::deque<process> processes;
 

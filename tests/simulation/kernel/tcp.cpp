@@ -150,6 +150,7 @@ void tcp_socket::finish_sending() {
 void tcp_socket::close() {
     is_orphan_ = true;
     if (peer_ == nullptr || state_ == state::closed) return become_closed();
+    if (unread_.size() > 0 && unsent_.size() > 0) os->has_dropped_queue = true;
     if (unread_.size() > 0 || (linger_.l_onoff != 0 && linger_.l_linger == 0)) return disconnect();
     is_shut_for_receiving_ = is_shut_for_sending_ = true;
     finish_sending();
@@ -209,6 +210,7 @@ void tcp_socket::arrive(const segment& got) {
     const bool is_unwanted = !got.payload.empty() && is_shut_for_receiving_ && is_shut_for_sending_;
     if (got.is_reset || is_unwanted) {
         if (is_unwanted) emit({.is_reset = true});
+        if (is_unwanted && unsent_.size() > 0) os->has_dropped_queue = true;
         error_ = state_ == state::close_wait ? EPIPE : ECONNRESET;
         return become_closed();
     }

@@ -6,8 +6,7 @@ namespace usersmc::simulation {
 namespace {
 
 constexpr duration longest_prompt_call = 10ms;
-/// A fork or an exec waits a bounded time for a stopped peer, and other calls may queue behind a few of them.
-constexpr duration longest_call_beside_stop = 2s;
+constexpr duration longest_wait_for_repeats = 210ms;
 constexpr duration longest_wait_for_input = 10ms;
 /// A writer may be held back for a moment so that a lane can open.
 constexpr duration longest_wait_for_room = 100ms;
@@ -16,6 +15,13 @@ constexpr duration deadlock_time = 15s;
 
 const char* error_name(long result) noexcept {
     return strerrorname_np(static_cast<int>(-result));
+}
+
+/// It may have been stopped while it held the lock of a socket that they share.
+bool has_stopped_relative(const process& one) noexcept {
+    return has_engine && std::ranges::any_of(os->processes, [&](const process& other) {
+               return other.is_stopped && other.network_namespace == one.network_namespace && &other != &one;
+           });
 }
 
 }  // namespace
@@ -44,12 +50,13 @@ bool account::may_fail() const noexcept {
     const bool has_lost_sight = has_begun_fork || has_tried_exec || peer_->has_tried_exec;
     // A writer arranges for that reset a moment before its lane opens.
     const bool died_opening = peer_->user->died_setting_linger;
-    return may_be_reset() || (!is_strict && (has_lost_sight || died_opening) && peer_was_killed());
+    return may_be_reset() ||
+           (has_engine && (has_lost_sight || died_opening || os->has_dropped_queue) && peer_was_killed());
 }
 
 bool account::may_refuse_output() const noexcept {
     // TCP would take one more send, or a shutdown, for a killed peer.
-    return may_fail() || (!is_strict && peer_was_killed() && peer_->is_going());
+    return may_fail() || (has_engine && peer_was_killed() && peer_->is_going());
 }
 
 void account::note_send(long result, bool blocks) {
@@ -99,6 +106,7 @@ void account::note_events(unsigned events, unsigned wanted, std::size_t received
     if (peer_->offered_ > received_before) possible |= POLLIN;
     if (may_have_ended()) possible |= POLLIN | POLLRDHUP | (has_begun_shutdown_ ? POLLHUP : 0);
     if (may_fail()) possible |= POLLERR | POLLHUP;
+    if (has_seen_reset_) possible |= POLLHUP;
     possible &= wanted | POLLERR | POLLHUP;
     if ((events & ~possible) != 0)
         cpu->fail("%s: events %#x, where TCP has at most %#x", name(), events, possible);
@@ -129,8 +137,6 @@ void account::end_close() noexcept {
 
 const char* account::overdue_input() const noexcept {
     if (awaits_input == 0 || !is_running()) return nullptr;
-    // Once a take-back has begun, or the reader has forked, only the writer can deliver.
-    if (!is_strict && peer_->user->is_stopped) return nullptr;
     if (peer_->accepted_ >= received_ + awaits_input) return "bytes that its peer has sent";
     return peer_->has_shut_down_ || peer_->is_gone() ? "the end of its peer's stream" : nullptr;
 }
@@ -159,15 +165,20 @@ void ledger::add_neglect(neglect& so_far, const account& end, const char* why, s
 
 void ledger::note_silence(duration length) {
     for (const account& each : accounts) {
+        if (has_stopped_relative(*each.user)) continue;
         auto& [input, room] = neglected_[&each];
         add_neglect(input, each, each.overdue_input(), each.received(), length, longest_wait_for_input);
         add_neglect(room, each, each.overdue_room(), each.sent(), length, longest_wait_for_room);
     }
-    const bool is_excused = !is_strict && std::ranges::any_of(os->processes, &process::is_stopped);
     for (auto& [thread_id, call] : prompt_calls_) {
         if (call.name == nullptr || call.caller->is_stopped || call.caller->is_dying) continue;
-        const bool is_overdue = is_excused ? (call.slept_beside_stop += length) > longest_call_beside_stop
-                                           : (call.slept += length) > longest_prompt_call;
+        // A close lets repeats arrive that would draw a reset, if that would cost bytes.
+        const bool awaits_repeats =
+            has_engine && (std::string_view{call.name} == "close" || std::string_view{call.name} == "exit") &&
+            (os->was_short_of_memory || std::ranges::any_of(os->processes, &process::is_stopped));
+        if (has_stopped_relative(*call.caller)) continue;
+        const bool is_overdue = awaits_repeats ? (call.slept_for_repeats += length) > longest_wait_for_repeats
+                                               : (call.slept += length) > longest_prompt_call;
         if (is_overdue) cpu->fail("%s sleeps, in thread %d", call.name, thread_id);
     }
     if ((stillness_ += length) > deadlock_time) cpu->fail("deadlock");

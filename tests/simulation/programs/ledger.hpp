@@ -5,8 +5,8 @@
 
 namespace usersmc::simulation {
 
-/// Whether to allow none of the engine's known differences from TCP. Plain TCP is always held to this.
-inline bool is_strict = false;
+/// The engine is allowed a few differences from TCP, which docs/testing.md lists.
+inline bool has_engine = true;
 
 /// What the programs have done with one end of a connection, and so what TCP could answer at the other.
 /// The `note_` functions fail the seed on an answer that it could not have given.
@@ -110,7 +110,7 @@ private:
         const char* name;
         const process* caller;
         duration slept{};
-        duration slept_beside_stop{};
+        duration slept_for_repeats{};
     };
     struct neglect {
         std::size_t position = 0;

@@ -146,7 +146,7 @@ talker::outcome talker::receive(bool is_promised) {
     record.awaits_input = 0;
     record.note_receive(result, how != receive_call::peek, blocks());
     if (result > 0) record.note_content({buffer.data(), static_cast<std::size_t>(result)}, offset);
-    if (result == -EAGAIN && is_promised && is_strict)
+    if (result == -EAGAIN && is_promised)
         cpu->fail("%s: EAGAIN after it was reported readable", record.name());
     const bool is_short = result < static_cast<long>(size);
     if (how == receive_call::wait_all && blocks() && is_short && !record.may_have_ended())

@@ -69,7 +69,6 @@ public:
     std::uint64_t total_received() noexcept override { return received_; }
     bool ended() noexcept override { return saw_fin_ || dead_; }
     void reset_on_death(bool on) noexcept override { reset_on_death_ = on; }
-    void prepare_to_receive_lane() noexcept override {}
     void abort() noexcept override {
         send_reset();
         incoming_.clear();

@@ -10,7 +10,7 @@ namespace usersmc::testing {
 
 /// One end of a connection: a program that writes a known stream and checks its peer's, and as much of the
 /// socket layer as it takes to drive a channel. A difference from the model throws.
-class model_program final : public channel_host {
+class model_program final : public verbs::smcr_channel::host {
 public:
     enum class stage : std::uint8_t { running, escaping, closing, closed };
 
@@ -71,7 +71,7 @@ public:
         if (now_ == stage::closed) return;
         if (now_ == stage::running && lanes) {
             if (std::exchange(wants_service_, false)) lanes->serve();
-            if (lanes->peer() == channel::peer_state::left) leave(stage::escaping);
+            if (lanes->is_spent()) leave(stage::escaping);
         }
         if (now_ == stage::running) return;
         const bool closing = now_ == stage::closing;
@@ -97,14 +97,14 @@ public:
     }
 
     tcp_port& tcp() noexcept override { return socket; }
-    void took_back(diag::take_back_cause /*cause*/, std::size_t /*count*/) noexcept override {
+    void lane_taken_back(diag::take_back_cause /*cause*/, std::size_t /*count*/) noexcept override {
         ++seen_.take_backs;
     }
     void wake() noexcept override {}
     void request_service() noexcept override { wants_service_ = true; }
 
     slow_socket socket;
-    std::unique_ptr<channel> lanes;
+    std::unique_ptr<verbs::smcr_channel> lanes;
     std::uint64_t written = 0;
     std::uint64_t checked = 0;
     bool at_end = false;

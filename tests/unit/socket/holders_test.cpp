@@ -6,22 +6,43 @@
 #include <catch2/catch.hpp>
 #include <csignal>
 
+#include "base/fork_gate.hpp"
+#include "core/diag/process.hpp"
+#include "core/socket/holder_pool.hpp"
+
 using namespace usersmc;
 
 namespace {
 
+void begin_fork() {
+    fork_gate::close();
+    holder_pool::before_fork();
+}
+
+void end_fork_in_parent(holders& shared, bool failed) {
+    holder_pool::after_fork_in_parent(failed);
+    fork_gate::open_in_parent();
+    shared.follow_fork();
+}
+
 /// Forks a holder that runs `then` and stops.
 template <class Then>
 pid_t fork_holder(holders& shared, Then then) {
-    shared.expect_child(holders::block::create(1).get());
+    begin_fork();
+    diag::before_fork();
     const pid_t pid = fork();
     if (pid == 0) {
-        shared.become_child(getpid(), true);
+        fork_gate::open_in_child();
+        diag::after_fork_in_child();
+        shared.enter_child(true);
+        holder_pool::after_fork_in_child();
         then();
         raise(SIGSTOP);
         _exit(0);
     }
+    diag::after_fork_in_parent();
     waitpid(pid, nullptr, WUNTRACED);
+    end_fork_in_parent(shared, false);
     return pid;
 }
 
@@ -68,8 +89,13 @@ TEST_CASE("an escape in a child outlasts the child") {
     CHECK(shared.escape_reason() == diag::reason::escaped_exec);
 }
 
-TEST_CASE("with no memory to count in, an object stays shared") {
+TEST_CASE("a child that has yet to run is a holder, unless its fork failed") {
     holders shared;
-    shared.expect_child(nullptr);
-    CHECK_FALSE(shared.review(some_time));
+    const bool failed = GENERATE(true, false);
+    begin_fork();
+    end_fork_in_parent(shared, failed);
+    CHECK(shared.is_shared() == !failed);
+    holders made_later;
+    made_later.follow_fork();
+    CHECK_FALSE(made_later.is_shared());
 }

@@ -75,11 +75,11 @@ TEST_CASE("a group's shared memory keeps its recorded layout") {
     CHECK(std::vector{offsetof(words, produced), offsetof(words, phase), offsetof(words, reader_bells),
                       offsetof(words, tcp_start), offsetof(words, wants_ack), offsetof(words, run_start),
                       offsetof(words, run_stamp), offsetof(words, earlier_stamp), offsetof(words, consumed),
-                      offsetof(words, writer_bells), offsetof(words, wake_at),
-                      offsetof(words, tcp_received)} ==
-          std::vector<std::size_t>{0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88});
+                      offsetof(words, writer_bells), offsetof(words, wake_at), offsetof(words, tcp_received),
+                      offsetof(words, repeats_due)} ==
+          std::vector<std::size_t>{0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96});
     CHECK(offsetof(shm::slot, ends) == 256);
-    CHECK(offsetof(shm::slot, leads_trial) == 304);
+    CHECK(sizeof(shm::slot) == 320);
     CHECK(offsetof(shm::group_end, attention) == 576);
     CHECK(offsetof(shm::group_end, known_bells) == 1152);
     CHECK(offsetof(shm::group_memory, slots) == 2432);

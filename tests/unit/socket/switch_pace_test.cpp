@@ -1,4 +1,4 @@
-#include "core/socket/switch_pace.hpp"
+#include "core/transport/switch_pace.hpp"
 
 #include <catch2/catch.hpp>
 

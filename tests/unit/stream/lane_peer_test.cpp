@@ -14,7 +14,6 @@ namespace {
 struct lane_end {
     testing::slow_socket socket;
     int breaches = 0;
-    int error = 0;
     bool is_in_order = true;
 
     tcp_port& tcp() { return socket; }
@@ -25,7 +24,7 @@ struct lane_end {
     void breached() { ++breaches; }
     bool confirm_order() const { return is_in_order; }
     void lost_order() { is_in_order = false; }
-    void keep_error(int kept) { error = kept; }
+    static bool may_run_ahead() { return true; }
 };
 
 std::vector<std::byte> numbered(std::size_t count) {
@@ -128,12 +127,13 @@ TEST_CASE("a tail that the socket refuses is sent later, and no byte overtakes i
     std::vector<std::byte> sent = numbered(600);
     lane.send(sent);
     lane.sending.socket.memory_for_flush = GENERATE(1, 250, 599);
-    lane.writer.start_take_back(diag::take_back_cause::stalled);
+    lane.writer.take_back(diag::take_back_cause::stalled);
     REQUIRE(lane.writer.has_tail());
     CHECK(lane.writer.unread(true) == lane.writer.capacity());
     while (lane.writer.has_tail()) {
-        CHECK(lane.send(sent).result == transfer::outcome::would_block);
-        lane.writer.start_take_back(diag::take_back_cause::stalled);
+        const transfer::outcome answer = lane.send(sent).result;
+        CHECK(answer ==
+              (lane.writer.has_tail() ? transfer::outcome::would_block : transfer::outcome::use_tcp));
     }
     CHECK(lane.send(sent).result == transfer::outcome::use_tcp);
     CHECK_FALSE(lane.sending.socket.is_reset());
@@ -148,9 +148,28 @@ TEST_CASE("a take-back that cannot keep its tail resets, and the ring has the re
     lane.send(sent);
     lane.sending.socket.memory_for_flush = 250;
     lane.writer.take_back(diag::take_back_cause::close);
+    lane.writer.give_up_tail();
     CHECK(lane.sending.socket.is_reset());
     lane.sending.socket.deliver(0);
     CHECK(lane.receive_exactly(lane.reader, sent.size()) == sent);
+}
+
+TEST_CASE("a frozen ring is read ahead of TCP, whose repeats are then dropped") {
+    open_lane lane;
+    std::vector<std::byte> sent = numbered(700);
+    lane.send(std::span{sent}.first(600));
+    lane.writer.take_back(diag::take_back_cause::close);
+    lane.sending.socket.deliver(GENERATE(0, 1, 300));
+    std::vector<std::byte> received = lane.receive_exactly(lane.reader, GENERATE(301, 600));
+    REQUIRE(lane.reader.awaits_repeats());
+    const iovec later{&sent[600], 100};
+    io_cursor from{&later, later.iov_len};
+    lane.sending.socket.flush(from);
+    lane.sending.socket.deliver(SIZE_MAX);
+    const auto rest = lane.receive_exactly(lane.reader, sent.size() - received.size());
+    received.insert(received.end(), rest.begin(), rest.end());
+    CHECK(received == sent);
+    CHECK(lane.receiving.socket.unread() == 0);
 }
 
 TEST_CASE("each byte of a shared ring goes to one reader, or comes on TCP") {
@@ -161,9 +180,8 @@ TEST_CASE("each byte of a shared ring goes to one reader, or comes on TCP") {
     lane.receive(std::span{sent}.first(500));
     lane.send(sent);
     lane.reader.withdraw();
-    REQUIRE(lane.reader.share());
-    std::vector<std::byte> copy(lane.ring.size());
-    lane_reader<lane_end> child{lane.receiving, lane.words, copy, lane.reader.copy_unread(copy)};
+    lane.reader.share();
+    lane_reader<lane_end> child{lane.reader};
     const int writer_resumes_at = GENERATE(range(0, 10));
     const std::size_t delivered = GENERATE(as<std::size_t>{}, 0, 150, SIZE_MAX);
     const unsigned turns = GENERATE(0b000000000U, 0b111111111U, 0b010101010U, 0b100110001U);

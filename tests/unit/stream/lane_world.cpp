@@ -81,7 +81,6 @@ public:
     void reset_on_death(bool on) noexcept override {
         if (current->step() && current->broken != sabotage::linger_is_lost) kernel.reset_on_death(on);
     }
-    void prepare_to_receive_lane() noexcept override {}
     void abort() noexcept override {
         if (current->step()) kernel.abort();
     }
@@ -115,26 +114,15 @@ class world final : scheduler {
             return owner.is_dead_;
         }
         /// The ring may be given to another connection at once.
-        void ring_released() { std::ranges::fill(owner.ring_, std::byte{0xee}); }
-        void keep_error(int /*error*/) { owner.has_kept_error_ = true; }
+        void ring_released() {
+            if (!owner.is_shared_) std::ranges::fill(owner.ring_, std::byte{0xee});
+        }
+        bool may_run_ahead() { return !owner.is_shared_ || owner.child_; }
         bool confirm_order() { return true; }
         void lost_order() { owner.fail("a take-back was taken for bytes that went round the lane"); }
         void breached() {
             if (this == &owner.reading_ || !owner.is_dead_) owner.fail("an honest peer was taken for a liar");
         }
-    };
-
-    /// A forked child's, which has the same socket and a ring of its own.
-    struct childs_end {
-        end& parent;
-
-        tcp_port& tcp() { return parent.tcp(); }
-        void wake_peer(std::uint64_t /*bells*/) {}
-        bool peer_died() { return parent.peer_died(); }
-        void ring_released() {}
-        void keep_error(int error) { parent.keep_error(error); }
-        void lost_order() { parent.lost_order(); }
-        void breached() { parent.breached(); }
     };
 
 public:
@@ -164,7 +152,7 @@ private:
     bool step() override {
         const party caller = running_;
         // A dead writer's call runs on to its end here, so what it copies is undone.
-        if (is_dead_ && !reader_.is_closed()) std::ranges::copy(left_behind_, ring_.begin());
+        if (is_dead_ && (!reader_.is_closed() || child_)) std::ranges::copy(left_behind_, ring_.begin());
         if (caller == party::writer && !is_dead_ && run_.writer_steps++ == kill_at_) kill();
         while (pick(4) == 0) anybody_acts();
         return caller != party::writer || !is_dead_;
@@ -251,8 +239,8 @@ private:
     /// The parent need not wait for the writer. Half of the children exec, and know nothing of the lane.
     void fork() {
         reader_.withdraw();
-        if (pick(2) == 0 && reader_.share())
-            child_.emplace(childs_end_, words_, childs_ring_, reader_.copy_unread(childs_ring_));
+        reader_.share();
+        if (pick(2) == 0 || reader_.awaits_repeats()) child_.emplace(reader_);
         is_shared_ = true;
         ++run_.forks;
     }
@@ -278,10 +266,8 @@ private:
                                  : outcome::failed,
                    result > 0 ? static_cast<std::size_t>(result) : 0};
         }
-        if (got.result == outcome::end && has_kept_error_ && (!as_child || child_))
-            got.result = outcome::failed;
         if (got.result == outcome::end || got.result == outcome::failed)
-            return finish(got.result, as_child && lane_in_play);
+            return finish(got.result, as_child && !child_ && lane_in_play);
         if (got.result == outcome::would_block) return;
         for (std::size_t i = 0; i < got.count; ++i) {
             if (bytes[i] != byte_at(read_ + i) || read_ + i >= offered_) return fail("a wrong byte");
@@ -311,9 +297,7 @@ private:
     end reading_{*this};
     lane_writer<end, stepped> writer_{writing_, words_};
     lane_reader<end, stepped> reader_{reading_, words_};
-    childs_end childs_end_{reading_};
-    std::vector<std::byte> childs_ring_ = std::vector<std::byte>(ring_size);
-    std::optional<lane_reader<childs_end, stepped>> child_;
+    std::optional<lane_reader<end, stepped>> child_;
     std::size_t written_ = 0;  ///< By sends that have returned.
     std::size_t offered_ = 0;  ///< Those, and the send that is under way.
     std::size_t read_ = 0;
@@ -322,7 +306,6 @@ private:
     bool is_taking_back_ = false;
     bool is_shared_ = false;
     bool has_ended_ = false;
-    bool has_kept_error_ = false;
 };
 
 }  // namespace lane_model

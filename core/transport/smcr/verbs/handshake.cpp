@@ -1,9 +1,10 @@
 #include "core/transport/smcr/verbs/handshake.hpp"
 
 #include "core/config/settings.hpp"
+#include "core/transport/af_smc/af_smc_stream.hpp"
 #include "core/transport/smcr/cm/negotiation.hpp"
 #include "core/transport/smcr/verbs/reach.hpp"
-#include "core/transport/smcr/verbs/smcr_channel.hpp"
+#include "core/transport/smcr/verbs/smcr_stream.hpp"
 #include "core/transport/smcr/verbs/terms.hpp"
 
 namespace usersmc::verbs {
@@ -24,12 +25,12 @@ handshake::~handshake() {
 bool handshake::fill_proposal(clc::proposal& proposal) {
     const flow& ends = exchange_.connection_flow();
     link::refusal why_not;
-    const bool may_use_cm = exchange_.with_kernel() == nullptr;
+    const bool may_use_cm = !exchange_.peer_is_kernel();
     if (config::current().version != config::version_policy::v1) {
         port_ = groups_.devices().choose(ends, {.roce_v1 = false, .connection_manager = may_use_cm}, why_not);
     }
     // A kernel with no EID speaks only v1.
-    if (!port_ || exchange_.with_kernel() != nullptr) v1_port_ = choose_v1_port({}, why_not);
+    if (!port_ || exchange_.peer_is_kernel()) v1_port_ = choose_v1_port({}, why_not);
     if (!port_ && !v1_port_) {
         decline(why_not);
         return false;
@@ -46,7 +47,7 @@ bool handshake::fill_proposal(clc::proposal& proposal) {
 std::optional<netns::usable_port> handshake::choose_v1_port(netns::port_needs needs, link::refusal& why_not) {
     netns::port_needs roce_v1{.roce_v2 = false};
     auto port = groups_.devices().choose(exchange_.connection_flow(), roce_v1, why_not);
-    if (port || exchange_.with_kernel() != nullptr) return port;
+    if (port || exchange_.peer_is_kernel()) return port;
     return groups_.devices().choose(exchange_.connection_flow(), std::move(needs), why_not);
 }
 
@@ -111,7 +112,7 @@ void handshake::on_accept(const clc::message& message) {
     first_contact_ = accept->first_contact;
     const link::address server = link_of(*accept);
     if (first_contact_) {
-        const bool through_cm = cm::is_marked(accept->extension) && exchange_.with_kernel() == nullptr;
+        const bool through_cm = cm::is_marked(accept->extension) && !exchange_.peer_is_kernel();
         if (!through_cm && port_->port.kind != netns::transport::roce) {
             return decline(
                 {reason::mode_unsupported, "the server does not use RDMA CM, which our port needs"});
@@ -156,7 +157,7 @@ void handshake::on_confirm(const clc::message& message) {
 }
 
 void handshake::start_group(const link::address& peer, link::group_terms terms) {
-    terms.peer_is_kernel = exchange_.with_kernel() != nullptr;
+    terms.peer_is_kernel = exchange_.peer_is_kernel();
     group_->engine().start(peer, terms, clock_now());
     started_ = true;
 }
@@ -227,10 +228,10 @@ void handshake::send_parameters() {
 
 void handshake::finish() {
     wait_for(step::nothing);
-    if (kernel_exchange* kernel = exchange_.with_kernel())
-        return kernel->succeed(std::move(line_), group_->id());
-    exchange_.succeed(std::make_unique<smcr_channel>(std::move(line_), exchange_.host()), diag::mode::smcr,
-                      group_->id());
+    tcp_end& end = exchange_.own_end();
+    if (exchange_.peer_is_kernel())
+        return exchange_.succeed(std::make_unique<af_smc_stream>(std::move(line_), end), group_->id());
+    exchange_.succeed(std::make_unique<smcr_stream>(std::move(line_), end), group_->id());
 }
 
 void handshake::wait_for(step next) {
@@ -251,7 +252,7 @@ void handshake::decline(const link::refusal& why) {
 void handshake::leave() {
     wait_for(step::nothing);
     // A kernel may be using the connection already, and would take a plain close for the end of the stream.
-    if (line_ && exchange_.with_kernel() != nullptr) line_->tell({.aborted = true});
+    if (line_ && exchange_.peer_is_kernel()) line_->tell({.aborted = true});
     line_.reset();
     if (group_ && first_contact_ && !started_) {
         group_->engine().abandon({reason::no_active_link, "its first contact was given up"});

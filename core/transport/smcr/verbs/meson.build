@@ -1,6 +1,6 @@
 # Only libibverbs' header: the library is loaded at run time.
 verbs_header_dep = dependency('libibverbs', include_type: 'system').partial_dependency(compile_args: true)
-verbs_needs = [cm_dep, link_dep, control_dep, netns_dep, verbs_header_dep, dependency('dl')]
+verbs_needs = [af_smc_dep, cm_dep, link_dep, control_dep, netns_dep, verbs_header_dep, dependency('dl')]
 verbs_lib = static_library('verbs',
   files(
     'device.cpp',
@@ -13,6 +13,7 @@ verbs_lib = static_library('verbs',
     'queue_pair.cpp',
     'reach.cpp',
     'smcr_channel.cpp',
+    'smcr_stream.cpp',
     'terms.cpp',
     'work_queues.cpp',
   ),

@@ -6,9 +6,9 @@
 
 namespace usersmc::verbs {
 
-smcr_channel::smcr_channel(std::shared_ptr<link::smc_connection> line, channel_host& host) noexcept
+smcr_channel::smcr_channel(std::shared_ptr<link::smc_connection> line, host& owner) noexcept
     : line_{std::move(line)},
-      host_{host},
+      host_{owner},
       writer_{mine_, line_->send_ring(), line_->peer_ring_size()},
       reader_{mine_, line_->receive_ring()} {
     line_->observe(this);
@@ -16,6 +16,9 @@ smcr_channel::smcr_channel(std::shared_ptr<link::smc_connection> line, channel_h
 
 smcr_channel::~smcr_channel() {
     line_->observe(nullptr);
+    // One that was never given to its connection tells the peer so.
+    mine_.closed = true;
+    publish();
 }
 
 void smcr_channel::publish() noexcept {
@@ -52,13 +55,13 @@ void smcr_channel::ask_for_acknowledgement() noexcept {
 
 void smcr_channel::take_back(diag::take_back_cause cause) noexcept {
     if (!writer_.is_open()) return;
-    if (!host_.confirm_order()) host_.tcp().abort();
+    if (!host_.is_in_order()) host_.tcp().abort();
     const std::size_t count = writer_.take_back(line_->fresh_news(), host_.tcp());
     publish();
-    host_.took_back(cause, count);
+    host_.lane_taken_back(cause, count);
 }
 
-channel::send_view smcr_channel::look_sending(bool exact) noexcept {
+send_view smcr_channel::look_sending(bool exact) noexcept {
     const peer_news peer = exact ? line_->fresh_news() : line_->news();
     obey(peer);
     if (!writer_.is_open()) return {writer_.has_offer(peer) ? lane_state::changing : lane_state::closed};
@@ -106,7 +109,7 @@ bool smcr_channel::ready_to_close() noexcept {
     return settle() || !reader_.spoils_socket();
 }
 
-channel::receive_view smcr_channel::look_receiving() noexcept {
+receive_view smcr_channel::look_receiving() noexcept {
     if (reader_.is_closed()) return {};
     const smcr_reader::view seen = reader_.look(line_->news(), host_.tcp());
     publish();
@@ -130,15 +133,14 @@ void smcr_channel::serve() noexcept {
 }
 
 // Not before both lanes have closed: a lost link leaves the reader to wait for the writer's marker.
-channel::peer_state smcr_channel::peer() noexcept {
+bool smcr_channel::is_spent() noexcept {
     const peer_news peer = line_->news();
-    const bool over = (peer.has_left() || peer.lost) && reader_.is_closed() && !writer_.is_open();
-    return over ? peer_state::left : peer_state::present;
+    return (peer.has_left() || peer.lost) && reader_.is_closed() && !writer_.is_open();
 }
 
-diag::reason smcr_channel::obstacle() noexcept {
+bool smcr_channel::has_lost_link() noexcept {
     const peer_news peer = line_->news();
-    return peer.lost && !peer.has_left() ? diag::reason::no_active_link : diag::reason::none;
+    return peer.lost && !peer.has_left();
 }
 
 void smcr_channel::detach(bool closing) noexcept {
@@ -154,7 +156,7 @@ void smcr_channel::detach(bool closing) noexcept {
               counts.doorbells);
 }
 
-void smcr_channel::arm(direction which, bell_id /*bell*/) noexcept {
+void smcr_channel::arm(direction which) noexcept {
     if (which == direction::receive) return line_->arm(link::receivable);
     if (writer_.is_open() && writer_.unread(line_->news()) >= writer_.capacity() / 2) {
         mine_.writer_blocked = true;

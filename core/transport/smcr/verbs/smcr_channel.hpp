@@ -1,40 +1,67 @@
 #pragma once
 #include <memory>
 
+#include "core/diag/vocabulary.hpp"
+#include "core/stream/lane_view.hpp"
 #include "core/stream/smcr_reader.hpp"
 #include "core/stream/smcr_writer.hpp"
-#include "core/transport/channel.hpp"
-#include "core/transport/smcr/link/demultiplexer.hpp"
+#include "core/transport/smcr/link/smc_connection.hpp"
 
 namespace usersmc::verbs {
 
-/// A connection between two usersmc ends over RDMA: two lanes that can each go back to TCP. No I/O of its
-/// own.
-class smcr_channel final : public channel, private link::connection_observer {
+/// Two RDMA lanes between usersmc ends, each of which can go back to TCP. No I/O, clock or policy of its own.
+/// One caller at a time; nothing blocks.
+class smcr_channel final : private link::connection_observer {
 public:
+    class host {
+    public:
+        /// These three are called only from inside the channel's own calls.
+        virtual tcp_port& tcp() noexcept = 0;
+        /// Before a take-back: false if bytes have gone round the lane. The channel then aborts the socket.
+        virtual bool is_in_order() noexcept { return true; }
+        virtual void lane_taken_back(diag::take_back_cause cause, std::size_t count) noexcept = 0;
+        /// These two come from any thread, under any lock. The second asks for a call of `serve`.
+        virtual void wake() noexcept = 0;
+        virtual void request_service() noexcept = 0;
+
+    protected:
+        ~host() = default;
+    };
+
     /// `line` is bound. Dropping it gives up the connection's RMB element in its link group.
-    smcr_channel(std::shared_ptr<link::smc_connection> line, channel_host& host) noexcept;
-    ~smcr_channel() override;
+    smcr_channel(std::shared_ptr<link::smc_connection> line, host& owner) noexcept;
+    ~smcr_channel();
+    smcr_channel(const smcr_channel&) = delete;
+    smcr_channel& operator=(const smcr_channel&) = delete;
 
-    transfer send(io_cursor& from) noexcept override;
-    bool open_sending() noexcept override;
-    void ask_for_acknowledgement() noexcept override;
-    void take_back(diag::take_back_cause cause) noexcept override;
-    send_view look_sending(bool exact) noexcept override;
+    [[nodiscard]] bool is_sending() const noexcept { return writer_.is_open(); }
+    transfer send(io_cursor& from) noexcept;
+    bool open_sending() noexcept;
+    /// The writer has an offer, and waits for TCP's delayed acknowledgement before it can accept.
+    void ask_for_acknowledgement() noexcept;
+    void take_back(diag::take_back_cause cause) noexcept;
+    send_view look_sending(bool exact) noexcept;
 
-    transfer receive(io_cursor& into, bool peek) noexcept override;
-    bool offer() noexcept override;
-    void withdraw() noexcept override;
-    bool settle() noexcept override;
-    bool ready_to_close() noexcept override;
-    receive_view look_receiving() noexcept override;
+    transfer receive(io_cursor& into, bool peek) noexcept;
+    bool offer() noexcept;
+    void withdraw() noexcept;
+    /// One step towards a socket that anybody may read, after `withdraw`. True when it is one.
+    bool settle() noexcept;
+    /// False while the writer may still send bytes that the program has read already, which would draw a
+    /// reset.
+    bool ready_to_close() noexcept;
+    receive_view look_receiving() noexcept;
 
-    void tcp_stirred() noexcept override { reader_.stir(); }
-    void serve() noexcept override;
-    peer_state peer() noexcept override;
-    diag::reason obstacle() noexcept override;
-    void detach(bool closing) noexcept override;
-    void arm(direction which, bell_id bell) noexcept override;
+    /// The socket has shown an event while a lane was open.
+    void tcp_stirred() noexcept { reader_.stir(); }
+    void serve() noexcept;
+    void arm(direction which) noexcept;
+    /// The peer has left or cannot be reached, and both lanes have closed.
+    bool is_spent() noexcept;
+    bool has_lost_link() noexcept;
+    /// The last call. Unless the socket is `closing`, it is reset if others would find anything in it but the
+    /// program's stream.
+    void detach(bool closing) noexcept;
 
 private:
     void wake() noexcept override { host_.wake(); }
@@ -45,7 +72,7 @@ private:
     void publish() noexcept;
 
     std::shared_ptr<link::smc_connection> line_;
-    channel_host& host_;
+    host& host_;
     stream_state mine_;
     stream_state published_;
     smcr_writer writer_;

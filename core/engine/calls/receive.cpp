@@ -1,0 +1,237 @@
+#include "core/connection/on_tcp.hpp"
+#include "core/engine/calls/descriptors.hpp"
+#include "core/engine/calls/message_flags.hpp"
+#include "core/engine/calls/transfers.hpp"
+#include "core/engine/io/buffers.hpp"
+#include "core/engine/io/operation.hpp"
+#include "core/negotiate/control_thread.hpp"
+#include "core/transport/af_smc/af_smc_stream.hpp"
+
+namespace usersmc::calls {
+namespace {
+
+using io::buffers;
+using io::is_ours;
+using io::operation;
+using io::pass_through;
+using io::step;
+
+/// Fills the program's buffers.
+class receive_step {
+public:
+    receive_step(const buffers& into, int flags) noexcept
+        // A bad buffer is an error only once there is a byte for it, and the byte stays.
+        : faults_{into.has_null && (flags & MSG_TRUNC) == 0},
+          peeks_{(flags & MSG_PEEK) != 0 || faults_ || into.size == 0},
+          wants_all_{(flags & MSG_WAITALL) != 0},
+          size_{into.size},
+          cursor_{faults_ || size_ == 0      ? io_cursor::discarding(1)
+                  : (flags & MSG_TRUNC) != 0 ? io_cursor::discarding(size_)
+                                             : io_cursor{into.parts, size_}} {}
+
+    step operator()(operation& call) {
+        if (peeks_) [[unlikely]]
+            return peek(call);
+        transfer got = call.ours.receive(cursor_, false);
+        if (got.result == outcome::would_block && await_answer(call)) got = call.ours.receive(cursor_, false);
+        if (got.result == outcome::use_tcp) {
+            if (call.moved == 0 && call.keeps_its_number()) return call.to_kernel();
+            got = on_tcp::receive(call.ours, cursor_, false);
+        }
+        if (!got.has_moved()) return without_bytes(call, got);
+        if (got.result == outcome::lane) own_thread.batches.received(got.count, size_);
+        call.moved += got.count;
+        return is_enough(call) ? call.done() : step{step::kind::again};
+    }
+
+private:
+    using outcome = transfer::outcome;
+
+    [[nodiscard]] std::size_t target(operation& call) const noexcept {
+        return wants_all_ ? size_ : std::min(size_, call.ours.options().low_water);
+    }
+    [[nodiscard]] bool is_enough(operation& call) const noexcept {
+        return call.moved == size_ || call.moved >= target(call) || !call.may_block();
+    }
+
+    bool await_answer(operation& call) noexcept {
+        return own_thread.batches.has_just_sent() && !std::exchange(has_awaited_answer_, true) &&
+               call.may_block() && waiter::watch_briefly(call.ours);
+    }
+
+    [[gnu::noinline]] step without_bytes(operation& call, const transfer& got) {
+        if (got.result == outcome::end) return call.done();
+        if (got.result == outcome::failed) return call.fail(static_cast<int>(got.count));
+        if (!call.ours.current_stream().needs_polling() || call.may_block() ||
+            std::exchange(has_polled_, true))
+            return {step::kind::wait};
+        call.while_unlocked([] { control_thread::poll_fabrics(false); });
+        return {step::kind::again};
+    }
+
+    [[gnu::noinline]] step peek(operation& call) {
+        socket_entry& ours = call.ours;
+        io_cursor attempt = cursor_;
+        transfer got = ours.receive(attempt, true);
+        if (got.result == outcome::use_tcp) {
+            call.moved = 0;
+            if (call.keeps_its_number()) return call.to_kernel();
+            got = on_tcp::receive(ours, attempt, true);
+        }
+        if (!got.has_moved()) return without_bytes(call, got);
+        if (got.result == outcome::tcp) kernel_pace::stir();
+        if (faults_) return call.fail(EFAULT);
+        call.moved = std::min(got.count, size_);
+        return is_enough(call) ? call.done() : wait_to_peek(call, target(call));
+    }
+
+    /// The socket is readable all along, so only an open lane can tell when there is enough.
+    static step wait_to_peek(operation& call, std::size_t wanted) {
+        socket_entry& ours = call.ours;
+        ours.lanes()->notify({notice::kind::needs_at_once, wanted});
+        const bool is_on_tcp = ours.lanes()->status(false).receiving.state == lane_state::closed;
+        if (is_on_tcp && !ours.fate.is_active() && call.keeps_its_number()) {
+            call.moved = 0;
+            return call.to_kernel();
+        }
+        const readiness seen = ours.look(POLLIN | POLLRDHUP, wanted);
+        if ((seen.ready & POLLRDHUP) != 0 || (!seen.on_lane && ours.socket.ended())) return call.done();
+        return {seen.on_lane ? step::kind::wait : step::kind::wait_for_change, static_cast<long>(wanted)};
+    }
+
+    const bool faults_;
+    const bool peeks_;
+    const bool wants_all_;
+    bool has_awaited_answer_ = false;
+    bool has_polled_ = false;
+    const std::size_t size_;
+    io_cursor cursor_;
+};
+
+/// Under the connection's lock, since the fingerprint's header passes through that queue. It never blocks.
+long read_error_queue(int fd, kernel_call kernel) {
+    return inside([&] {
+        const ref<socket_entry> ours = look_up<socket_entry>(fd);
+        if (!ours) return kernel();
+        const std::lock_guard guard{*ours};
+        ours->identity.drop_headers(ours->socket);
+        return kernel();
+    });
+}
+
+/// Urgent data is TCP's business, but on a stream to a kernel peer.
+std::optional<long> receive_urgent(int fd, io_cursor into, int flags) {
+    const entry stay;
+    const ref<socket_entry> ours = look_up<socket_entry>(fd);
+    if (!ours) return std::nullopt;
+    const std::lock_guard guard{*ours};
+    auto* lane = ours->as<af_smc_stream>();
+    if (lane == nullptr) return std::nullopt;
+    const transfer got = lane->rings(true)->receive_urgent(into, (flags & MSG_PEEK) != 0);
+    return static_cast<long>(got.count) * (got.result == transfer::outcome::failed ? -1 : 1);
+}
+
+long receive(int fd, const buffers& into, int flags, kernel_call kernel) {
+    // Neither this nor MSG_OOB reads any part of the stream.
+    if ((flags & MSG_ERRQUEUE) != 0) return read_error_queue(fd, kernel);
+    if (into.is_invalid) return kernel();
+    if ((flags & MSG_OOB) != 0) {
+        const auto got = into.has_null ? std::nullopt : receive_urgent(fd, {into.parts, into.size}, flags);
+        return got ? *got : kernel();
+    }
+    own_thread.batches.before_receive(table.find(fd));
+    const io::request asked{direction::receive, into.size, flags, into.parts, false};
+    const long got = operation::perform(
+        fd, asked,
+        [&] {
+            return receive_step{into, flags};
+        },
+        kernel);
+    if (got > 0) own_thread.sends.received(fd);
+    return got;
+}
+
+/// For a call that returns more than bytes: `fill_in()` does that where the kernel has not.
+template <class FillIn>
+long receive(int fd, const buffers& into, int flags, kernel_call kernel, FillIn fill_in) {
+    bool is_kernels = false;
+    const long got = receive(fd, into, flags, [&] {
+        const long result = kernel();
+        is_kernels = result >= 0;
+        return result;
+    });
+    if (got >= 0 && !is_kernels) fill_in();
+    return got;
+}
+
+/// Unlike recv, it returns at once when asked for nothing.
+long read_with(int flags, int fd, const iovec* parts, std::size_t count, kernel_call kernel) {
+    if (!is_ours(fd)) return pass_through(fd, direction::receive, kernel);
+    const buffers into{parts, count};
+    return into.size == 0 ? kernel() : receive(fd, into, flags, kernel);
+}
+
+}  // namespace
+
+long read(int fd, const iovec* parts, std::size_t count, kernel_call kernel) {
+    return read_with(0, fd, parts, count, kernel);
+}
+
+long read_at(int fd, const iovec* parts, std::size_t count, off_t offset, int flags, kernel_call kernel) {
+    if (offset != -1) return pass_through(fd, direction::receive, kernel);
+    return read_with(message_flags(fd, flags), fd, parts, count, kernel);
+}
+
+long receive_from(int fd, void* buffer, std::size_t size, int flags, const sockaddr* address,
+                  socklen_t* length, kernel_call kernel) {
+    const iovec part{buffer, std::min<std::size_t>(size, INT_MAX)};
+    if (!is_ours(fd)) return pass_through(fd, direction::receive, kernel);
+    if (address == nullptr || length == nullptr) return receive(fd, {&part, 1}, flags, kernel);
+    return receive(fd, {&part, 1}, flags, kernel, [&] { *length = 0; });
+}
+
+long receive_message(int fd, msghdr* message, int flags, kernel_call kernel) {
+    if (!is_ours(fd) || message == nullptr) {
+        const long result = pass_through(fd, direction::receive, kernel);
+        if (result >= 0 && message != nullptr) issued(*message);
+        return result;
+    }
+    return receive(fd, {message->msg_iov, message->msg_iovlen}, flags, kernel, [&] {
+        if (message->msg_name != nullptr) message->msg_namelen = 0;
+        message->msg_controllen = 0;
+        message->msg_flags = flags & MSG_CMSG_CLOEXEC;
+    });
+}
+
+long receive_messages(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout,
+                      kernel_call kernel) {
+    if (messages == nullptr || (timeout != nullptr && !is_valid_timeout(*timeout))) return kernel();
+    if (!is_ours(fd)) {
+        const long received = pass_through(fd, direction::receive, kernel);
+        for (long i = 0; i < received; ++i) issued(messages[i].msg_hdr);
+        return received;
+    }
+    const instant deadline = timeout == nullptr ? never : deadline_after(*timeout);
+    unsigned done = 0;
+    while (done < std::min<unsigned>(count, UIO_MAXIOV)) {
+        const int hurry = done > 0 && (flags & MSG_WAITFORONE) != 0 ? MSG_DONTWAIT : 0;
+        const int each_flags = (flags & ~MSG_WAITFORONE) | hurry;
+        msghdr& message = messages[done].msg_hdr;
+        const long size = receive_message(fd, &message, each_flags,
+                                          [&] { return one_message(SYS_recvmsg, fd, message, each_flags); });
+        if (size < 0 && done == 0) return size;
+        if (size < 0) {
+            io::keep_error_for_next_call(fd, static_cast<int>(-size));
+            break;
+        }
+        messages[done++].msg_len = static_cast<unsigned>(size);
+        if (timeout == nullptr) continue;
+        // As in the kernel, the time is checked only between messages.
+        const instant now = clock_now();
+        *timeout = to_timespec(deadline - now);
+        if (now >= deadline) break;
+    }
+    return done;
+}
+
+}  // namespace usersmc::calls

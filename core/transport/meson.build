@@ -1,0 +1,7 @@
+transport_lib = static_library('transport', files('switching_stream.cpp'), dependencies: socket_dep)
+transport_dep = declare_dependency(link_with: transport_lib, dependencies: socket_dep)
+subdir('smcr/link')
+subdir('af_smc')
+subdir('smcr/cm')
+subdir('smcr/verbs')
+subdir('shm')
