@@ -57,7 +57,7 @@ bool connection_report::open(record_kind kind, const flow& ends, int socket, rol
     const record_change change{*record_};
     record_->connection = {
         .net = ends.net, .local = ends.local, .peer = ends.peer, .fd = socket, .side = side};
-    record_->head.kind = kind;
+    std::atomic_ref{record_->head.kind}.store(kind, std::memory_order_relaxed);
     return true;
 }
 
@@ -150,7 +150,7 @@ void connection_report::end() noexcept {
     if (std::exchange(captures_, false)) capture::write_close(status());
     {
         const record_change change{*record_};
-        record_->head.kind = record_kind::free;
+        std::atomic_ref{record_->head.kind}.store(record_kind::free, std::memory_order_relaxed);
         if (is_connection) tally::add_end(status());
     }
     status_file::release(std::exchange(record_, nullptr));

@@ -24,7 +24,7 @@ void store(status_record* record, record_kind kind, Fill fill) noexcept {
         // Clears what a larger record has left, since a later release may put fields there.
         record->connection = {};
         fill(*record);
-        record->head.kind = kind;
+        std::atomic_ref{record->head.kind}.store(kind, std::memory_order_relaxed);
     }
     status_file::refresh();
 }

@@ -154,8 +154,10 @@ status_record* acquire_slowly() noexcept {
 
 bool has_connections(const open_file& source) noexcept {
     return std::ranges::any_of(source.parts, [](const status_part& part) {
-        return std::ranges::any_of(part.records(), [](const status_record& record) {
-            return record.head.kind == record_kind::connection;
+        return std::ranges::any_of(part.records(), [](status_record& record) {
+            // Other threads may still be changing theirs. The kind orders nothing.
+            return std::atomic_ref{record.head.kind}.load(std::memory_order_relaxed) ==
+                   record_kind::connection;
         });
     });
 }
