@@ -121,7 +121,7 @@ private:
 
     struct frozen_bytes {
         diag::take_back_cause cause;
-        std::size_t count;
+        std::uint32_t count;
     };
 
     /// Returns false if the lane has ended instead.
@@ -133,7 +133,7 @@ private:
             return false;
         }
         if (!accept_cursor(words_.consumed.fetch_or(lane_words<Atomic>::frozen))) return false;
-        taking_back_->count = produced_ - consumed_;
+        taking_back_->count = static_cast<std::uint32_t>(produced_ - consumed_);
         return true;
     }
 
@@ -148,7 +148,8 @@ private:
         const bool has_ended = phase != lane_phase::open && phase != lane_phase::withdrawn;
         const bool is_frozen = (cursor & lane_words<Atomic>::frozen) != 0;
         if (!has_ended && !is_frozen) return true;
-        if (!has_tail()) taking_back_ = {cause, is_frozen ? produced_ - start : 0};
+        if (!has_tail())
+            taking_back_ = {cause, static_cast<std::uint32_t>(is_frozen ? produced_ - start : 0)};
         if (has_ended) {
             host_.tcp().forget_reset_on_death();
             leave_ring();
@@ -261,9 +262,9 @@ private:
     lane_capacity capacity_;
     /// From the freeze until TCP has every byte. Meanwhile `consumed_` counts those that it has.
     std::optional<frozen_bytes> taking_back_;
+    bool shared_ = false;
     send_stamp stamp_;
     send_stamp next_stamp_;
-    bool shared_ = false;
 };
 
 }  // namespace usersmc

@@ -355,8 +355,7 @@ instant shm_stream::serve(instant now) noexcept {
 instant shm_stream::drop_repeats(instant now) noexcept {
     if (reader_.awaits_repeats()) look_receiving();
     if (!reader_.awaits_repeats()) return never;
-    const duration stood = repeats_.age(end_.socket.total_received(), now);
-    return now + std::clamp<duration>(stood / 4, 1ms, 50ms);
+    return now + std::clamp<duration>(end_.socket.silence() / 4, 1ms, 50ms);
 }
 
 void shm_stream::abort_on_close() noexcept {

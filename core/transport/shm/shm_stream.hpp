@@ -86,7 +86,6 @@ private:
     lane_writer<surroundings> writer_;
     lane_reader<surroundings> reader_;
     instant withdrawn_at_{};
-    standstill repeats_;
 };
 
 }  // namespace usersmc::shm
