@@ -41,3 +41,9 @@ long races::dispatch(const system_call& asked) {
 }
 
 }  // namespace usersmc
+
+/// A ring passes from one connection's writer to the next by way of the peer, whose steps are out of sight.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+    return "race:^copy_to$\n";
+}
