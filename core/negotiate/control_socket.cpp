@@ -75,9 +75,9 @@ std::optional<setup_failure> start_listening() noexcept {
     if (!token) return setup_failure{diag::reason::run_directory_unusable, "its board cannot be locked"};
     remove(*token);
     const long bound = call_with_path(SYS_bind, socket.get(), *token);
-    if (bound < 0 || sys::call(SYS_listen, socket.get(), SOMAXCONN) < 0) {
+    if (const long result = bound < 0 ? bound : sys::call(SYS_listen, socket.get(), SOMAXCONN); result < 0) {
         peer_registry::release_token(*token);
-        return setup_failure{diag::reason::run_directory_unusable, config::error_text(bound)};
+        return setup_failure{diag::reason::run_directory_unusable, config::error_text(result)};
     }
     // Who may connect is decided by the outer directory.
     sys::call(SYS_fchmodat, config::run_directory::fd(), name_of(*token).c_str(), 0666);
