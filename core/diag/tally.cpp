@@ -51,7 +51,8 @@ void label_records(const namespace_tally& entry) noexcept {
         } else {
             record.fallbacks = {.net = entry.net};
         }
-        record.head.kind = i < count_records ? record_kind::counts : record_kind::fallbacks;
+        const record_kind kind = i < count_records ? record_kind::counts : record_kind::fallbacks;
+        std::atomic_ref{record.head.kind}.store(kind, std::memory_order_relaxed);
     }
 }
 
