@@ -164,6 +164,15 @@ private:
     }
 
     long ask_kernel(waiter& wait, const sigset_t* mask) noexcept {
+        const long result = ask_kernel_once(wait, mask);
+        // A lane may have closed meanwhile, and its bytes be in a socket that was not asked about them.
+        const bool is_outdated = std::ranges::any_of(ours_, [&](const polled& each) {
+            return (each.seen.ask & ~static_cast<unsigned short>(kernel_[each.index].events)) != 0;
+        });
+        return result >= 0 && is_outdated ? ask_kernel_once(wait, nullptr) : result;
+    }
+
+    long ask_kernel_once(waiter& wait, const sigset_t* mask) noexcept {
         prepare_kernel_set();
         timespec none{};
         long result =
