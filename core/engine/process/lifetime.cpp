@@ -49,6 +49,14 @@ void wait_for_kernel_peers() noexcept {
               "a kernel peer has read nothing for 10 s, and loses the rest of its bytes");
 }
 
+/// The kernel resets a socket that it closes with unread bytes, but does not know of those in a ring.
+void arrange_reset_at_exec(socket_entry& ours) noexcept {
+    const bool is_ours_alone = ours.pinned_for == diag::reason::none && !ours.sharers.is_shared();
+    if (!is_ours_alone || ours.current_stream().hints == nullptr || ours.socket.hides_linger()) return;
+    ours.resets_at_exec = ours.lanes()->status(false).receiving.available > 0;
+    if (ours.resets_at_exec) ours.socket.reset_on_death(true);
+}
+
 }  // namespace
 
 void before_exec() noexcept {
@@ -61,12 +69,20 @@ void before_exec() noexcept {
     });
     wait_for_kernel_peers();
     if (control_thread::is_running()) control_thread::pause{}.tear_down();
-    for_each_used_socket([](socket_guard& guard) { guard.mutex()->suspend_report(); });
+    for_each_used_socket([](socket_guard& guard) {
+        arrange_reset_at_exec(*guard.mutex());
+        guard.mutex()->suspend_report();
+    });
     tell_holders(&holders::begin_exec);
 }
 
 void exec_failed() noexcept {
-    if (!vfork_child::is_running()) tell_holders(&holders::exec_failed);
+    if (vfork_child::is_running()) return;
+    tell_holders(&holders::exec_failed);
+    for_each_used_socket([](socket_guard& guard) {
+        socket_entry& ours = *guard.mutex();
+        if (std::exchange(ours.resets_at_exec, false)) ours.socket.reset_on_death(false);
+    });
 }
 
 void before_exit() noexcept {

@@ -38,6 +38,8 @@ public:
     /// A blocking send has put part of its message on the lane, and others should not cut in.
     bool mid_message = false;
     bool has_sent = false;
+    /// An exec is under way, whose close has to be a reset.
+    bool resets_at_exec = false;
     /// Counts its epoll registrations, to give each a mark; see holders.
     std::uint8_t registrations = 0;
     instant first_send_deadline = never;
