@@ -171,8 +171,10 @@ answer call_on_file(long number, const arguments& with) {
     const bool moves_bytes = sends || number == SYS_sendfile || number == SYS_read || number == SYS_readv ||
                              number == SYS_recvfrom || number == SYS_recvmsg;
     // The engine opens directories only with O_PATH.
-    if (moves_bytes && dynamic_cast<directory*>(kernel::caller().find(with[0].value)) != nullptr)
-        return -EBADF;
+    const auto is_path = [&](std::size_t at) {
+        return dynamic_cast<directory*>(kernel::caller().find(with[at].value)) != nullptr;
+    };
+    if (number == SYS_splice ? is_path(0) || is_path(2) : moves_bytes && is_path(0)) return -EBADF;
     switch (number) {
         case SYS_read:
         case SYS_write:
