@@ -26,3 +26,8 @@ def test_sequences_give_tcps_results(host, first, switch):
 def test_seeds_that_have_shown_a_fault(host, seed):
     if found := difference(host, range(FIRST_BASIC_SEED + seed, FIRST_BASIC_SEED + seed + 1)):
         pytest.fail(found, pytrace=False)
+
+
+def test_an_inherited_epoll_set_reports_a_socket_that_was_passed_and_closed(host):
+    if found := difference(host, range(11878, 11879)):
+        pytest.fail(found, pytrace=False)

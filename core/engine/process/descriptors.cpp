@@ -48,12 +48,13 @@ void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
         settle(guard, stream::purpose::close, clock_now());
     const bool is_listed =
         std::ranges::any_of(ours.memberships, [&](const membership& in) { return in.fd == fd; });
-    const bool is_held_elsewhere = ours.pinned_for != reason::none || ours.sharers.is_shared();
+    // One that has escaped may come back to this process under another number.
+    const bool may_stay_here = !is_last || ours.sleepers > 0 || ours.pinned_for != reason::none;
     using keeper = epoll_set::keeper;
-    const keeper kept_by = is_stale                        ? keeper::nobody
-                           : !is_last || ours.sleepers > 0 ? keeper::ourselves
-                           : is_held_elsewhere             ? keeper::others
-                                                           : keeper::nobody;
+    const keeper kept_by = is_stale                   ? keeper::nobody
+                           : may_stay_here            ? keeper::ourselves
+                           : ours.sharers.is_shared() ? keeper::others
+                                                      : keeper::nobody;
     const std::uint16_t port = is_last && ours.is<state::listening>() ? ours.ends.local.port : 0;
     if (is_last && ours.sleepers > 0) keep_open(ours);
     if (is_last && !ours.kept_open) {
