@@ -109,7 +109,7 @@ constexpr std::array<option, option_count> option_rows{{
      read_with<&settings::receive_ring, parse_ring_size>},
     {"SMC_SNDBUF", "128k", a_ring_size, "Send ring size, rounded likewise",
      read_with<&settings::send_ring, parse_ring_size>},
-    {"SMC_MEMORY", "1g", a_size, "Cap on a process's ring memory; past it connections stay on TCP",
+    {"SMC_MEMORY", "8g", a_size, "Cap on a process's ring memory; past it connections stay on TCP",
      read_with<&settings::memory_cap, parse_size>},
     {"SMC_CAPTURE", "", a_path, "Write lane traffic here as a pcap of TCP segments; %p is the process ID",
      read_path<&settings::capture_file>},

@@ -9,7 +9,7 @@ using diag::reason;
 
 void postpone_upgrade_check(connection& ours) noexcept {
     if (ours.is<state::finished>()) return ours.upgrade.check_never();
-    ours.upgrade.postpone_check(ours.is<state::joined>(), ours.sharers.is_shared());
+    ours.upgrade.postpone_check(ours.is<state::joined>(), ours.sharers.is_shared() || ours.lane_bars > 0);
 }
 
 bool recount_holders(connection& ours) noexcept {

@@ -46,6 +46,9 @@ struct process_state {
         servable* batch = nullptr;
     } requests;
 
+    /// How many connections the control thread is timing. A hint, for that thread alone.
+    std::size_t timed_connections = 0;
+
     /// control_thread.hpp
     struct control_words {
         /// Held across a start, and for the whole of a pause.

@@ -2,6 +2,7 @@
 
 #include "core/connection/option_wait.hpp"
 #include "core/connection/prospects.hpp"
+#include "core/control/process_state.hpp"
 #include "core/negotiate/announcement.hpp"
 
 namespace usersmc {
@@ -101,6 +102,7 @@ void control_plane::on_bell() {
 
 void control_plane::on_timer() {
     const instant now = clock_now();
+    this_process->timed_connections = agenda_.size();
     while (!agenda_.empty() && agenda_.begin()->first <= now) {
         const ref<connection> due{*agenda_.begin()->second};
         serve(*due);

@@ -27,6 +27,10 @@ public:
         return true;
     }
 
+    [[nodiscard]] bool has_room(instant now) const noexcept {
+        return full_at_.load(std::memory_order_relaxed) - now <= interval * burst;
+    }
+
     /// A search was spent on a connection that ended before it was busy.
     void wasted(instant now) noexcept {
         const instant seen = std::max(full_at_.load(std::memory_order_relaxed), now);
@@ -43,6 +47,8 @@ private:
 };
 
 constinit token_bucket searches;
+/// For connections that have lasted. Only waste is taken from it.
+constinit token_bucket lasting_searches;
 
 bool is_eager() noexcept {
     return config::current().strict || config::current().switching == config::switch_policy::early;
@@ -114,6 +120,12 @@ void prepare_listener(connection& ours) noexcept {
 }
 
 bool should_seek(connection& ours) noexcept {
+    const instant now = clock_now();
+    upgrade_policy& upgrade = ours.upgrade;
+    const bool is_wanted = is_eager() || upgrade.knows_peer() || upgrade.has_proved_busy() ||
+                           (upgrade.has_lasted(now) && lasting_searches.has_room(now));
+    if (upgrade.is_unused()) upgrade.began(now);
+    if (!is_wanted && !upgrade.is_unused()) return false;
     if (!open_registry(ours)) return false;
     const bool is_client = ours.socket.is_client();
     const four_tuple tuple = tuple_of(ours);
@@ -127,19 +139,18 @@ bool should_seek(connection& ours) noexcept {
     }
     if (is_client) peer_registry::announce_client(port);
     peer_registry::leave_stamp(tuple, is_client);
-    return is_eager() || ours.upgrade.knows_peer() || ours.upgrade.has_proved_busy() ||
-           searches.take(clock_now());
+    return is_wanted || searches.take(now);
 }
 
-void nobody_came(connection& ours) noexcept {
-    if (peer_is_plain(ours)) return decline_plain_peer(ours);
+void nobody_came(connection& ours, bool trusts_stamps) noexcept {
+    if (trusts_stamps && peer_is_plain(ours)) return decline_plain_peer(ours);
     if (!config::current().strict) return ours.on(event::came_to_rest{});
     ours.on(event::declined{reason::peer_timed_out, "the peer did not take up the search"});
 }
 
 void explain_before_close(connection& ours) noexcept {
     if (ours.upgrade.search_number() != 0 && !ours.upgrade.has_proved_busy() && !ours.sharers.is_shared())
-        searches.wasted(clock_now());
+        (ours.upgrade.searched_from_start() ? searches : lasting_searches).wasted(clock_now());
     const bool is_undecided =
         ours.is<state::seeking>() || (ours.is<state::dormant>() && prospects::hopes_for_lane(ours));
     if (!is_undecided || ours.sharers.is_shared()) return;

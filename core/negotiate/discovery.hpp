@@ -26,7 +26,7 @@ void prepare_listener(connection& ours) noexcept;
 /// For a dormant connection: whether to search now. If not, any reason has been recorded.
 bool should_seek(connection& ours) noexcept;
 /// A search has ended without a trace of the peer.
-void nobody_came(connection& ours) noexcept;
+void nobody_came(connection& ours, bool trusts_stamps) noexcept;
 /// Before connection::close: tells a plain peer from a connection that was only brief.
 void explain_before_close(connection& ours) noexcept;
 

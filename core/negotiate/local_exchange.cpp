@@ -2,6 +2,7 @@
 
 #include "base/random.hpp"
 #include "core/config/settings.hpp"
+#include "core/negotiate/control_socket.hpp"
 #include "core/negotiate/discovery.hpp"
 #include "core/negotiate/meeting.hpp"
 
@@ -29,24 +30,21 @@ duration search_time() noexcept {
 }  // namespace
 
 local_exchange::local_exchange(reactor& loop, fabric_set& fabrics, connection& ours, std::uint8_t search,
-                               process_token token, reactor::callback on_done)
+                               publications& published, reactor::callback on_done)
     : loop_{loop},
       fabrics_{fabrics},
       ours_{ours},
       ends_{ours.ends},
       is_client_{ours.socket.is_client()},
       search_{search},
-      token_{token},
+
       on_done_{std::move(on_done)},
       about_{meeting::tuple_of(ours)},
+      entry_{std::in_place, published, about_.tuple, is_client_, control_socket::token()},
+      is_among_many_{entry_->is_shared()},
       deadline_{loop, [this] { on_deadline(); }} {
     (is_client_ ? about_.client_net : about_.server_net) = ends_.net;
     deadline_.expire_at(clock_now() + search_time());
-    peer_registry::publish(tuple(), is_client_, token_);
-}
-
-local_exchange::~local_exchange() {
-    if (!is_done()) peer_registry::unpublish(tuple(), is_client_, token_);
 }
 
 bool local_exchange::is_wanted() const noexcept {
@@ -91,6 +89,12 @@ void local_exchange::meet(session& peer) {
     verifiers_.emplace_back(loop_, peer, *ours_, about_, [this](session& proved_session, const auto& proved) {
         propose(proved_session, proved);
     });
+}
+
+void local_exchange::ask(session& peer) {
+    is_among_many_ = true;
+    if (step_ != step::searching) return;
+    is_client_ ? peer.send(message::inquiry{about_}) : peer.send(message::invite{about_});
 }
 
 void local_exchange::on_challenge(session& peer, const message::challenge& challenge) {
@@ -245,7 +249,7 @@ void local_exchange::on_deadline() {
                        "a process in the run directory has the other end, but we could not pair with it");
     }
     guard.lock();
-    if (is_wanted()) discovery::nobody_came(*ours_);
+    if (is_wanted()) discovery::nobody_came(*ours_, !is_among_many_);
     guard.unlock();
     withdraw();
 }
@@ -298,7 +302,7 @@ void local_exchange::finish() {
     waiting_.reset();
     verifiers_.clear();
     provers_.clear();
-    peer_registry::unpublish(tuple(), is_client_, token_);
+    entry_.reset();
     on_done_();
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/negotiate/clc_machine.hpp"
 #include "core/negotiate/proof.hpp"
+#include "core/negotiate/publications.hpp"
 
 namespace usersmc {
 
@@ -12,8 +13,8 @@ class local_exchange final : private clc_machine::carrier {
 public:
     /// `on_done` must not destroy the exchange before the current callback has returned.
     local_exchange(reactor& loop, fabric_set& fabrics, connection& ours, std::uint8_t search,
-                   process_token token, reactor::callback on_done);
-    ~local_exchange();
+                   publications& published, reactor::callback on_done);
+    ~local_exchange() = default;
     local_exchange(const local_exchange&) = delete;
     local_exchange& operator=(const local_exchange&) = delete;
 
@@ -30,6 +31,8 @@ public:
 
     /// `peer` has published the other end, or has said so itself.
     void meet(session& peer);
+    /// `peer` has published the family of the other end, and may or may not hold it.
+    void ask(session& peer);
     /// Records why a publisher could not be reached, in case no other turns up.
     void note_failure(diag::reason why) noexcept { doubt_ = why; }
     /// Ends the search if the connection no longer wants it, and goes on if its fingerprint has come.
@@ -82,9 +85,12 @@ private:
     const flow ends_;
     const bool is_client_;
     const std::uint8_t search_;
-    const process_token token_;
+
     reactor::callback on_done_;
     message::subject about_;
+    std::optional<publications::entry> entry_;
+    /// Among so many connections the peer's stamp may be gone, so its silence does not show that it is plain.
+    bool is_among_many_;
     step step_ = step::searching;
     diag::reason doubt_ = diag::reason::none;
     session* peer_ = nullptr;

@@ -94,8 +94,14 @@ struct clc_envelope {
     clc::message content;
 };
 
+/// From a client that has found only the entry of its connection's family: a server that seeks it invites.
+struct inquiry {
+    subject about;
+};
+
 /// A type's number on the wire is its place here.
-using body = std::variant<hello, invite, challenge, nonce_port, nonce_echo, absent, shm::note, clc_envelope>;
+using body =
+    std::variant<hello, invite, challenge, nonce_port, nonce_echo, absent, shm::note, clc_envelope, inquiry>;
 
 enum class fault { malformed, other_version, unknown_type };
 

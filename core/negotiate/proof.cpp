@@ -44,9 +44,10 @@ hidden_fd new_udp_socket_beside(int tcp_socket, int own_socket, int family) noex
 /// In one namespace the kernel can also say whose the far socket is. Root may have dropped its privileges
 /// before or after making the socket.
 bool is_another_users(const flow& ends, const session& peer) {
-    const std::optional<uid_t> owner = netns::tcp_socket_owner({ends.net, ends.peer, ends.local});
     const uid_t claimant = peer.credentials().uid;
-    return owner && *owner != claimant && *owner != 0 && claimant != 0;
+    if (claimant == 0) return false;
+    const std::optional<uid_t> owner = netns::tcp_socket_owner({ends.net, ends.peer, ends.local});
+    return owner && *owner != claimant && *owner != 0;
 }
 
 std::uint64_t digest_of(std::uint32_t sequence, std::uint32_t attempt) noexcept {

@@ -9,7 +9,7 @@ namespace {
 
 using diag::reason;
 constexpr std::size_t max_sessions = 8192;
-constexpr std::size_t max_exchanges = 4096;
+constexpr std::size_t max_exchanges = 32768;
 constexpr duration descriptor_retry = 100ms;
 constexpr duration first_look_pause = 2ms;
 constexpr duration longest_look_pause = 64ms;
@@ -145,11 +145,10 @@ void rendezvous::start(connection& ours, std::uint8_t search) {
         return;
     }
     const four_tuple tuple = meeting::tuple_of(ours);
-    auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, control_socket::token(),
-                                                 [this, tuple] {
-                                                     finished_.push_back(tuple);
-                                                     reaper_.expire_at(instant{});
-                                                 });
+    auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, published_, [this, tuple] {
+        finished_.push_back(tuple);
+        reaper_.expire_at(instant{});
+    });
     local_exchange& exchange = *exchanges_.emplace(tuple, std::move(made))->second;
     // Each end publishes before it looks, so the later one finds the earlier.
     searches_[&exchange].ours = ref{ours};
@@ -162,21 +161,34 @@ void rendezvous::look(local_exchange& exchange, whom wanted) {
     bool& has_found = searches_[&exchange].has_found;
     std::optional<process_token> unaffordable;
     for (const process_token token : peer_registry::publishers(exchange.tuple(), !exchange.is_client())) {
-        const bool is_stranger = known_session(token) == nullptr;
-        if (wanted == whom::strangers && !is_stranger) continue;
-        if (wanted == whom::confined && !peer_registry::is_confined(token)) continue;
-        if (is_stranger && !admits_peer()) {
+        if (!is_among(wanted, token)) continue;
+        if (known_session(token) == nullptr && !admits_peer()) {
             unaffordable = token;
         } else if (session* peer = session_with(token, exchange)) {
             has_found = true;
             exchange.meet(*peer);
         }
     }
+    if (!has_found && !unaffordable) ask_family(exchange, wanted);
     if (has_found || !unaffordable) return;
     const message::absent regret{{.tuple = exchange.tuple()}, exchange.is_client() ? 0U : 1U};
     control_socket::leave_message(*unaffordable, message::encode(regret));
     go_without(exchange, reason::no_descriptors,
                "another peer would exceed the library's share of the open-file limit", 0);
+}
+
+void rendezvous::ask_family(local_exchange& exchange, whom wanted) {
+    const four_tuple family = publications::family_of(exchange.tuple());
+    if (family == exchange.tuple()) return;
+    for (const process_token token : peer_registry::publishers(family, !exchange.is_client())) {
+        if (!is_among(wanted, token)) continue;
+        if (session* peer = session_with(token, exchange)) exchange.ask(*peer);
+    }
+}
+
+bool rendezvous::is_among(whom wanted, process_token token) {
+    return wanted == whom::all ||
+           (wanted == whom::strangers ? known_session(token) == nullptr : peer_registry::is_confined(token));
 }
 
 void rendezvous::look_again(whom wanted) {
@@ -239,6 +251,10 @@ void rendezvous::handle(session& from, const message::invite& invite) {
         session* oldest = from.peer_token ? session_with(*from.peer_token, *exchange) : nullptr;
         exchange->meet(oldest != nullptr ? *oldest : from);
     }
+}
+
+void rendezvous::handle(session& from, const message::inquiry& inquiry) {
+    for (local_exchange* exchange : exchanges_for(inquiry.about.tuple, false)) exchange->meet(from);
 }
 
 void rendezvous::handle(session& from, const message::challenge& challenge) {

@@ -36,6 +36,8 @@ private:
     session* known_session(process_token token);
     session* session_with(process_token token, local_exchange& wanting);
     void look(local_exchange& exchange, whom wanted);
+    void ask_family(local_exchange& exchange, whom wanted);
+    bool is_among(whom wanted, process_token token);
     void look_again(whom wanted);
     /// A confined process cannot dial, so whoever came before it has to keep looking.
     void watch_for_confined();
@@ -52,6 +54,7 @@ private:
     bool may_pass_descriptor() override;
     static void handle(session& from, const message::hello& hello);
     void handle(session& from, const message::invite& invite);
+    void handle(session& from, const message::inquiry& inquiry);
     void handle(session& from, const message::challenge& challenge);
     void handle(session& from, const message::nonce_port& offer);
     void handle(session& from, const message::nonce_echo& echo);
@@ -65,6 +68,7 @@ private:
     timer accept_retry_;
     std::uint64_t last_key_ = 0;
     std::map<std::uint64_t, std::unique_ptr<session>> sessions_;
+    publications published_;
     std::multimap<four_tuple, std::unique_ptr<local_exchange>> exchanges_;
     std::vector<four_tuple> finished_;
     timer reaper_;

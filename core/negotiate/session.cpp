@@ -9,8 +9,8 @@
 namespace usersmc {
 namespace {
 
-/// A stopped peer may leave this many messages unread before it loses its session.
-constexpr std::size_t max_backlog = 4096;
+/// A stopped peer may leave this many messages unread before it loses its session: two for each exchange.
+constexpr std::size_t max_backlog = 65536;
 /// Then other sessions get their turn.
 constexpr int messages_per_turn = 64;
 /// Nothing tells us when descriptors in flight have arrived.

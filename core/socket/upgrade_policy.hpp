@@ -2,15 +2,23 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include "base/clock.hpp"
 
 namespace usersmc {
 
 /// When a connection next checks whether it can have lanes, and what its searches have shown. No I/O or
-/// clock: time is *activity*, one for each call and one more for each 4 KiB.
+/// clock: checks are spaced by *activity*, one for each call and one more for each 4 KiB.
 class upgrade_policy {
 public:
     void count_call(std::size_t bytes) noexcept { activity_ += 1 + bytes / 4096; }
     [[nodiscard]] bool has_proved_busy() const noexcept { return activity_ >= busy_activity; }
+
+    [[nodiscard]] bool is_unused() const noexcept { return activity_ == 0; }
+    void began(instant now) noexcept { began_at_ = ticks_of(now); }
+    /// One of thousands takes seconds to prove busy, so it is enough that it has lasted and is used again.
+    [[nodiscard]] bool has_lasted(instant now) const noexcept {
+        return activity_ >= repeated_activity && (ticks_of(now) - began_at_) * 1ms >= lasting_age;
+    }
 
     /// Whether the program's thread should look at holders, epoll sets and discovery again.
     [[nodiscard]] bool is_check_due() const noexcept { return activity_ >= next_check_; }
@@ -19,10 +27,10 @@ public:
     void check_never() noexcept { next_check_ = UINT64_MAX; }
     /// Until the connection is about twice as old. Both ends see the same traffic, so their checks come at
     /// about the same time.
-    void postpone_check(bool is_joined, bool is_shared) noexcept {
+    void postpone_check(bool is_joined, bool is_hindered) noexcept {
         constexpr std::uint64_t longest_for_known_peer = 256;
-        const std::uint64_t gap = std::max(activity_, busy_activity);
-        if (is_shared || (has_blind_watcher() && !is_hopeless_)) {
+        const std::uint64_t gap = std::max(activity_, is_hopeless_ ? busy_activity : repeated_activity);
+        if (is_hindered || (has_blind_watcher() && !is_hopeless_)) {
             next_check_ = activity_ + std::clamp<std::uint64_t>(activity_ / 2, 1, longest_for_known_peer);
         } else if (is_joined) {
             check_never();
@@ -56,10 +64,17 @@ public:
     [[nodiscard]] bool has_blind_watcher() const noexcept { return blind_watchers_ > 0; }
 
 private:
+    static std::uint32_t ticks_of(instant time) noexcept {
+        return static_cast<std::uint32_t>(time.time_since_epoch() / 1ms);
+    }
+
     static constexpr std::uint64_t busy_activity = 32;
+    static constexpr std::uint64_t repeated_activity = 4;
+    static constexpr duration lasting_age = 50ms;
 
     std::uint64_t activity_ = 0;
     std::uint64_t next_check_ = UINT64_MAX;
+    std::uint32_t began_at_ = 0;
     int blind_watchers_ = 0;
     std::uint8_t search_number_ = 0;
     bool knows_peer_ = false;

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/clock.hpp"
+#include "core/socket/cpu_contention.hpp"
 #include "core/socket/peer_hint.hpp"
 
 namespace usersmc {
@@ -35,6 +36,7 @@ public:
         // A peer that had to be woken after a pause is a trickle, and will sleep again.
         if (score_ < 2 || (woke_peer_ && now - last_end_ > short_wait)) return {};
         if (peer.shares_cpu) return {.yield = now >= yield_again_};
+        if (contention.is_high(now)) return {.spin = quick_score_ < 2 ? duration{} : break_even};
         return {.spin = woke_peer_ ? spin_after_waking : short_wait};
     }
 
@@ -46,6 +48,8 @@ public:
     void finished(const plan& followed, instant start, instant end, bool by_lane) noexcept {
         const duration waited = end - start;
         score_ = by_lane && waited < short_wait ? std::min(score_ + 1, max_score) : score_ / 2;
+        quick_score_ =
+            by_lane && waited < break_even ? std::min(quick_score_ + 1, max_score) : quick_score_ / 2;
         is_brisk_ = by_lane && waited < brisk_wait() && start - last_end_ < brisk_wait();
         earn(credit_per_wait);
         if (followed.is_trial) credit_ -= std::min(waited, followed.spin);
@@ -58,6 +62,9 @@ public:
         last_end_ = end;
     }
 
+    /// While it is high, a spin must cost less than the sleep that it saves.
+    cpu_contention contention;
+
 private:
     void earn(duration amount) noexcept { credit_ = std::min(credit_ + amount, credit_limit()); }
 
@@ -67,6 +74,7 @@ private:
     /// Both ways: an end that has spent its credit on leading can still join its peer's trial.
     [[nodiscard]] duration credit_limit() const noexcept { return trial_spin() * 2; }
 
+    static constexpr duration break_even = 10us;
     static constexpr duration short_wait = 50us;
     static constexpr duration spin_after_waking = 200us;
     static constexpr duration prompt_answer = 500us;
@@ -80,6 +88,7 @@ private:
     duration credit_{};
     duration wake_cost_{};
     int score_ = 0;
+    int quick_score_ = 0;
     int tries_ = 0;
     bool woke_peer_ = false;
     bool is_brisk_ = false;  ///< The last wait and the pause before it were both brief.

@@ -31,6 +31,13 @@ public:
             std::memcpy(target.data() + at, mine, count);
         });
     }
+    /// `copy` has memcpy's arguments.
+    template <class Copy>
+    void copy_to(std::span<std::byte> target, Copy copy) noexcept {
+        walk(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
+            copy(target.data() + at, mine, count);
+        });
+    }
     void fill_from(std::span<const std::byte> source) noexcept {
         walk(source.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             std::memcpy(mine, source.data() + at, count);

@@ -47,6 +47,7 @@ public:
         words_.tcp_received.store(0);
         words_.repeats_due.store(0);
         words_.run_start.store(0);
+        words_.origin.store(origin_ = 0);
         words_.phase.store(lane_phase::offer_of(id));
         if (words_.writer_bells.load() != 0) host_.wake_peer(words_.writer_bells.exchange(0));
     }
@@ -256,7 +257,9 @@ private:
     }
 
     /// Fetches the next bytes' cache line alongside the cursor's, not after it.
-    void prefetch_next() const noexcept { __builtin_prefetch(&ring_[consumed_ & (ring_.size() - 1)]); }
+    void prefetch_next() const noexcept {
+        __builtin_prefetch(&ring_[(consumed_ - origin_) & (ring_.size() - 1)]);
+    }
     [[nodiscard]] bool is_ring_next() const noexcept {
         return !is_closed() && drained_ && !frozen_ && !shared_;
     }
@@ -278,13 +281,14 @@ private:
                 breach();
             } else {
                 produced_ = produced;
+                origin_ = words_.origin.load();
             }
         }
         return is_closed() ? 0 : produced_ - consumed_;
     }
 
     void copy_out(io_cursor& into, std::uint64_t position, std::size_t count) const noexcept {
-        const auto [first, second] = ring_stretches(ring_, position, count);
+        const auto [first, second] = ring_stretches(ring_, position - origin_, count);
         into.fill_from(first);
         into.fill_from(second);
     }
@@ -364,6 +368,7 @@ private:
     std::uint64_t produced_ = 0;  ///< The writer's cursor when last seen.
     std::uint64_t consumed_ = 0;  ///< After the freeze: where TCP's repeats begin.
     std::size_t backlog_ = 0;
+    std::uint32_t origin_ = 0;
     bool opened_ = false;   ///< We have seen the writer open the lane.
     bool drained_ = false;  ///< The socket has been empty since then, so the ring is next.
     bool frozen_ = false;

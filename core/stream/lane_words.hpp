@@ -45,9 +45,13 @@ struct lane_words {
     Atomic<std::uint64_t> phase;
     Atomic<std::uint64_t> reader_bells;  ///< Who to wake for bytes. Whoever clears a bit rings that bell.
     Atomic<std::uint64_t> tcp_start;     ///< TCP's byte count when the lane opened; stored before `open`.
-    Atomic<std::uint32_t> wants_ack;     ///< A hint: the writer waits for TCP's acknowledgement.
+    /// The low bits of the cursor that stands for the ring's first byte. It changes only while the ring is
+    /// empty,
+    /// and is stored before `produced`.
+    Atomic<std::uint32_t> origin;
+    Atomic<std::uint16_t> wants_ack;  ///< A hint: the writer waits for TCP's acknowledgement.
     /// Set for as long as the writer's socket may send a reset where TCP would send a FIN.
-    Atomic<std::uint32_t> resets_on_death;
+    Atomic<std::uint16_t> resets_on_death;
     /// Hints, stored before `produced`: where the latest run of sends starts, its send_stamp, and the stamp
     /// of the run before it.
     Atomic<std::uint64_t> run_start;
@@ -69,6 +73,10 @@ struct lane_words {
 
 /// Each end publishes its cursor this often, so that both copy at once.
 inline constexpr std::size_t lane_chunk = std::size_t{16} * 1024;
+/// How much of a ring has memory when it is offered. The writer provides the rest as it comes to need it.
+constexpr std::size_t first_reach(std::size_t ring_size) noexcept {
+    return ring_size / 4 < 4096 ? ring_size / 4 : 4096;
+}
 /// A send of this much, for which there is room, is never cut short.
 inline constexpr std::size_t lane_piece = std::size_t{64} * 1024;
 

@@ -1,5 +1,6 @@
 #pragma once
 #include <array>
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "core/diag/vocabulary.hpp"
 #include "core/stream/lane_capacity.hpp"
 #include "core/stream/lane_words.hpp"
+#include "core/stream/peer_copy.hpp"
 #include "core/stream/send_stamp.hpp"
 #include "core/stream/tcp_port.hpp"
 #include "core/stream/transfer.hpp"
@@ -15,8 +17,11 @@ namespace usersmc {
 
 /// The sending end of a shared-memory lane. One caller at a time; nothing blocks.
 ///
-/// `Host` supplies tcp(), wake_peer(bells), confirm_order(), took_back(cause, count) and breached(), which
-/// resets the connection of a peer that broke the protocol.
+/// It starts again at the ring's first byte whenever it finds the ring empty, so a lane of requests and
+/// replies touches one page, and only a stream spreads over all of them.
+///
+/// `Host` supplies tcp(), wake_peer(bells), confirm_order(), populate(bytes), took_back(cause, count) and
+/// breached(), which resets the connection of a peer that broke the protocol.
 template <class Host, template <class> class Atomic = std::atomic>
 class lane_writer {
 public:
@@ -52,6 +57,8 @@ public:
         }
         ring_ = ring;
         produced_ = consumed_ = claimed_ = 0;
+        origin_ = 0;
+        reach_ = static_cast<std::uint32_t>(first_reach(ring.size()));
         shared_ = false;
         return true;
     }
@@ -64,7 +71,7 @@ public:
         std::size_t sent = 0;
         while (is_open() && from.left() > 0) {
             const std::size_t count = room_for(std::min(from.left(), lane_chunk));
-            if (count == 0) break;
+            if (count == 0 || !prepare(count)) break;
             put(from, count);
             sent += count;
             if (from.left() == 0 || (sent >= lane_piece && is_withdrawn())) break;
@@ -74,6 +81,11 @@ public:
         if (sent == 0) return {is_open() ? transfer::outcome::would_block : transfer::outcome::use_tcp};
         wake_reader();
         return {transfer::outcome::lane, sent};
+    }
+
+    /// Sees to the memory for `count` more bytes. If there is none, it takes the lane back and returns false.
+    bool prepare(std::size_t count) noexcept {
+        return reach_ == ring_.size() || offset() + count <= reach_ / 2 || rewind_or_grow(count);
     }
 
     /// May be too high unless `exact`, which costs a look at the reader's cache line.
@@ -98,11 +110,12 @@ public:
     [[gnu::noinline]] void take_back(diag::take_back_cause cause) noexcept {
         if (!is_open() || (shared_ && !follow_relatives(cause)) || (!has_tail() && !freeze(cause))) return;
         const std::size_t count = produced_ - consumed_;
-        const auto [first, second] = ring_stretches(ring_, consumed_, count);
+        const auto [first, second] = ring_stretches(ring_, consumed_ - origin_, count);
         const std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
         io_cursor bytes{parts.data(), count};
-        if (count == 0 || host_.tcp().flush(bytes) || host_.tcp().is_dead()) return end(lane_phase::flushed);
-        if (!host_.tcp().can_send()) return give_up_tail();
+        if (count == 0 || host_.tcp().flush(bytes)) return end(lane_phase::flushed);
+        // In this order, a reset that comes between the two questions is not taken for a shutdown.
+        if (!host_.tcp().can_send()) return host_.tcp().is_dead() ? end(lane_phase::flushed) : give_up_tail();
         consumed_ = produced_ - bytes.left();
         wake_reader();
     }
@@ -117,12 +130,33 @@ public:
 
 private:
     static constexpr std::size_t claim_ahead = 2048;
-    static constexpr std::size_t few_lines = 128;
 
     struct frozen_bytes {
         diag::take_back_cause cause;
         std::uint32_t count;
     };
+
+    /// Of the next byte. Once the reach is the whole ring, it is that only modulo the ring's size.
+    [[nodiscard]] std::size_t offset() const noexcept {
+        return static_cast<std::uint32_t>(produced_ - origin_);
+    }
+
+    [[gnu::noinline]] bool rewind_or_grow(std::size_t count) noexcept {
+        if (offset() > 0 && unread(true) == 0) {
+            if (!is_open()) return false;
+            claimed_ = produced_;
+            origin_ = static_cast<std::uint32_t>(produced_);
+            words_.origin.store(origin_, std::memory_order_relaxed);
+        }
+        const std::size_t needed = std::min(std::bit_ceil(offset() + count), ring_.size());
+        if (needed <= reach_) return true;
+        if (!host_.populate(ring_.subspan(reach_, needed - reach_))) {
+            take_back(diag::take_back_cause::stalled);
+            return false;
+        }
+        reach_ = static_cast<std::uint32_t>(needed);
+        return true;
+    }
 
     /// Returns false if the lane has ended instead.
     bool freeze(diag::take_back_cause cause) noexcept {
@@ -161,14 +195,14 @@ private:
     }
 
     void put(io_cursor& from, std::size_t count) noexcept {
-        const auto [first, second] = ring_stretches(ring_, produced_, count);
+        const auto [first, second] = ring_stretches(ring_, offset(), count);
         if (count > few_lines) {
-            claim_for_copy(first);
+            cpu::claim_line(&words_.produced);
         } else if (next_stamp_.word == 0) {
             claim_for_run();
         }
-        from.copy_to(first);
-        from.copy_to(second);
+        from.copy_to(first, copy_for_peer);
+        from.copy_to(second, copy_for_peer);
         if (next_stamp_.word != 0) start_run();
         publish(count);
     }
@@ -180,18 +214,11 @@ private:
         words_.run_start.store(produced_, relaxed);
     }
 
-    /// The reader's prefetcher takes back lines that were claimed ahead, and the stores would wait for each
-    /// in turn.
-    void claim_for_copy(std::span<const std::byte> target) const noexcept {
-        cpu::claim_line(&words_.produced);
-        const std::size_t size = std::min(target.size(), claim_ahead);
-        for (std::size_t at = 0; at < size; at += 64) cpu::claim_line(&target[at]);
-    }
-
-    /// The same for a run of small sends, which fill one line after another.
+    /// The reader's prefetcher takes back the lines ahead of a run of small sends, which fill one after
+    /// another.
     void claim_for_run() const noexcept {
         for (std::size_t ahead = 64; ahead <= claim_ahead / 2; ahead += 64) {
-            cpu::claim_line(&ring_[(produced_ + ahead) & (ring_.size() - 1)]);
+            cpu::claim_line(&ring_[(offset() + ahead) & (reach_ - 1)]);
         }
     }
 
@@ -200,17 +227,15 @@ private:
     void publish(std::size_t count) noexcept {
         words_.produced.store(produced_ += count, std::memory_order_release);
         std::atomic_thread_fence(std::memory_order_seq_cst);
-        if (claimed_ < produced_ + claim_ahead / 2) claim_lines();
+        if (count <= few_lines && claimed_ < produced_ + claim_ahead / 2) claim_lines();
     }
 
     /// The reader still shares the lines ahead from the last lap, and each fence would wait for one. Claimed
     /// many at a time, they arrive together.
     void claim_lines() noexcept {
-        const std::uint64_t end =
-            std::min(produced_ + claim_ahead, consumed_ + ring_.size()) & ~std::uint64_t{63};
-        for (claimed_ = std::max(claimed_, (produced_ | 63) + 1); claimed_ < end; claimed_ += 64) {
-            cpu::claim_line(&ring_[claimed_ & (ring_.size() - 1)]);
-        }
+        const std::uint64_t end = std::min(produced_ + claim_ahead, consumed_ + reach_ - 64);
+        for (claimed_ = std::max(claimed_, produced_ + 64 - offset() % 64); claimed_ < end; claimed_ += 64)
+            cpu::claim_line(&ring_[(claimed_ - origin_) & (reach_ - 1)]);
     }
 
     std::size_t room_for(std::size_t wanted) noexcept {
@@ -259,6 +284,9 @@ private:
     std::uint64_t consumed_ = 0;  ///< The reader's cursor when last seen.
     std::uint64_t claimed_ = 0;
     std::uint64_t tcp_start_ = 0;
+    std::uint32_t origin_ = 0;
+    /// How much of the ring has memory.
+    std::uint32_t reach_ = 0;
     lane_capacity capacity_;
     /// From the freeze until TCP has every byte. Meanwhile `consumed_` counts those that it has.
     std::optional<frozen_bytes> taking_back_;

@@ -1,6 +1,7 @@
 #include "core/transport/switching_stream.hpp"
 
 #include "core/config/settings.hpp"
+#include "core/control/process_state.hpp"
 
 namespace usersmc {
 namespace {
@@ -9,12 +10,19 @@ using outcome = transfer::outcome;
 using cause = diag::take_back_cause;
 
 constexpr duration idle_limit = 1s;
-constexpr duration idle_check = 500ms;
+
 /// Messages further apart than this would lose their lane to idleness before it paid for its memory.
 constexpr duration worth_a_lane = 500ms;
 /// Healthy readers often pause for 2 ms. A program that writes before it reads needs TCP's larger buffers.
 constexpr duration stall_limit = 50ms;
 constexpr duration mutual_stall_limit = 5ms;
+
+/// A check costs some system calls, so thousands of lanes are checked less often; but still often enough for
+/// path_watch.
+duration idle_check_interval() noexcept {
+    const std::size_t count = this_process->timed_connections;
+    return count < 4096 ? 500ms : count < 8192 ? 1000ms : 2000ms;
+}
 
 }  // namespace
 
@@ -363,7 +371,8 @@ instant switching_stream::check_idleness(instant now) noexcept {
     }
     if (sending.state != lane_state::open && receiving.state == lane_state::closed) return never;
     // On a common grid, so that many connections cost one wake-up.
-    return next_idle_check_ = instant{(now.time_since_epoch() / idle_check + 1) * idle_check};
+    const duration interval = idle_check_interval();
+    return next_idle_check_ = instant{(now.time_since_epoch() / interval + 1) * interval};
 }
 
 }  // namespace usersmc

@@ -106,7 +106,8 @@ void again(socket_entry& ours) noexcept {
     const bool is_suspect = lookout::has_found_unseen_wait.load() && !ours.upgrade.has_proved_busy();
     const bool seeks = is_free && ours.is<state::dormant>() && discovery::should_seek(ours) && !is_suspect;
     const bool needs_sets =
-        (seeks || (is_free && ours.is<state::joined>())) && ours.upgrade.has_blind_watcher();
+        (is_free && ours.lane_bars > 0) ||
+        ((seeks || (is_free && ours.is<state::joined>())) && ours.upgrade.has_blind_watcher());
     if (!ours.is<state::seeking>()) prospects::postpone_upgrade_check(ours);
     guard.unlock();
     if ((!needs_sets || sets_report_lanes(ours)) && seeks) seek(ours);

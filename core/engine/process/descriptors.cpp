@@ -157,6 +157,8 @@ void closing(int fd) noexcept {
 }
 
 void finish(socket_entry& ours, diag::take_back_cause cause) noexcept {
+    // Another thread's exec may yet fail, and this close is not the one that it has arranged for.
+    if (std::exchange(ours.resets_at_exec, false)) ours.socket.reset_on_death(false);
     discovery::explain_before_close(ours);
     ours.on(event::closed{cause});
 }

@@ -228,6 +228,12 @@ void epoll_set::manage(socket_entry& member) noexcept {
         }
         if (next == nullptr) return;
         after = next->fd;
+        // The program may never wait on this set again.
+        if (next->is_leaving && !(next->is_listed && must_stay_managed(*next, true))) {
+            hand_back(*next);
+            next = find(member, after);
+            if (next == nullptr) continue;
+        }
         next->is_wanted = true;
         const bool can_change = (next->interest.events & (EPOLLONESHOT | EPOLLEXCLUSIVE)) == 0;
         if (!next->is_managed && can_change && can_manage(member) && take_over(*next, EPOLL_CTL_MOD) == 0) {
@@ -389,6 +395,8 @@ void epoll_set::start_leaving(registration& known) noexcept {
     ++leaving_;
     const std::lock_guard guard{*known.socket};
     ++known.socket->lane_bars;
+    if (known.socket->is_connected() && !known.socket->is<state::finished>())
+        known.socket->upgrade.check_soon();
     if (known.socket->is<state::seeking>()) known.socket->on(event::came_to_rest{});
     if (known.socket->current_stream().hints != nullptr)
         known.socket->lanes()->leave(diag::take_back_cause::fork, true);

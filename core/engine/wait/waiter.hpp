@@ -1,4 +1,6 @@
 #pragma once
+#include <sys/resource.h>
+
 #include "base/sys.hpp"
 #include "core/connection/connection.hpp"
 #include "core/engine/entry.hpp"
@@ -71,8 +73,7 @@ public:
         constexpr int looks = 96;
         if (ours.current_stream().hints == nullptr) return false;
         const instant start = clock_now();
-        const wait_policy::plan plan =
-            own_thread.waits.choose(start, trade_hints(ours, front_end::current_cpu()));
+        const wait_policy::plan plan = choose_plan(start, trade_hints(ours, front_end::current_cpu()));
         if (plan.spin == duration{} || !ours.current_stream().watch(looks)) return false;
         own_thread.waits.finished(plan, start, start, true);
         return true;
@@ -82,6 +83,21 @@ public:
     const sigset_t* const mask;
 
 private:
+    static wait_policy::plan choose_plan(instant now, peer_hint peers) noexcept {
+        const wait_policy::plan plan = own_thread.waits.choose(now, peers);
+        if (plan.spin != duration{} && own_thread.waits.contention.wants_sample(now)) [[unlikely]]
+            sample_usage(now);
+        return plan;
+    }
+
+    [[gnu::noinline]] static void sample_usage(instant now) noexcept {
+        rusage used{};
+        sys::call(SYS_getrusage, RUSAGE_THREAD, &used);
+        const duration running = std::chrono::seconds{used.ru_utime.tv_sec + used.ru_stime.tv_sec} +
+                                 std::chrono::microseconds{used.ru_utime.tv_usec + used.ru_stime.tv_usec};
+        own_thread.waits.contention.sample(now, {running, used.ru_nvcsw, used.ru_nivcsw});
+    }
+
     static peer_hint trade_hints(connection& ours, int cpu) noexcept {
         const wait_hints* hints = ours.current_stream().hints;
         return hints == nullptr ? peer_hint{} : hints->trade(cpu, own_thread.waits.leads_trial());
@@ -92,7 +108,7 @@ private:
         if (!has_begun_) {
             has_begun_ = true;
             start_ = now();
-            plan_ = own_thread.waits.choose(start_, peers_);
+            plan_ = choose_plan(start_, peers_);
             if (plan_.yield) {
                 sys::call(SYS_sched_yield);
                 own_thread.waits.yielded(start_, clock_now());

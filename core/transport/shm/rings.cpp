@@ -48,7 +48,8 @@ void ring_map::unmap_unkept() noexcept {
 
 std::optional<ring_id> ring_pool::take() noexcept {
     const std::lock_guard guard{lock_};
-    if (warm_.empty() && (cold_.empty() || !populate(map_.find(cold_.back())))) return std::nullopt;
+    if (warm_.empty() && (cold_.empty() || !populate(map_.find(cold_.back()).first(first_reach(ring_size_)))))
+        return std::nullopt;
     std::vector<ring_id>& source = warm_.empty() ? cold_ : warm_;
     const ring_id ring = source.back();
     source.pop_back();

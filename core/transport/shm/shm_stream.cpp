@@ -4,6 +4,7 @@
 
 #include "base/free_list.hpp"
 #include "core/config/settings.hpp"
+#include "core/transport/shm/sealed_memory.hpp"
 
 namespace usersmc::shm {
 namespace {
@@ -56,7 +57,11 @@ shm_stream::shm_stream(std::shared_ptr<link_group> group, slot_id id, tcp_end& e
 
 transfer shm_stream::room(std::size_t enough, std::size_t unit) noexcept {
     if (writer_.has_tail() && lease_.own().has_shut_down.load() != 0) return {outcome::failed, EPIPE};
-    const transfer space = switching_stream::room(enough, unit);
+    transfer space = switching_stream::room(enough, unit);
+    if (space.result == outcome::lane && !writer_.prepare(std::min(space.count, std::max(enough, unit)))) {
+        lane_moved();
+        space = switching_stream::room(enough, unit);
+    }
     is_room_reserved_ = space.result == outcome::lane && enough <= lane_piece;
     return space;
 }
@@ -148,7 +153,7 @@ void shm_stream::begin_lane() noexcept {
 }
 
 bool shm_stream::accept_offer(std::size_t unsent) noexcept {
-    if (!is_undisturbed() || (has_relatives_ && !reader_.is_closed())) return false;
+    if (!is_undisturbed() || cannot_grow_ || (has_relatives_ && !reader_.is_closed())) return false;
     if (unsent > 0 && (is_path_in_doubt() || !writer_.reader_has_received(unsent))) {
         writer_.ask_for_acknowledgement();
         return false;
@@ -234,8 +239,7 @@ bool shm_stream::follow_absent_peer() noexcept {
         resets ? end_.fate.fail(ECONNRESET) : end_.fate.end_cleanly();
         end_.wake();
     }
-    const bool is_awaited = !end_.fate.is_active() && !is_breached_ &&
-                            (socket_may_mislead_ || lease_.incoming().resets_on_death.load() != 0);
+    const bool is_awaited = !end_.fate.is_active() && !is_breached_ && (socket_may_mislead_ || hides_end);
     if (!is_awaited && !writer_.is_open() && look_receiving().state == lane_state::closed) finish(false);
     return !is_over;
 }
@@ -385,6 +389,12 @@ bool shm_stream::surroundings::may_run_ahead() const noexcept {
 
 void shm_stream::surroundings::ring_released() const noexcept {
     owner.lease_.close_own_ring(owner.has_relatives_ || owner.lease_.peer().has_relatives.load() != 0);
+}
+
+bool shm_stream::surroundings::populate(std::span<std::byte> bytes) const noexcept {
+    owner.cannot_grow_ = !shm::populate(bytes);
+    if (owner.cannot_grow_) owner.obstacle_ = diag::reason::memory;
+    return !owner.cannot_grow_;
 }
 
 void shm_stream::surroundings::lost_order() const noexcept {

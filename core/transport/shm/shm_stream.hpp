@@ -41,6 +41,7 @@ private:
         void ring_released() const noexcept;
         [[nodiscard]] bool confirm_order() const noexcept { return owner.confirm_order(); }
         void lost_order() const noexcept;
+        [[nodiscard]] bool populate(std::span<std::byte> bytes) const noexcept;
         void took_back(diag::take_back_cause cause, std::size_t count) const noexcept;
         [[gnu::noinline]] void breached() const noexcept;
     };
@@ -76,6 +77,7 @@ private:
     surroundings surroundings_{*this};
     bool has_relatives_ = false;
     bool is_breached_ = false;
+    bool cannot_grow_ = false;
     /// `room` has promised the next send its place.
     bool is_room_reserved_ = false;
     /// The peer has gone in a way that can swap its FIN and its reset.

@@ -484,6 +484,7 @@ answer call_on_process(long number, const arguments& with) {
             return cpu->current().id % os->settings.cpus;
         case SYS_shmget:
             return -ENOSPC;
+        case SYS_getrusage:
         case SYS_getuid:
         case SYS_geteuid:
         case SYS_prctl:

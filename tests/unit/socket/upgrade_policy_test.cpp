@@ -31,7 +31,7 @@ TEST_CASE("checks grow apart without end, unless the peer is known and has not d
     const bool has_declined = GENERATE(false, true);
     if (is_known) policy.met_peer();
     if (has_declined) policy.declined();
-    for (const int gap : {32, 32, 64, 128, 256, 512, 1024}) {
+    for (int gap = has_declined ? 32 : 4, total = 0; gap <= 1024; gap = total += gap) {
         policy.postpone_check(false, false);
         CHECK(calls_until_check(policy) == (is_known && !has_declined ? std::min(gap, 256) : gap));
     }

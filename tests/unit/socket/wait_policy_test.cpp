@@ -139,3 +139,30 @@ TEST_CASE("a peer that always claims to lead a trial cannot keep a thread spinni
     CHECK(thread.spun > 0us);
     CHECK(thread.spun < 10'000 * 1us);
 }
+
+TEST_CASE("a thread that has been denied its CPU spins only where that is cheaper than sleeping") {
+    waiter thread;
+    cpu_contention::usage used;
+    const auto run = [&](duration running, duration denied) {
+        thread.now += running + denied;
+        used.running += running;
+        used.preemptions += 1;
+        thread.policy.contention.sample(thread.now, used);
+    };
+    run(2ms, 0ms);
+    for (int i = 0; i < 100; ++i) run(100ms, 1ms);
+    thread.waits(40us, 100);
+    REQUIRE(thread.spin() == 50us);
+
+    run(2ms, 50ms);
+    thread.waits(40us, 100);
+    thread.spun = {};
+    thread.waits(40us, 10'000);
+    CHECK(thread.spun < 10'000 * 1us);
+    thread.waits(2us, 100);
+    CHECK(thread.spin() == 10us);
+
+    thread.now += 3s;
+    thread.waits(40us, 100);
+    CHECK(thread.spin() == 50us);
+}

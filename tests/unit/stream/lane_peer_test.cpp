@@ -15,12 +15,18 @@ struct lane_end {
     testing::slow_socket socket;
     int breaches = 0;
     bool is_in_order = true;
+    bool has_memory = true;
+    std::size_t populated = 0;
 
     tcp_port& tcp() { return socket; }
     void wake_peer(std::uint64_t /*bells*/) {}
     void took_back(diag::take_back_cause /*cause*/, std::size_t /*count*/) {}
     static bool peer_died() { return false; }
     void ring_released() {}
+    bool populate(std::span<std::byte> bytes) {
+        populated += has_memory ? bytes.size() : 0;
+        return has_memory;
+    }
     void breached() { ++breaches; }
     bool confirm_order() const { return is_in_order; }
     void lost_order() { is_in_order = false; }
@@ -239,4 +245,57 @@ TEST_CASE("two threads move a stream through a small ring") {
     }
     writer.join();
     CHECK(std::ranges::equal(sent, received));
+}
+
+TEST_CASE("messages that are read as they come stay at the start of the ring, and a backlog spreads") {
+    open_lane lane;
+    std::vector<std::byte> sent = numbered(100);
+    for (int i = 0; i < 50; ++i) {
+        std::rotate(sent.begin(), sent.begin() + 1, sent.end());
+        REQUIRE(lane.send(sent).count == sent.size());
+        REQUIRE(lane.receive_exactly(lane.reader, sent.size()) == sent);
+    }
+    CHECK(lane.sending.populated == 0);
+    for (int i = 0; i < 9; ++i) REQUIRE(lane.send(sent).count == sent.size());
+    CHECK(lane.sending.populated == lane.ring.size() - first_reach(lane.ring.size()));
+    for (int i = 0; i < 9; ++i) REQUIRE(lane.receive_exactly(lane.reader, sent.size()) == sent);
+}
+
+TEST_CASE("a lane whose ring cannot grow is taken back whole") {
+    open_lane lane;
+    lane.sending.has_memory = false;
+    std::vector<std::byte> sent = numbered(200);
+    REQUIRE(lane.send(sent).count == sent.size());
+    CHECK(lane.send(sent).result == transfer::outcome::use_tcp);
+    lane.sending.socket.deliver(sent.size());
+    CHECK(lane.receive_exactly(lane.reader, sent.size()) == sent);
+}
+
+TEST_CASE("large copies go round the cache only while that is clearly faster") {
+    copy_choice choice;
+    const auto copies_round = [&](std::uint64_t through, std::uint64_t round) {
+        int count = 0;
+        for (int i = 0; i < 5120; ++i) {
+            const copy_choice::plan plan = choice.next();
+            count += plan.goes_round_cache ? 1 : 0;
+            const std::uint64_t interrupt = i % 3 == 0 ? 100'000 : 0;
+            if (plan.is_timed)
+                choice.timed(plan, (plan.goes_round_cache ? round : through) + interrupt, 16384);
+        }
+        return count;
+    };
+    CHECK(copies_round(2400, 2000) < 50);
+    CHECK(copies_round(9000, 2000) > 5000);
+    CHECK(copies_round(1500, 2000) < 50);
+}
+
+TEST_CASE("a large copy is exact at any alignment") {
+    const std::vector<std::byte> from = numbered(9100);
+    for (std::size_t offset = 0; offset < 600; ++offset) {
+        std::vector<std::byte> to(from.size() + 600);
+        std::vector<std::byte> expected = to;
+        std::copy_n(from.begin() + 3, 9000 + offset % 67, expected.begin() + static_cast<long>(offset));
+        copy_for_peer(&to[offset], &from[3], 9000 + offset % 67);
+        REQUIRE(std::memcmp(to.data(), expected.data(), to.size()) == 0);
+    }
 }

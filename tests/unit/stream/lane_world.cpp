@@ -119,6 +119,7 @@ class world final : scheduler {
         }
         bool may_run_ahead() { return !owner.is_shared_ || owner.child_; }
         bool confirm_order() { return true; }
+        static bool populate(std::span<std::byte> /*bytes*/) { return true; }
         void lost_order() { owner.fail("a take-back was taken for bytes that went round the lane"); }
         void breached() {
             if (this == &owner.reading_ || !owner.is_dead_) owner.fail("an honest peer was taken for a liar");
