@@ -18,7 +18,7 @@ public:
         return state_.compare_exchange_strong(expected, locked);
     }
     [[nodiscard]] bool is_locked() const noexcept { return state_.load() != unlocked; }
-    void unlock() noexcept {
+    [[gnu::always_inline]] void unlock() noexcept {
         if (state_.exchange(unlocked, std::memory_order_release) == contended) wake_one();
     }
     /// For a forked child, where the holder does not exist.

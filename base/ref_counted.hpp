@@ -19,7 +19,7 @@ public:
             continue;
         return seen != 0;
     }
-    void release() noexcept {
+    [[gnu::always_inline]] void release() noexcept {
         if (count_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
     }
 
@@ -50,7 +50,7 @@ public:
         std::swap(object_, other.object_);
         return *this;
     }
-    ~ref() {
+    [[gnu::always_inline]] ~ref() {
         if (object_ != nullptr) object_->release();
     }
 

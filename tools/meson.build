@@ -60,6 +60,7 @@ commands = {
   'smc_chk': ['smc_chk/explain.cpp', 'smc_chk/host.cpp', 'smc_chk/live.cpp', 'smc_chk/main.cpp',
     'smc_chk/rdma.cpp', 'smc_chk/report.cpp', 'smc_chk/sockets.cpp'],
   'smc_pnet': ['smc_pnet/main.cpp', 'smc_pnet/table_files.cpp'],
+  'smc_switch': ['smc_switch/main.cpp', 'smc_switch/markers.cpp', 'smc_switch/processes.cpp'],
   'smc_dbg': ['smc_dbg.cpp'],
 }
 foreach name, sources : commands
@@ -69,7 +70,7 @@ endforeach
 
 completions = get_option('datadir') / 'bash-completion' / 'completions'
 install_data('completion/usersmc.bash', rename: 'smc_run', install_dir: completions)
-foreach name : ['smcss', 'smcr', 'smcd', 'smc_chk', 'smc_dbg', 'smc_pnet', 'smc_option']
+foreach name : ['smcss', 'smcr', 'smcd', 'smc_chk', 'smc_dbg', 'smc_pnet', 'smc_option', 'smc_switch']
   install_symlink(name, pointing_to: 'smc_run', install_dir: completions)
 endforeach
 

@@ -14,7 +14,7 @@ public:
     enum class involvement : std::uint8_t { none, some, needs_polling };
 
     /// Also takes in any fork since the last time.
-    void lock() noexcept {
+    [[gnu::always_inline]] void lock() noexcept {
         if (const gated_mutex::news news = gate.lock(); news != gated_mutex::news::none) [[unlikely]]
             on(event::forked{news == gated_mutex::news::inherited});
     }
@@ -69,7 +69,7 @@ private:
 class connection::stream_access {
 public:
     explicit stream_access(connection& owner) noexcept : owner_{owner} {}
-    ~stream_access() {
+    [[gnu::always_inline]] ~stream_access() {
         if (owner_.stream_->is_over) [[unlikely]]
             owner_.on(event::came_to_rest{});
     }
@@ -91,12 +91,12 @@ Stream* connection::as() noexcept {
     return stream_->what == Stream::own_kind ? static_cast<Stream*>(stream_) : nullptr;
 }
 
-inline bool connection::is_plain() const noexcept {
+[[gnu::always_inline]] inline bool connection::is_plain() const noexcept {
     return stream_->what == stream::kind::tcp && !is<state::seeking>() && !fate.is_active() &&
            !identity.may_loop();
 }
 
-inline void connection::unlock() noexcept {
+[[gnu::always_inline]] inline void connection::unlock() noexcept {
     if (stream_->is_over) [[unlikely]]
         on(event::came_to_rest{});
     involved_.store(stream_->needs_polling() ? involvement::needs_polling

@@ -32,6 +32,7 @@ void count_blind_watcher(connection& ours, int change) noexcept {
 bool hopes_for_lane(connection& ours) noexcept {
     if (ours.pinned_for != reason::none || ours.outgoing.is_shut_down || ours.fate.is_active()) return false;
     if (const clc_phase* clc = ours.as<clc_phase>()) return !clc->is_released();
+    if (diag::off_switch::is_off()) return false;
     return ours.is<state::seeking>() || ours.is<state::joined>() ||
            (ours.is<state::dormant>() && !ours.upgrade.is_hopeless());
 }

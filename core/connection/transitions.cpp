@@ -36,6 +36,7 @@ public:
         end_.socket.set_client(news.is_client);
         end_.report.begin(news.ends, end_.socket.fd(), news.is_client);
         end_.is_reported = true;
+        end_.upgrade.began(clock_now());
         end_.upgrade.check_at_once();
         if (!is_pinned()) return state::dormant{};
         end_.report.fell_back(end_.pinned_for, "before the connection was made");
@@ -83,9 +84,11 @@ public:
 
     next_state on(event::joined& news) noexcept {
         const bool is_local = news.lanes->what == stream::kind::shared_memory;
-        end_.report.joined(is_local ? diag::mode::smcd : diag::mode::smcr, news.link_group);
+        end_.report.joined(is_local ? diag::mode::smcd : diag::mode::smcr, news.link_group,
+                           news.lanes->what == stream::kind::af_smc);
         // An exchange in band is the switch, as it is for the kernel.
         if (is<state::in_clc>()) end_.note_switch();
+        end_.has_joined = true;
         end_.upgrade.met_peer();
         end_.upgrade.postpone_check(true, end_.sharers.is_shared());
         if (news.lanes->what == stream::kind::af_smc)
@@ -133,7 +136,7 @@ public:
             is_connected(now_) && !is<state::finished>() && !is_pinned() && !end_.is_remote;
         if (is_undecided && !end_.has_switched && !is_last_holder && !end_.upgrade.is_hopeless())
             end_.report.fell_back(reason::forked, "another process holds the socket");
-        end_.report.end();
+        end_.end_report(is_last_holder);
         end_.sharers.leave();
         return finish();
     }

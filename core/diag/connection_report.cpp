@@ -41,6 +41,12 @@ void log_fallback(const connection_status& status, std::string_view detail) noex
     write_to_log(line);
 }
 
+void clear_fallback(connection_status& status) noexcept {
+    status.why = reason::none;
+    status.peer_code = 0;
+    status.detail = {};
+}
+
 void log_close(const connection_status& status) noexcept {
     log_line line = line_about("close", status, verdict_on(status, true));
     const traffic& moved = status.moved;
@@ -55,20 +61,22 @@ bool connection_report::open(record_kind kind, const flow& ends, int socket, rol
     record_ = status_file::acquire();
     if (record_ == nullptr) return false;
     const record_change change{*record_};
-    record_->connection = {
-        .net = ends.net, .local = ends.local, .peer = ends.peer, .fd = socket, .side = side};
+    record_->connection = {.net = ends.net,
+                           .local = ends.local,
+                           .peer = ends.peer,
+                           .fd = socket,
+                           .side = side,
+                           .owes_outcome = 1};
     std::atomic_ref{record_->head.kind}.store(kind, std::memory_order_relaxed);
     return true;
 }
 
-void connection_report::begin(const flow& ends, int socket, bool is_client) noexcept {
+void connection_report::begin(const flow& ends, int socket, bool is_client, bool is_resumed) noexcept {
     start();
     if (!open(record_kind::connection, ends, socket, is_client ? role::client : role::server)) return;
     captures_ = config::current().capture_file.size() != 0;
     if (captures_) capture::write_handshake(status());
-    totals more;
-    more.connections[is_client ? 1 : 0] = 1;
-    tally::add(ends.net, more);
+    is_resumed ? tally::prepare(ends.net) : tally::add_connection(ends.net, status().side);
     status_file::refresh();
 }
 
@@ -78,15 +86,14 @@ void connection_report::begin_listening(net_cookie net, const endpoint& local, i
     status_file::refresh();
 }
 
-void connection_report::joined(mode kind, std::uint32_t link_group) noexcept {
+void connection_report::joined(mode kind, std::uint32_t link_group, bool has_kernel_peer) noexcept {
     if (record_ == nullptr) return;
     device_ = kind == mode::smcr ? link_report::device_of(link_group).view() : std::string_view{};
     const record_change change{*record_};
     status().fabric = kind;
     status().link_group = link_group;
-    status().why = reason::none;
-    status().peer_code = 0;
-    status().detail = {};
+    status().has_kernel_peer = has_kernel_peer ? 1 : 0;
+    clear_fallback(status());
     status().send_ring = static_cast<std::uint32_t>(config::current().send_ring);
     status().receive_ring = static_cast<std::uint32_t>(config::current().receive_ring);
 }
@@ -96,7 +103,7 @@ void connection_report::switched() noexcept {
     status().has_switched = 1;
     totals more;
     fabric_totals& lanes = more.of(status().fabric);
-    lanes.switched[status().side == role::client ? 1 : 0] = 1;
+
     lanes.send_rings[size_class(status().send_ring)] = 1;
     lanes.receive_rings[size_class(status().receive_ring)] = 1;
     tally::add(status().net, more);
@@ -119,10 +126,20 @@ void connection_report::fell_back(reason why, std::string_view detail, std::uint
         status().detail = detail;
     }
     STAP_PROBE4(smc, smc_switch_to_fallback, this, status().fd, status().net, code_of(why));
-    tally::add_fallback(status().net, why, status().side);
+
     status_file::refresh();
-    const bool is_failure = config::current().strict && why != reason::denied_by_rule;
+    const bool is_failure = config::current().strict && why != reason::denied_by_rule &&
+                            why != reason::switched_off && peer_code != code_of(reason::switched_off);
     if (logs(is_failure ? level::error : level::info)) log_fallback(status(), detail);
+}
+
+void connection_report::resumed() noexcept {
+    if (record_ == nullptr) return;
+    {
+        const record_change change{*record_};
+        clear_fallback(status());
+    }
+    status_file::refresh();
 }
 
 void connection_report::took_back(take_back_cause cause, std::size_t count) noexcept {
@@ -143,7 +160,7 @@ void connection_report::took_back(take_back_cause cause, std::size_t count) noex
         ": ", count, " bytes, ", name_in(take_back_cause_names, cause));
 }
 
-void connection_report::end() noexcept {
+void connection_report::end(bool counts_outcome) noexcept {
     if (record_ == nullptr) return;
     const bool is_connection = record_->head.kind == record_kind::connection;
     if (is_connection && logs(level::info)) log_close(status());
@@ -151,7 +168,7 @@ void connection_report::end() noexcept {
     {
         const record_change change{*record_};
         std::atomic_ref{record_->head.kind}.store(record_kind::free, std::memory_order_relaxed);
-        if (is_connection) tally::add_end(status());
+        if (is_connection) tally::add_end(status(), counts_outcome);
     }
     status_file::release(std::exchange(record_, nullptr));
     status_file::refresh();

@@ -23,12 +23,12 @@ public:
     connection_report(const connection_report&) = delete;
     connection_report& operator=(const connection_report&) = delete;
 
-    /// Only the number of `socket` is recorded.
-    void begin(const flow& ends, int socket, bool is_client) noexcept;
+    /// Only the number of `socket` is recorded. A connection that `is_resumed` has been counted before.
+    void begin(const flow& ends, int socket, bool is_client, bool is_resumed = false) noexcept;
     /// Lists a listening socket for `smcss -l` until `end`. It is neither logged nor counted.
     void begin_listening(net_cookie net, const endpoint& local, int socket) noexcept;
     /// The peer agreed; no lane need be open yet.
-    void joined(mode kind, std::uint32_t link_group) noexcept;
+    void joined(mode kind, std::uint32_t link_group, bool has_kernel_peer = false) noexcept;
     /// A lane opened. Logs `switch` the first time.
     void switched() noexcept;
     /// The connection is out of its link group, and may join another.
@@ -36,6 +36,11 @@ public:
     /// Declined or pinned. Logs `fallback`, unless it repeats the last one; under SMC_STRICT that line is an
     /// error, so it shows by default. A later `joined` overrides it.
     void fell_back(reason why, std::string_view detail, std::uint32_t peer_code = 0) noexcept;
+
+    /// The last fallback no longer holds.
+    void resumed() noexcept;
+    /// That of the last fallback, if it holds.
+    [[nodiscard]] reason why() const noexcept { return record_ != nullptr ? status().why : reason::none; }
 
     /// The data path: plain stores only. The compiler takes a probe's notes for code, and would not inline.
     [[gnu::always_inline]] void sent_on_lane(std::size_t count) noexcept {
@@ -70,8 +75,9 @@ public:
 
     /// Moves `count` bytes from the lane's total to TCP's.
     void took_back(take_back_cause cause, std::size_t count) noexcept;
-    /// Logs `close`. With no lane ever and no fallback so far, the reason is SHORT_LIVED.
-    void end() noexcept;
+    /// Logs `close`. With no lane ever and no fallback so far, the reason is SHORT_LIVED. Of a socket's
+    /// holders, only one `counts_outcome`.
+    void end(bool counts_outcome = true) noexcept;
     /// In a forked child: drops the parent's record without a word. `begin` may follow.
     void forget() noexcept {
         record_ = nullptr;

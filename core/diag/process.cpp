@@ -9,6 +9,7 @@
 #include "core/diag/capture.hpp"
 #include "core/diag/link_report.hpp"
 #include "core/diag/log.hpp"
+#include "core/diag/off_switch.hpp"
 #include "core/diag/status_file.hpp"
 #include "core/diag/tally.hpp"
 
@@ -67,6 +68,7 @@ void after_fork_in_child() noexcept {
     config::run_directory::give_up_if_outside();
     status_file::abandon();
     tally::forget_all();
+    off_switch::refresh();
     link_report::forget_all();
     release_fork_guard();
 }

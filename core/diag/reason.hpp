@@ -31,6 +31,9 @@ constexpr std::uint32_t code_of(reason why) noexcept {
 
 /// `PEER_NO_SMC`, or `UNKNOWN` for a code that the table lacks.
 std::string_view name_of(reason why) noexcept;
+inline bool is_known(reason why) noexcept {
+    return name_of(why) != "UNKNOWN";
+}
 std::span<const reason_info> all_reasons() noexcept;
 std::optional<reason_info> info_of(reason why) noexcept;
 

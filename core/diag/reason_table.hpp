@@ -152,6 +152,12 @@
     ROW(sanitizer, 0x0a00000a, "", \
         "The program is built with a sanitizer, which has to see every transfer.", \
         "Use a build without -fsanitize.") \
+    ROW(switched_off, 0x0a00000b, "", \
+        "smc_switch never keeps this process on TCP.", \
+        "Run smc_switch auto in its namespace.") \
+    ROW(lane_not_opened, 0x0a00000c, "", \
+        "The ends agreed on lanes, but TCP never ran empty, or the messages came too far apart.", \
+        "Set SMC_SWITCH=early at both ends.") \
     \
     ROW(peer_unproven, 0x0a010000, "", \
         "A process claimed the other end of the connection but could not prove it.", \

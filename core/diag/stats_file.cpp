@@ -40,7 +40,8 @@ void stats_update::add(const status_record& record) noexcept {
         stats_record* stats = turn_to(status.net);
         if (stats == nullptr) return;
         add_traffic(stats->counted, status);
-        if (ends_unexplained(status)) merge_fallback(*stats, one_fallback(reason::short_lived, status.side));
+        if (status.owes_outcome != 0)
+            merge_fallback(*stats, add_outcome(stats->counted, status, verdict_on(status, true)));
     } else if (record.head.kind == record_kind::counts) {
         if (stats_record* stats = turn_to(record.counts.net)) add_counts(stats->counted, record.counts);
     } else if (record.head.kind == record_kind::fallbacks) {

@@ -24,6 +24,13 @@ void add_traffic(totals& into, const connection_status& status) noexcept {
     add_all(lanes.receives, moved.lane_receives);
 }
 
+fallback_count add_outcome(totals& into, const connection_status& status, verdict outcome) noexcept {
+    const std::size_t side = status.side == role::client ? 1 : 0;
+    fallback_count fallback{.code = code_of(outcome.why)};
+    ++(outcome.transport == mode::tcp ? fallback.count : into.of(outcome.transport).switched)[side];
+    return fallback;
+}
+
 void add_counts(totals& into, const counts_status& counts) noexcept {
     auto words = std::bit_cast<totals_words>(into);
     if (counts.first_word >= words.size()) return;

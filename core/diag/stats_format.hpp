@@ -15,9 +15,8 @@ inline constexpr std::string_view stats_prefix = "stats.";
 inline constexpr std::uint32_t stats_version = 1;
 
 struct fabric_totals {
-    /// Connections that opened a lane.
+    /// These, and the fallbacks, are of connections that have ended; the status files have the rest.
     by_role switched{};
-    /// Of connections that have ended; the status files have the rest.
     std::uint64_t smc_tx = 0;
     std::uint64_t smc_rx = 0;
     std::uint64_t taken_back = 0;
@@ -26,7 +25,10 @@ struct fabric_totals {
     size_histogram send_rings{};
     size_histogram receive_rings{};
     /// Indexed by `take_back_cause`.
-    std::array<std::uint64_t, 24> take_backs{};
+    std::array<std::uint64_t, 22> take_backs{};
+    /// What waits for lanes have cost.
+    std::uint64_t spin_nanoseconds = 0;
+    std::uint64_t wake_ups = 0;
 };
 
 struct totals {
@@ -57,13 +59,7 @@ static_assert(sizeof(stats_record) == 3968);
 void add_traffic(totals& into, const connection_status& status) noexcept;
 void add_counts(totals& into, const counts_status& counts) noexcept;
 
-/// Whether a connection that ends now has no reason yet, and so counts as SHORT_LIVED.
-constexpr bool ends_unexplained(const connection_status& status) noexcept {
-    return status.why == reason::none && status.has_switched == 0;
-}
-
-constexpr fallback_count one_fallback(reason why, role side) noexcept {
-    return {code_of(why), {side == role::server ? 1U : 0U, side == role::client ? 1U : 0U}};
-}
+/// Counts a connection that is on a lane, or else returns its fallback. Its code is 0 otherwise.
+fallback_count add_outcome(totals& into, const connection_status& status, verdict outcome) noexcept;
 
 }  // namespace usersmc::diag

@@ -201,6 +201,16 @@ void refresh_now() noexcept {
     if (file != nullptr && !is_sandboxed()) write_copy(*file);
 }
 
+mode_t permissions() noexcept {
+    struct stat status {};
+    if (file == nullptr || is_sandboxed() || sys::call(SYS_fstat, file->fd.get(), &status) < 0) return 0;
+    return status.st_ino == file->inode ? status.st_mode & ALLPERMS : 0;
+}
+
+void set_permissions(mode_t mode) noexcept {
+    if (permissions() != 0) sys::call(SYS_fchmod, file->fd.get(), mode);
+}
+
 void abandon() noexcept {
     published.forget_all();
     next_attempt = {};

@@ -1,4 +1,6 @@
 #pragma once
+#include <sys/types.h>
+
 #include "core/diag/status_format.hpp"
 
 /// This process's status file, created with its first record.
@@ -17,6 +19,10 @@ void prepare() noexcept;
 bool refresh() noexcept;
 /// The same, however recent the last copy is.
 void refresh_now() noexcept;
+
+/// The file's mode, or 0. These two need the descriptor guard.
+mode_t permissions() noexcept;
+void set_permissions(mode_t mode) noexcept;
 
 /// In a forked child, with the descriptor guard held: lets go of the parent's file.
 void abandon() noexcept;

@@ -95,7 +95,10 @@ struct connection_status {
     mode fabric = mode::tcp;
     role side = role::server;
     std::uint8_t has_switched = 0;
-    std::uint8_t reserved = 0;
+    /// Its lanes have no way back to TCP.
+    std::uint8_t has_kernel_peer : 1 = 0;
+    /// The totals have yet to count it under a mode or a reason.
+    std::uint8_t owes_outcome : 1 = 0;
     std::uint32_t send_ring = 0;
     std::uint32_t receive_ring = 0;
     stored_text<120> detail;
@@ -206,9 +209,13 @@ struct verdict {
     mode transport;
     reason why;
 };
+constexpr bool has_used_lane(const connection_status& status) noexcept {
+    return status.moved.smc_tx + status.moved.smc_rx > 0;
+}
+
 constexpr verdict verdict_on(const connection_status& status, bool has_ended) noexcept {
     if (status.why != reason::none) return {mode::tcp, status.why};
-    if (status.has_switched != 0 || (status.link_group != 0 && !has_ended))
+    if (has_used_lane(status) || (!has_ended && (status.has_switched != 0 || status.link_group != 0)))
         return {status.fabric, reason::none};
     return {mode::tcp, reason::short_lived};
 }

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/hidden_fd.hpp"
+#include "core/diag/off_switch.hpp"
 #include "core/diag/process.hpp"
 #include "core/diag/status_file.hpp"
 #include "core/diag/sweep.hpp"
@@ -10,6 +11,7 @@
 namespace usersmc::diag::tally {
 namespace {
 
+constexpr std::size_t word_size = sizeof(std::uint64_t);
 constexpr std::size_t words_per_record = counts_status{}.words.size();
 constexpr std::size_t count_records = (totals_words{}.size() + words_per_record - 1) / words_per_record;
 /// Room for 75 reasons.
@@ -67,6 +69,7 @@ const namespace_tally* tally_for(net_cookie net) noexcept {
     }
     label_records(*made);
     tallies.store(made, std::memory_order_release);
+    off_switch::follow_markers(net);
     sweep_if_due(net);
     return made;
 }
@@ -74,6 +77,23 @@ const namespace_tally* tally_for(net_cookie net) noexcept {
 /// Counters are independent of each other.
 void increase(std::uint64_t& counter, std::uint64_t amount) noexcept {
     if (amount != 0) std::atomic_ref{counter}.fetch_add(amount, std::memory_order_relaxed);
+}
+
+/// `word` is a place in `totals`.
+void increase(const namespace_tally& entry, std::size_t word, std::uint64_t amount) noexcept {
+    increase(entry.records[word / words_per_record]->counts.words[word % words_per_record], amount);
+}
+
+void add_fallback(const namespace_tally& entry, reason why, role side) noexcept {
+    for (status_record* record : std::span{entry.records}.subspan(count_records)) {
+        for (fallback_count& counted : record->fallbacks.entries) {
+            // Whoever claims a free entry first names it for good.
+            const std::atomic_ref code{counted.code};
+            std::uint64_t found = code.load(std::memory_order_relaxed);
+            if (found == 0 && code.compare_exchange_strong(found, code_of(why))) found = code_of(why);
+            if (found == code_of(why)) return increase(counted.count[side == role::client ? 1 : 0], 1);
+        }
+    }
 }
 
 }  // namespace
@@ -87,30 +107,38 @@ void add(net_cookie net, const totals& more) noexcept {
     if (entry == nullptr) return;
     const auto words = std::bit_cast<totals_words>(more);
     for (std::size_t i = 0; i < words.size(); ++i) {
-        if (words[i] != 0)
-            increase(entry->records[i / words_per_record]->counts.words[i % words_per_record], words[i]);
+        if (words[i] != 0) increase(*entry, i, words[i]);
     }
 }
 
-void add_fallback(net_cookie net, reason why, role side) noexcept {
-    const namespace_tally* entry = tally_for(net);
+void add_connection(net_cookie net, role side) noexcept {
+    if (const namespace_tally* entry = tally_for(net))
+        increase(*entry, offsetof(totals, connections) / word_size + (side == role::client ? 1 : 0), 1);
+}
+
+void add_end(const connection_status& status, bool counts_outcome) noexcept {
+    const namespace_tally* entry = tally_for(status.net);
     if (entry == nullptr) return;
-    for (status_record* record : std::span{entry->records}.subspan(count_records)) {
-        for (fallback_count& counted : record->fallbacks.entries) {
-            // Whoever claims a free entry first names it for good.
-            const std::atomic_ref code{counted.code};
-            std::uint64_t found = code.load(std::memory_order_relaxed);
-            if (found == 0 && code.compare_exchange_strong(found, code_of(why))) found = code_of(why);
-            if (found == code_of(why)) return increase(counted.count[side == role::client ? 1 : 0], 1);
-        }
+    const verdict outcome = verdict_on(status, true);
+    if (counts_outcome && outcome.transport == mode::tcp) add_fallback(*entry, outcome.why, status.side);
+    // Brief connections are many, and have nothing else to add.
+    if (status.fabric == mode::tcp) {
+        increase(*entry, offsetof(totals, tcp_tx) / word_size, status.moved.tcp_tx);
+        return increase(*entry, offsetof(totals, tcp_rx) / word_size, status.moved.tcp_rx);
     }
-}
-
-void add_end(const connection_status& status) noexcept {
     totals more;
     add_traffic(more, status);
+    if (counts_outcome) add_outcome(more, status, outcome);
     add(status.net, more);
-    if (ends_unexplained(status)) add_fallback(status.net, reason::short_lived, status.side);
+}
+
+void add_waiting(net_cookie net, mode fabric, duration spun, bool has_slept) noexcept {
+    const namespace_tally* entry = look_up(net);
+    if (entry == nullptr) return;
+    const std::size_t lanes = fabric == mode::smcr ? offsetof(totals, smcr) : offsetof(totals, smcd);
+    increase(*entry, (lanes + offsetof(fabric_totals, spin_nanoseconds)) / word_size,
+             static_cast<std::uint64_t>(spun / 1ns));
+    increase(*entry, (lanes + offsetof(fabric_totals, wake_ups)) / word_size, has_slept ? 1 : 0);
 }
 
 void forget_all() noexcept {

@@ -21,10 +21,11 @@ enum class take_back_cause : std::uint8_t {
     stalled,
     link_lost,
     peer_gone,
+    switched_off,
 };
 inline constexpr auto take_back_cause_names =
     std::to_array<std::string_view>({"close", "shutdown", "exit", "fork", "exec", "escape", "reader_asked",
-                                     "idle", "stalled", "link_lost", "peer_gone"});
+                                     "idle", "stalled", "link_lost", "peer_gone", "switched_off"});
 
 enum class role : std::uint8_t { server, client };
 inline constexpr auto role_names = std::to_array<std::string_view>({"SERV", "CLNT"});

@@ -5,6 +5,7 @@
 #include "core/engine/io/batching.hpp"
 #include "core/engine/io/send_order.hpp"
 #include "core/engine/wait/kernel_pace.hpp"
+#include "core/engine/wait/wait_costs.hpp"
 #include "core/socket/wait_policy.hpp"
 
 namespace usersmc {
@@ -26,6 +27,7 @@ struct thread_context {
     } signals{};
 
     wait_policy waits;
+    wait_costs costs;
     io::batching batches;
     io::send_order sends;
     /// For poll and select; an epoll set has its own.

@@ -106,6 +106,8 @@ void follow_up(connection& ours) noexcept {
             ours.on(event::declined{ours.pinned_for, "before the CLC exchange"});
         } else if (peer == usersmc_peer_kernel && !config::current().kernel_peers) {
             ours.on(event::declined{reason::kernel_peer, "the peer's SMC option is not usersmc's"});
+        } else if (peer == usersmc_peer_kernel && diag::off_switch::refresh()) {
+            ours.on(event::declined{reason::switched_off, "smc_switch never"});
         }
     }
 }
@@ -152,6 +154,7 @@ void before_escape(connection& ours) noexcept {
 void establish(connection& ours, const flow& ends, bool is_client) noexcept {
     ours.on(event::established{ends, is_client});
     if (ours.is<state::dormant>()) discovery::classify(ours);
+    discovery::tell_peer(ours);
     follow_up(ours);
 }
 

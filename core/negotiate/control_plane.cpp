@@ -48,7 +48,7 @@ bool is_settled(connection& ours, instant began) noexcept {
 
 control_plane::control_plane(const std::atomic<bool>& stop)
     : stop_{stop},
-      rendezvous_{loop_, fabrics_},
+      rendezvous_{loop_, fabrics_, [this] { follow_off_switch(); }},
       fabrics_{loop_, rendezvous_},
       timer_{loop_, [this] { on_timer(); }},
       patrol_{loop_, [this] { on_patrol(); }},
@@ -84,6 +84,7 @@ void control_plane::run() {
         }
     } const owner{fabrics_.shared_memory().life()};
     owner.sign.own();
+    follow_off_switch();
     loop_.defer([this] { on_bell(); });
     loop_.run();
 }
@@ -98,6 +99,12 @@ void control_plane::on_bell() {
         serve(*wanting);
     }
     bells::ring(control_bell);
+}
+
+void control_plane::follow_off_switch() {
+    if (const bool is_off = diag::off_switch::refresh(); std::exchange(is_switched_off_, is_off) == is_off)
+        return;
+    for (const auto& [ours, served] : connections_) ours->request_service();
 }
 
 void control_plane::on_timer() {

@@ -34,6 +34,8 @@ private:
 
     void on_bell();
     void on_timer();
+    /// smc_switch calls at the control socket after each change, so an idle process need not keep looking.
+    void follow_off_switch();
     void serve(connection& ours);
     void schedule(connection& ours, bool is_involved, instant due);
     void start_patrol(lookout::depth how);
@@ -53,6 +55,7 @@ private:
     timer patrol_;
     duration patrol_interval_{};
     instant last_suspicion_{};
+    bool is_switched_off_ = false;
     fd_watch bell_;
 };
 

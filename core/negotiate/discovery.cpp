@@ -58,18 +58,38 @@ bool is_enabled() noexcept {
     return config::current().switching != config::switch_policy::never;
 }
 
-void decline_plain_peer(connection& ours) noexcept {
-    ours.on(event::declined{reason::peer_no_smc,
-                            ours.socket.is_client()
-                                ? "the server does not run under smc_run with this run directory"
-                                : "the client does not run under smc_run with this run directory"});
+/// What the run directory says of a peer that has not come.
+struct absence {
+    reason why;
+    std::string_view detail;
+    std::uint32_t peer_code = 0;
+
+    void decline(connection& ours) const noexcept { ours.on(event::declined{why, detail, peer_code}); }
+};
+
+std::optional<reason> peers_stamp(connection& ours) noexcept {
+    return peer_registry::read_stamp(tuple_of(ours), !ours.socket.is_client());
 }
 
-/// A client stamps as it connects, and a server as it accepts, which its first bytes prove.
-bool peer_is_plain(connection& ours) noexcept {
-    const bool is_client = ours.socket.is_client();
-    if (ours.upgrade.knows_peer() || peer_registry::has_stamp(tuple_of(ours), !is_client)) return false;
-    return !is_client || ours.total_received > 0 || ours.upgrade.has_proved_busy();
+absence refusal(reason theirs) noexcept {
+    return {reason::peer_declined, diag::name_of(theirs), diag::code_of(theirs)};
+}
+
+absence plain_peer(connection& ours) noexcept {
+    return {reason::peer_no_smc, ours.socket.is_client()
+                                     ? "the server does not run under smc_run with this run directory"
+                                     : "the client does not run under smc_run with this run directory"};
+}
+
+/// Nothing if the peer may yet come. A client stamps as it connects, and a server as it accepts, which its
+/// first bytes prove.
+std::optional<absence> explain_absence(connection& ours, bool trusts_silence) noexcept {
+    if (const std::optional<reason> stamp = peers_stamp(ours))
+        return *stamp == reason::none ? std::nullopt : std::optional{refusal(*stamp)};
+    const bool is_overdue =
+        !ours.socket.is_client() || ours.total_received > 0 || ours.upgrade.has_proved_busy();
+    const bool has_shown_itself = ours.upgrade.knows_peer() || ours.report.why() == reason::peer_declined;
+    return trusts_silence && is_overdue && !has_shown_itself ? std::optional{plain_peer(ours)} : std::nullopt;
 }
 
 bool open_registry(connection& ours) noexcept {
@@ -105,6 +125,8 @@ void announce_client(std::uint16_t port) noexcept {
 
 void classify(connection& ours) noexcept {
     if (!is_enabled()) {
+        // Only for `tell_peer`.
+        peer_registry::open();
         ours.on(event::pinned{reason::switch_never, "SMC_SWITCH=never"});
     } else if (!config::current().allows(ours.ends)) {
         ours.on(event::pinned{reason::denied_by_rule, "SMC_ALLOW or SMC_DENY"});
@@ -121,10 +143,10 @@ void prepare_listener(connection& ours) noexcept {
 
 bool should_seek(connection& ours) noexcept {
     const instant now = clock_now();
-    upgrade_policy& upgrade = ours.upgrade;
+    const upgrade_policy& upgrade = ours.upgrade;
     const bool is_wanted = is_eager() || upgrade.knows_peer() || upgrade.has_proved_busy() ||
                            (upgrade.has_lasted(now) && lasting_searches.has_room(now));
-    if (upgrade.is_unused()) upgrade.began(now);
+
     if (!is_wanted && !upgrade.is_unused()) return false;
     if (!open_registry(ours)) return false;
     const bool is_client = ours.socket.is_client();
@@ -133,8 +155,10 @@ bool should_seek(connection& ours) noexcept {
     // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
     const bool is_announced = ours.upgrade.knows_peer() || (is_client ? peer_registry::has_listener(port)
                                                                       : peer_registry::has_client(port));
-    if (!is_announced && !peer_registry::has_stamp(tuple, !is_client)) {
-        decline_plain_peer(ours);
+    if (const std::optional<reason> stamp = is_announced ? reason::none : peers_stamp(ours);
+        stamp != reason::none) {
+        if (stamp) refusal(*stamp).decline(ours);
+        if (!stamp && ours.report.why() != reason::peer_declined) plain_peer(ours).decline(ours);
         return false;
     }
     if (is_client) peer_registry::announce_client(port);
@@ -142,8 +166,18 @@ bool should_seek(connection& ours) noexcept {
     return is_wanted || searches.take(now);
 }
 
+void tell_peer(connection& ours) noexcept {
+    const reason why = ours.report.why();
+    const bool is_about_peer = why == reason::peer_no_smc || why == reason::peer_declined ||
+                               diag::code_of(why) >> 16 == diag::code_of(reason::peer_unproven) >> 16;
+    const bool has_passed = why == reason::forked && ours.may_use_lanes();
+    if (why != reason::none && !is_about_peer && !has_passed && ours.is_connected())
+        peer_registry::leave_stamp(tuple_of(ours), ours.socket.is_client(), why);
+}
+
 void nobody_came(connection& ours, bool trusts_stamps) noexcept {
-    if (trusts_stamps && peer_is_plain(ours)) return decline_plain_peer(ours);
+    if (const std::optional<absence> found = explain_absence(ours, trusts_stamps))
+        return found->decline(ours);
     if (!config::current().strict) return ours.on(event::came_to_rest{});
     ours.on(event::declined{reason::peer_timed_out, "the peer did not take up the search"});
 }
@@ -151,15 +185,19 @@ void nobody_came(connection& ours, bool trusts_stamps) noexcept {
 void explain_before_close(connection& ours) noexcept {
     if (ours.upgrade.search_number() != 0 && !ours.upgrade.has_proved_busy() && !ours.sharers.is_shared())
         (ours.upgrade.searched_from_start() ? searches : lasting_searches).wasted(clock_now());
-    const bool is_undecided =
-        ours.is<state::seeking>() || (ours.is<state::dormant>() && prospects::hopes_for_lane(ours));
-    if (!is_undecided || ours.sharers.is_shared()) return;
-    if (peer_is_plain(ours)) {
-        ours.report.fell_back(reason::peer_no_smc,
-                              "the peer does not run under smc_run with this run directory");
-    } else if (ours.upgrade.has_proved_busy() && ours.identity.is_lacking()) {
-        ours.report.fell_back(reason::connection_unproven, lack_of_proof);
-    }
+    if (ours.pinned_for != reason::none || ours.is_remote || ours.sharers.is_shared() || !ours.is_connected())
+        return;
+    // PEER_NO_SMC may date from before the peer had accepted.
+    const reason recorded = ours.report.why();
+    if (recorded != reason::none && recorded != reason::peer_no_smc) return;
+    if (const std::optional<absence> found = explain_absence(ours, !ours.has_switched))
+        return ours.report.fell_back(found->why, found->detail, found->peer_code);
+    if (recorded != reason::none || ours.has_switched || !ours.upgrade.has_proved_busy()) return;
+    if (ours.identity.is_lacking()) return ours.report.fell_back(reason::connection_unproven, lack_of_proof);
+    if (!ours.upgrade.is_long_lived(clock_now())) return;
+    if (ours.has_joined)
+        return ours.report.fell_back(reason::lane_not_opened, "it stayed on TCP in its link group");
+    ours.report.fell_back(reason::peer_timed_out, "the peer did not take up the search");
 }
 
 }  // namespace usersmc::discovery

@@ -93,7 +93,7 @@ void inband_exchange::open() {
     // Only a client that shares the run directory can see this.
     if (may_use_shared_memory()) peer_registry::leave_stamp(meeting::tuple_named(place), false);
     with_clc_phase([&](clc_phase& held) {
-        ours_->rendezvous_token = place;
+        ours_->rendezvous_token = std::make_unique<clc::meeting>(place);
         held.talk.greet({clc::signal::type::greeting, place}, clock_now());
     });
 }
@@ -105,9 +105,9 @@ void inband_exchange::take_turn(const inband::frame& turn) {
 
 void inband_exchange::answer_greeting(const clc::meeting& place) {
     if (!is_kernel_ && may_use_shared_memory() &&
-        peer_registry::has_stamp(meeting::tuple_named(place), false)) {
+        peer_registry::read_stamp(meeting::tuple_named(place), false).has_value()) {
         return with_clc_phase([&](clc_phase& held) {
-            ours_->rendezvous_token = place;
+            ours_->rendezvous_token = std::make_unique<clc::meeting>(place);
             held.talk.meet(clock_now());
         });
     }

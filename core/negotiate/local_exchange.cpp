@@ -291,6 +291,8 @@ void local_exchange::refuse(reason why, std::string_view detail) {
 void local_exchange::give_up(reason why, std::string_view detail, std::uint32_t peer_code) {
     std::unique_lock guard{*ours_};
     if (is_wanted()) ours_->on(event::declined{why, detail, peer_code});
+    // A Decline that opens the exchange is lost if the server has yet to prove its sender.
+    discovery::tell_peer(*ours_);
     guard.unlock();
     finish();
 }

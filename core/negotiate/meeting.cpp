@@ -9,7 +9,7 @@ four_tuple tuple_named(const clc::meeting& place) noexcept {
 }
 
 four_tuple tuple_of(connection& ours) noexcept {
-    const std::optional<clc::meeting>& place = ours.rendezvous_token;
+    const clc::meeting* place = ours.rendezvous_token.get();
     return place ? tuple_named(*place) : four_tuple::of(ours.ends, ours.socket.is_client());
 }
 

@@ -77,6 +77,11 @@ std::uint64_t hash(const four_tuple& tuple, bool is_client) noexcept {
     return value ^ value >> 32;
 }
 
+/// Two, since another connection's stamp may take either.
+std::array<std::size_t, 2> places_of(std::uint64_t key) noexcept {
+    return {key % stamp_count, key / stamp_count % stamp_count};
+}
+
 off_t span_of(const four_tuple& tuple, bool is_client) noexcept {
     return tuples + static_cast<off_t>(hash(tuple, is_client) >> 27 << tuple_span_bits);
 }
@@ -169,26 +174,38 @@ bool has_client(std::uint16_t port) noexcept {
     return find(F_GETLK, clients + 2 * off_t{port}, 1).has_value();
 }
 
-void leave_stamp(const four_tuple& tuple, bool is_client) noexcept {
+void leave_stamp(const four_tuple& tuple, bool is_client, diag::reason refusal) noexcept {
     if (!is_open.load()) return;
     const std::uint64_t key = hash(tuple, is_client);
-    const auto mark = static_cast<stamp>(key >> 32);
-    if (*shared_stamps) (*shared_stamps)[key % stamp_count].store(mark, std::memory_order_relaxed);
-    if (may_write && has_outsider()) {
-        sys::call(SYS_pwrite64, registry_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
+    const stamp mark = static_cast<stamp>(key >> 32) ^ diag::code_of(refusal);
+    const bool needs_file = may_write && has_outsider();
+    for (const std::size_t place : places_of(key)) {
+        if (*shared_stamps) (*shared_stamps)[place].store(mark, std::memory_order_relaxed);
+        if (needs_file)
+            sys::call(SYS_pwrite64, registry_file->get(), &mark, sizeof mark, place * sizeof mark);
     }
 }
 
-bool has_stamp(const four_tuple& tuple, bool is_client) noexcept {
-    if (!is_open.load()) return false;
+std::optional<diag::reason> read_stamp(const four_tuple& tuple, bool is_client) noexcept {
+    if (!is_open.load()) return std::nullopt;
     const std::uint64_t key = hash(tuple, is_client);
-    const auto wanted = static_cast<stamp>(key >> 32);
-    if (*shared_stamps && (*shared_stamps)[key % stamp_count].load(std::memory_order_relaxed) == wanted)
-        return true;
+    // Another connection's stamp all but never gives a code.
+    const auto decode = [&](stamp mark) {
+        const diag::reason found{mark ^ static_cast<stamp>(key >> 32)};
+        return found == diag::reason::none || diag::is_known(found) ? std::optional{found} : std::nullopt;
+    };
+    for (const std::size_t place : places_of(key)) {
+        if (!*shared_stamps) break;
+        if (const auto found = decode((*shared_stamps)[place].load(std::memory_order_relaxed))) return found;
+    }
     // An outsider may have stamped and gone.
-    stamp mark = 0;
-    sys::call(SYS_pread64, registry_file->get(), &mark, sizeof mark, key % stamp_count * sizeof mark);
-    return mark == wanted;
+    for (const std::size_t place : places_of(key)) {
+        stamp mark = 0;
+        if (sys::call(SYS_pread64, registry_file->get(), &mark, sizeof mark, place * sizeof mark) > 0 &&
+            decode(mark))
+            return decode(mark);
+    }
+    return std::nullopt;
 }
 
 std::optional<process_token> claim_token() noexcept {

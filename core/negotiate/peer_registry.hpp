@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "core/diag/reason.hpp"
 
 namespace usersmc {
 
@@ -41,9 +42,9 @@ bool has_announced_client(std::uint16_t port) noexcept;
 bool has_client(std::uint16_t port) noexcept;
 
 /// A passing mark that one end of a connection is preloaded, which tells a brief connection from a plain
-/// peer.
-void leave_stamp(const four_tuple& tuple, bool is_client) noexcept;
-bool has_stamp(const four_tuple& tuple, bool is_client) noexcept;
+/// peer. It also says what keeps that end on TCP, if anything does.
+void leave_stamp(const four_tuple& tuple, bool is_client, diag::reason refusal = {}) noexcept;
+std::optional<diag::reason> read_stamp(const four_tuple& tuple, bool is_client) noexcept;
 
 /// The rest is for the control plane; a forked child inherits none of it.
 std::optional<process_token> claim_token() noexcept;

@@ -59,7 +59,7 @@ std::uint64_t digest_of(std::uint32_t sequence, std::uint32_t attempt) noexcept 
 }  // namespace
 
 bool is_ready(connection& ours) noexcept {
-    return ours.rendezvous_token.has_value() || ours.identity.is_known();
+    return ours.rendezvous_token != nullptr || ours.identity.is_known();
 }
 
 message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
@@ -74,7 +74,7 @@ message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
 
 bool accepts_claim(connection& ours, const message::claim& claim, std::uint32_t attempt) noexcept {
     // Their secret has crossed the connection itself.
-    if (ours.rendezvous_token.has_value()) return true;
+    if (ours.rendezvous_token != nullptr) return true;
     if (claim.rests_on == message::claim::basis::clock) return ours.identity.has_seen(claim.clock);
     const auto sequence = ours.identity.first_sequence();
     return claim.rests_on == message::claim::basis::sequence && sequence &&
@@ -111,7 +111,7 @@ verifier::verifier(reactor& loop, session& peer, connection& ours, const message
       on_proved_{std::move(on_proved)},
       nonce_{random_word()},
       timer_{loop, [this] { step(); }} {
-    if (const std::optional<clc::meeting>& place = ours.rendezvous_token) {
+    if (const clc::meeting* place = ours.rendezvous_token.get()) {
         // Addresses prove nothing here, so this proof must not serve another connection.
         reach_.peer = {place->name};
         nonce_ = meeting::answer(*place, attempt_, peer, false, !ours.socket.is_client());
@@ -146,7 +146,7 @@ void verifier::step() {
 }
 
 void verifier::on_port(const message::nonce_port& offer) {
-    const bool has_met = ours_.rendezvous_token.has_value();
+    const bool has_met = ours_.rendezvous_token != nullptr;
     if (!socket_.fd && !has_met) socket_ = nonce_socket::open(ours_);
     doubt_ = socket_.fd || has_met ? diag::reason::peer_unproven : socket_.failure;
     if (offers_.size() == max_offers) return;
@@ -182,7 +182,7 @@ void verifier::conclude(session::proved_peer proved) {
 }
 
 bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt) {
-    const std::optional<clc::meeting>& place = ours.rendezvous_token;
+    const clc::meeting* place = ours.rendezvous_token.get();
     if (!place) return false;
     const net_cookie net = ours.ends.net;
     peer.send(message::nonce_port{net, attempt});

@@ -18,9 +18,10 @@ constexpr duration status_lag = 500ms;
 
 }  // namespace
 
-rendezvous::rendezvous(reactor& loop, fabric_set& fabrics)
+rendezvous::rendezvous(reactor& loop, fabric_set& fabrics, reactor::callback on_call)
     : loop_{loop},
       fabrics_{fabrics},
+      on_call_{std::move(on_call)},
       accept_retry_{
           loop, [this] { accept_watch_.emplace(loop_, control_socket::fd(), [this] { accept_peer(); }); }},
       reaper_{loop, [this] { reap(); }},
@@ -63,6 +64,7 @@ void rendezvous::note_refusal() {
 }
 
 void rendezvous::accept_peer() {
+    on_call_();
     const bool is_admitted = admits_peer();
     long error = 0;
     hidden_fd socket = control_socket::accept(error);

@@ -12,8 +12,9 @@ namespace usersmc {
 /// exchanges and the fabrics.
 class rendezvous final : session_listener, public shm::note_sender {
 public:
-    /// `fabrics` need not be constructed yet. Throws setup_failure.
-    rendezvous(reactor& loop, fabric_set& fabrics);
+    /// `fabrics` need not be constructed yet. `on_call` hears of each caller at the control socket. Throws
+    /// setup_failure.
+    rendezvous(reactor& loop, fabric_set& fabrics, reactor::callback on_call);
     ~rendezvous();
 
     /// Starts or ends the search for `ours`, whichever its phase calls for.
@@ -63,6 +64,7 @@ private:
 
     reactor& loop_;
     fabric_set& fabrics_;
+    reactor::callback on_call_;
     control_socket control_socket_;
     std::optional<fd_watch> accept_watch_;
     timer accept_retry_;

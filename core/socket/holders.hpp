@@ -9,7 +9,8 @@ class holders {
 public:
     /// The marks. Each epoll registration of a socket has one from `first_free_mark` up.
     static constexpr unsigned put_right = 0;
-    static constexpr unsigned first_free_mark = 1;
+    static constexpr unsigned outcome_counted = 1;
+    static constexpr unsigned first_free_mark = 2;
     static constexpr unsigned mark_count = 32;
 
     holders() noexcept;

@@ -275,9 +275,11 @@ void holders_lock::set(short type) const noexcept {
 
 wait_options kernel_socket::read_wait_options(bool expect_non_blocking) const noexcept {
     const long flags = sys::call(SYS_fcntl, fd_, F_GETFL);
-    return {flags < 0 ? expect_non_blocking : (flags & O_NONBLOCK) != 0, timeout_of(fd_, SO_RCVTIMEO),
-            timeout_of(fd_, SO_SNDTIMEO),
-            static_cast<std::size_t>(std::max(1, option_of(fd_, SOL_SOCKET, SO_RCVLOWAT)))};
+    return {.non_blocking = flags < 0 ? expect_non_blocking : (flags & O_NONBLOCK) != 0,
+            .is_known = true,
+            .low_water = static_cast<std::uint32_t>(std::max(1, option_of(fd_, SOL_SOCKET, SO_RCVLOWAT))),
+            .receive_timeout = timeout_of(fd_, SO_RCVTIMEO),
+            .send_timeout = timeout_of(fd_, SO_SNDTIMEO)};
 }
 
 }  // namespace usersmc

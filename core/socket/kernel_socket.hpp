@@ -13,9 +13,10 @@ namespace usersmc {
 /// The options of the program's that decide how a call waits.
 struct wait_options {
     bool non_blocking = false;
+    bool is_known = false;
+    std::uint32_t low_water = 1;
     duration receive_timeout{};  ///< Zero for none.
     duration send_timeout{};
-    std::size_t low_water = 1;
 };
 
 /// The program's real TCP socket. Every option that is changed here is put back, or hidden from the program.

@@ -13,11 +13,10 @@ bool tcp_end::may_use_lanes() const noexcept {
 
 void tcp_end::read_options() noexcept {
     options_ = socket.read_wait_options(options_.non_blocking);
-    knows_options_ = true;
 }
 
 void tcp_end::forget_options(std::optional<bool> non_blocking) noexcept {
-    knows_options_ = false;
+    options_.is_known = false;
     options_.non_blocking = non_blocking.value_or(options_.non_blocking);
 }
 
@@ -29,21 +28,32 @@ duration tcp_end::lane_silence(direction which, std::size_t unread, instant now)
 
 void tcp_end::resume_report(bool is_on_lanes) noexcept {
     if (std::exchange(is_reported, true)) return;
-    report.begin(ends, socket.fd(), socket.is_client());
+    report.begin(ends, socket.fd(), socket.is_client(), true);
     if (is_on_lanes) report.joined(diag::mode::smcd, 0);
     if (pinned_for != diag::reason::none) report.fell_back(pinned_for, "in the parent process");
 }
 
+void tcp_end::end_report(bool is_last_holder) noexcept {
+    const bool decides =
+        is_last_holder || has_switched || upgrade.has_proved_busy() || pinned_for != diag::reason::none;
+    const bool counts = decides && !sharers.has_mark(holders::outcome_counted);
+    if (counts && is_reported) sharers.set_mark(holders::outcome_counted, true);
+    report.end(counts);
+}
+
 void tcp_end::suspend_report() noexcept {
-    if (!std::exchange(is_reported, false)) return;
-    report.end();
+    if (!is_reported) return;
+    end_report(!sharers.is_shared());
+    is_reported = false;
     upgrade.check_at_once();
 }
 
 void tcp_end::decline(diag::reason why, std::string_view detail, std::uint32_t peer_code) noexcept {
     report.fell_back(why, detail, peer_code);
     upgrade.declined();
-    if (!config::current().strict || has_switched) return;
+    const bool is_switched_off =
+        why == diag::reason::switched_off || peer_code == diag::code_of(diag::reason::switched_off);
+    if (!config::current().strict || has_switched || is_switched_off) return;
     pinned_for = why;
     reset();
 }

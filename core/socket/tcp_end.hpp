@@ -1,8 +1,10 @@
 #pragma once
 #include <array>
+#include <memory>
 #include <optional>
 
 #include "core/diag/connection_report.hpp"
+#include "core/diag/off_switch.hpp"
 #include "core/socket/ending.hpp"
 #include "core/socket/fingerprint.hpp"
 #include "core/socket/holders.hpp"
@@ -32,6 +34,7 @@ class tcp_end : public servable {
 public:
     /// Why the socket stays on TCP for good, or none.
     diag::reason pinned_for{};
+    bool has_joined = false;
     bool has_switched = false;
     /// Only a parent can drop the marker that a late RDMA writer is still to send.
     bool expects_marker = false;
@@ -42,6 +45,7 @@ public:
     /// The peer was met by the TCP option and shares no run directory with us, so a search there is in vain.
     bool is_remote = false;
     bool is_reported = false;
+
     /// How many things keep lanes from opening for the moment, with nothing to record.
     std::uint8_t lane_bars = 0;
     ending fate;
@@ -57,15 +61,19 @@ public:
     flow ends;
     fingerprint identity;
     /// For a connection that was met by the option and goes on in the run directory.
-    std::optional<clc::meeting> rendezvous_token;
+    std::unique_ptr<const clc::meeting> rendezvous_token;
 
     direction_account& account(direction which) noexcept {
         return which == direction::send ? outgoing : incoming;
     }
     /// Whether no blocker keeps a lane from opening.
     [[nodiscard]] bool may_use_lanes() const noexcept;
+    /// The same, and smc_switch does not either. That leaves a connection in its link group.
+    [[nodiscard]] bool may_open_lane() const noexcept {
+        return may_use_lanes() && !diag::off_switch::is_off();
+    }
     const wait_options& options() noexcept {
-        if (!knows_options_ || sharers.is_shared() || pinned_for != diag::reason::none) read_options();
+        if (!options_.is_known || sharers.is_shared() || pinned_for != diag::reason::none) read_options();
         return options_;
     }
     /// `non_blocking` is what the program has asked for, in case the kernel cannot be asked.
@@ -111,6 +119,8 @@ public:
 
     /// Starts a record for a connection that was inherited by fork, or outlived a failed exec.
     void resume_report(bool is_on_lanes) noexcept;
+    /// Ends the record. A holder that has hardly used the socket leaves its outcome for another to count.
+    void end_report(bool is_last_holder) noexcept;
     /// Logs its totals before an exec, which leaves no later chance.
     void suspend_report() noexcept;
 
@@ -132,7 +142,6 @@ private:
     void read_options() noexcept;
 
     wait_options options_;
-    bool knows_options_ = false;
 };
 
 }  // namespace usersmc

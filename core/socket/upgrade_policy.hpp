@@ -15,9 +15,14 @@ public:
 
     [[nodiscard]] bool is_unused() const noexcept { return activity_ == 0; }
     void began(instant now) noexcept { began_at_ = ticks_of(now); }
+    /// Both ends have had many chances to open a lane.
+    [[nodiscard]] bool is_long_lived(instant now) const noexcept {
+        return activity_ >= 128 * busy_activity ? has_lasted(now)
+                                                : activity_ >= 8 * busy_activity && age(now) >= 1s;
+    }
     /// One of thousands takes seconds to prove busy, so it is enough that it has lasted and is used again.
     [[nodiscard]] bool has_lasted(instant now) const noexcept {
-        return activity_ >= repeated_activity && (ticks_of(now) - began_at_) * 1ms >= lasting_age;
+        return activity_ >= repeated_activity && age(now) >= lasting_age;
     }
 
     /// Whether the program's thread should look at holders, epoll sets and discovery again.
@@ -64,6 +69,7 @@ public:
     [[nodiscard]] bool has_blind_watcher() const noexcept { return blind_watchers_ > 0; }
 
 private:
+    [[nodiscard]] duration age(instant now) const noexcept { return (ticks_of(now) - began_at_) * 1ms; }
     static std::uint32_t ticks_of(instant time) noexcept {
         return static_cast<std::uint32_t>(time.time_since_epoch() / 1ms);
     }
@@ -75,11 +81,11 @@ private:
     std::uint64_t activity_ = 0;
     std::uint64_t next_check_ = UINT64_MAX;
     std::uint32_t began_at_ = 0;
-    int blind_watchers_ = 0;
-    std::uint8_t search_number_ = 0;
-    bool knows_peer_ = false;
-    bool is_hopeless_ = false;
-    bool searched_from_start_ = false;
+    int blind_watchers_ : 20 = 0;
+    unsigned search_number_ : 8 = 0;
+    bool knows_peer_ : 1 = false;
+    bool is_hopeless_ : 1 = false;
+    bool searched_from_start_ : 1 = false;
 };
 
 }  // namespace usersmc

@@ -129,7 +129,7 @@ public:
             if (is_closed()) break;
             const long count = read_socket(into, found.in_socket, peek);
             if (count < 0 && got.count == 0) return transfer::from_kernel(count);
-            got.from_tcp += static_cast<std::size_t>(std::max(count, 0L));
+            got.from_tcp += static_cast<std::uint32_t>(std::max(count, 0L));
             got.count += static_cast<std::size_t>(std::max(count, 0L));
             if (count != static_cast<long>(found.in_socket) || found.in_ring == 0) break;
             if (!peek) drained_ = true;

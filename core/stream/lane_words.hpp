@@ -69,6 +69,8 @@ struct lane_words {
     /// Bytes that were read from the frozen ring, and whose repeats are still to be dropped from the socket.
     /// Changed by one reader at a time.
     Atomic<std::uint64_t> repeats_due;
+    /// A hint: the reason for which the reader's end opens no lane, or 0.
+    Atomic<std::uint32_t> refusal;
 };
 
 /// Each end publishes its cursor this often, so that both copy at once.

@@ -30,8 +30,8 @@ public:
     [[nodiscard]] bool is_open() const noexcept { return !ring_.empty(); }
     [[nodiscard]] bool is_withdrawn() const noexcept { return words_.phase.load() != lane_phase::open; }
     [[nodiscard]] std::size_t capacity() const noexcept { return capacity_.for_any_send(); }
-    /// The bytes that went on TCP before the lane last opened.
-    [[nodiscard]] std::uint64_t tcp_start() const noexcept { return tcp_start_; }
+    /// Once the lane has closed: where in TCP's stream its last take-back ends, or 0 if that had no bytes.
+    [[nodiscard]] std::uint64_t repeats_end() const noexcept { return tcp_start_; }
     /// The phase word, for lane_phase::is_offer and ring_of.
     [[nodiscard]] std::uint64_t offer() const noexcept { return words_.phase.load(); }
     void stamp_next_send(send_stamp stamp) noexcept { next_stamp_ = stamp; }
@@ -52,6 +52,7 @@ public:
         words_.resets_on_death.store(1);
         tcp.reset_on_death(true);
         if (!words_.phase.compare_exchange_strong(offer, lane_phase::open)) {
+            tcp_start_ = 0;
             end_cleanly_on_death();
             return false;
         }
@@ -217,7 +218,7 @@ private:
     /// The reader's prefetcher takes back the lines ahead of a run of small sends, which fill one after
     /// another.
     void claim_for_run() const noexcept {
-        for (std::size_t ahead = 64; ahead <= claim_ahead / 2; ahead += 64) {
+        for (std::size_t ahead = 64; ahead <= claim_ahead / 2; ahead += 256) {
             cpu::claim_line(&ring_[(offset() + ahead) & (reach_ - 1)]);
         }
     }
@@ -270,6 +271,7 @@ private:
         ring_ = {};
         const frozen_bytes taken = taking_back_.value_or(frozen_bytes{diag::take_back_cause::link_lost, 0});
         taking_back_.reset();
+        tcp_start_ = taken.count > 0 ? tcp_start_ + taken.count : 0;
         host_.took_back(taken.cause, taken.count);
     }
 

@@ -27,8 +27,8 @@ public:
     plan next() noexcept {
         const unsigned place = ++copies_ % period;
         if (place == 0) least_ = {UINT32_MAX, UINT32_MAX};
-        // The reader pays for going round, so that has to be clearly better for the writer.
-        if (place == 2 * samples) goes_round_ = std::uint64_t{least_[0]} * 2 > std::uint64_t{least_[1]} * 3;
+        // The reader pays for going round, so that has to be far better for the writer.
+        if (place == 2 * samples) goes_round_ = least_[0] / 3 > least_[1];
         return place < 2 * samples ? plan{place >= samples, true} : plan{goes_round_, false};
     }
 

@@ -17,10 +17,16 @@ struct transfer {
         end,          ///< The stream has ended cleanly.
         failed,       ///< `count` is an errno.
     };
+
+    constexpr transfer(outcome what, std::size_t moved = 0,
+                       std::size_t of_tcps = 0) noexcept  // NOLINT(google-explicit-constructor)
+        : result{what}, from_tcp{static_cast<std::uint32_t>(of_tcps)}, count{moved} {}
+
+    // In this order it fits two registers.
     outcome result;
-    std::size_t count = 0;
     /// With `lane`: how many of the bytes came from TCP, ahead of the lane's.
-    std::size_t from_tcp = 0;
+    std::uint32_t from_tcp;
+    std::size_t count;
 
     [[nodiscard]] bool has_moved() const noexcept {
         return result == outcome::lane || result == outcome::tcp;

@@ -32,7 +32,7 @@ switching_stream::switching_stream(kind sort, tcp_end& end) noexcept
 }
 
 bool switching_stream::has_offer() noexcept {
-    return look_sending(false).state == lane_state::changing && end_.may_use_lanes() &&
+    return look_sending(false).state == lane_state::changing && end_.may_open_lane() &&
            !end_.outgoing.is_shut_down && end_.outgoing.in_kernel == 0 && !pace_.is_barred(clock_now);
 }
 
@@ -96,7 +96,7 @@ transfer switching_stream::after_receive(const transfer& got, const io_cursor& s
 void switching_stream::offer_lane() noexcept {
     if (end_.incoming.in_kernel > 0) return;
     is_offer_due_ = false;
-    if (!end_.may_use_lanes() || end_.incoming.is_shut_down || look_receiving().state != lane_state::closed)
+    if (!end_.may_open_lane() || end_.incoming.is_shut_down || look_receiving().state != lane_state::closed)
         return;
     if (reads_beyond_ring_ || end_.options().low_water > config::current().receive_ring / 2) return;
     // After a FIN or any holder's shutdown, a read must find the socket.
@@ -148,9 +148,13 @@ void switching_stream::add_receiving(readiness& seen, unsigned wanted, std::size
 }
 
 void switching_stream::add_sending(readiness& seen, unsigned wanted) noexcept {
+    if (pace_.is_holding_back() && has_offer() && !open_sending()) {
+        // TCP's socket is writable once the reader has had everything, however late it acknowledges that.
+        if (peers_progress() != end_.socket.total_written()) return;
+        pace_.release();
+    }
     send_view view = look_sending(false);
     if (view.is_crowded()) view = look_sending(true);
-    if (pace_.is_holding_back() && has_offer()) return;
     if (view.state != lane_state::open || view.tail > 0) {
         seen.needs_kernel = true;
         seen.ask |= wanted & events::writable;
@@ -297,7 +301,16 @@ void switching_stream::took_back(cause why, std::size_t count) noexcept {
     end_.wake();
 }
 
+void switching_stream::follow_off_switch() noexcept {
+    const bool was_off = end_.report.why() == diag::reason::switched_off;
+    if (was_off == diag::off_switch::is_off() || end_.pinned_for != diag::reason::none) return;
+    if (was_off) return end_.report.resumed();
+    leave(cause::switched_off, true);
+    end_.report.fell_back(diag::reason::switched_off, "smc_switch never");
+}
+
 instant switching_stream::serve(instant now) noexcept {
+    if (!is_over) follow_off_switch();
     if (is_over || !follow_peer()) return never;
     // On an older connection a thread may sit in a plain poll, so there the reader makes the offer itself.
     const bool is_first =

@@ -78,6 +78,7 @@ private:
     void watch_for_stall() noexcept;
     bool sent_round_lane() noexcept;
     void finish_shutdown() noexcept;
+    void follow_off_switch() noexcept;
     void follow_socket(unsigned kernel_events) noexcept;
     void add_receiving(readiness& seen, unsigned wanted, std::size_t at_least) noexcept;
     void add_sending(readiness& seen, unsigned wanted) noexcept;

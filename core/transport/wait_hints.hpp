@@ -20,6 +20,8 @@ struct wait_hints {
     std::atomic<std::uint32_t>& futex;
     waiting_habits& own;
     const waiting_habits& peers;
+    /// What a look at the receiving lane reads first, for prefetching.
+    const void* incoming;
     /// Spent on waking a sleeping peer. Whoever reads it clears it.
     duration waking_time{};
     /// For the next send, which clears it.

@@ -10,6 +10,7 @@ foreach page : [
   'smc_option.8',
   'smc_pnet.8',
   'smc_run.8',
+  'smc_switch.8',
   'smcd.8',
   'smcr.8',
   'smcss.8',

@@ -76,7 +76,7 @@ setuid program it ignores them all.
 
 *SMC_MEMORY*
 	The cap on a process's ring memory. Past it connections stay on TCP.
-	Default: 1g.
+	Default: 8g.
 
 *SMC_CAPTURE*
 	A path for a pcap, of mode 0600, with what the program sends and receives as

@@ -15,7 +15,7 @@ auto call_of(Function& function, Arguments... arguments) noexcept {
 
 /// Runs `call`, which is the engine's, and gives its result as libc would. Success leaves errno alone.
 template <class Result = int, class Call>
-Result as_libc(Call call) {
+[[gnu::always_inline]] inline Result as_libc(Call call) {
     const int before = errno;
     const long result = call();
     // Some requests of fcntl and ioctl give other negative values.

@@ -7,7 +7,8 @@ using namespace usersmc;
 
 namespace {
 
-ssize_t send_bytes(int fd, const void* buffer, size_t size, int flags, kernel_call kernel) {
+[[gnu::always_inline]] inline ssize_t send_bytes(int fd, const void* buffer, size_t size, int flags,
+                                                 kernel_call kernel) {
     const iovec part{const_cast<void*>(buffer), size};
     return as_libc<ssize_t>([&] { return calls::send(fd, &part, 1, flags, kernel); });
 }

@@ -1,6 +1,7 @@
 // An echo server for measurements that no packaged program makes.
-// usage: echo_server port=N [wait=epoll|block] [probes=1]
+// usage: echo_server port=N [wait=epoll|block] [probes=1] [work=MICROSECONDS] [answers=0]
 //
+// It computes for `work` after each read.
 // wait=block serves one connection. With probes=1, the same epoll set holds a timer and a listener on the
 // next port, whose clients send time stamps; once one of those hangs up without any, the delays are printed.
 #include <sys/epoll.h>
@@ -16,10 +17,16 @@
 namespace {
 using namespace testing;
 
+std::int64_t work_nanoseconds = 0;
+bool answers = true;
+
 bool echo(int fd) {
     static std::array<char, 1 << 16> buffer;
     const ssize_t count = read(fd, buffer.data(), buffer.size());
-    if (count > 0) write_all(fd, buffer.data(), count);
+    if (work_nanoseconds > 0) {
+        for (const std::int64_t end = now() + work_nanoseconds; now() < end;) continue;
+    }
+    if (count > 0 && answers) write_all(fd, buffer.data(), count);
     return count > 0;
 }
 
@@ -104,6 +111,8 @@ private:
 int main(int, char** argv) {
     const arguments given{argv};
     const long port = given.number("port", 7000);
+    work_nanoseconds = given.number("work", 0) * 1000;
+    answers = given.number("answers", 1) != 0;
     allow_many_descriptors();
     const int set = checked(epoll_create1(0), "epoll_create1");
     probes* const others = given.number("probes", 0) != 0 ? new probes{set, port + 1} : nullptr;

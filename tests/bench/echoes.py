@@ -1,15 +1,20 @@
 """Work done by the programs in this directory. Each function is one run, and returns its figures."""
 
+import dataclasses
 import json
 import time
 from typing import Any
 
+from bench import cgroups, programs
 from bench.rig import CLIENT_CPU, SERVER_CPU, Figures, Rig, fresh_port
 from support import usage
 from support.paths import helper
 from support.process import Process
+from support.waiting import wait_until
 
 PORT = 7000
+#: A cache line takes about 0.05 µs between near cores, and 0.2 µs between far ones.
+NEAR = 0.12
 
 
 def _server(rig: Rig, *arguments: str, port: int = PORT, **options: Any) -> Process:
@@ -34,6 +39,62 @@ def limits(rig: Rig) -> Figures:
     figures: Figures = rig.run([helper("bench/bare_limits"), f"first={SERVER_CPU}", f"second={CLIENT_CPU}",
                                 f"milliseconds={int(rig.seconds * 500)}"], cpus=None).json()
     return figures
+
+
+def line_time(rig: Rig) -> float:
+    """A cache line's one-way time just now, in µs."""
+    return limits(dataclasses.replace(rig, seconds=0.02))["median"]
+
+
+def placed_iperf3(rig: Rig) -> Figures:
+    """Virtual cores move, so `near` and `far` are given only if they were so before the run and after it."""
+    before, figures, after = line_time(rig), programs.iperf3(rig), line_time(rig)
+    if (before < NEAR) == (after < NEAR):
+        figures["near" if after < NEAR else "far"] = figures["gbits"]
+    return figures
+
+
+def echo_count(client: Process) -> Figures:
+    """Of a many_client."""
+    asked = client.stdout.count("}")
+    client.write("\n")
+    wait_until(lambda: client.stdout.count("}") > asked, f"{client} to give its count")
+    count: Figures = json.loads(client.stdout.splitlines()[-1])
+    return count
+
+
+def many(rig: Rig, connections: int, size: int = 1000) -> Figures:
+    """All of them active, from 5 s after their first bytes."""
+    port = fresh_port()
+    server = _server(rig, port=port)
+    client = rig.start([helper("bench/many_client"), f"address={rig.address}", f"port={port}",
+                        f"connections={connections}", f"size={size}"])
+    client.wait_output("setup", 120)
+    time.sleep(5 if rig.way == "smc" else 0.5)
+    first, wire = echo_count(client), rig.pair.client.wire_bytes()
+    time.sleep(rig.seconds)
+    wire, last = rig.pair.client.wire_bytes() - wire, echo_count(client)
+    count = last["count"] - first["count"]
+    return {"rate": count / (last["nanoseconds"] - first["nanoseconds"]) * 1e9,
+            "share": max(0, 100 - 100 * wire / (2 * size * count)),
+            "bytes": sum(usage.memory(end.pid, "Pss_Shmem") for end in (client, server)) / connections}
+
+
+def under_quota(rig: Rig, work: int) -> Figures:
+    """Ping-pong with half a core for both ends together."""
+    server = _server(rig, f"work={work}")
+    longer = dataclasses.replace(rig, seconds=2 * rig.seconds)
+    client = _client(longer)
+    with cgroups.quota(rig, 0.5, server, client):
+        return _finish(longer, client)
+
+
+def slow_reader(rig: Rig) -> Figures:
+    """The reader computes for 100 µs after each 64 KiB."""
+    _server(rig, "wait=block", "work=100", "answers=0")
+    size, before = int(rig.seconds * 500e6), rig.pair.client.wire_bytes()
+    rig.run(["socat", "-u", "-b", 1 << 17, f"/dev/zero,readbytes={size}", f"TCP:{rig.address}:{PORT}"])
+    return {"share": max(0, 100 - 100 * (rig.pair.client.wire_bytes() - before) / size)}
 
 
 def crowd(rig: Rig, pairs: int = 8) -> Figures:

@@ -1,5 +1,6 @@
 """Runs rows, alternating the ways within each round, and judges them against their targets."""
 
+import contextlib
 import os
 import platform
 import re
@@ -7,11 +8,12 @@ import statistics
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
-from bench import echoes
+from bench import cgroups, echoes
 from bench.baseline import Baseline
 from bench.rig import Figures, Rig
 from bench.rows import COSTS, Row, Work
 from support.network import Pair
+from support.privileges import is_real_root
 
 Result = dict[str, Any]
 
@@ -24,7 +26,8 @@ def machine() -> Result:
 
 def run_once(work: Work, rig: Rig) -> Figures:
     try:
-        return (echoes.limits if rig.way == "bare" else work)(rig)
+        with cgroups.sockmap(rig) if rig.way == "sockmap" else contextlib.nullcontext():
+            return (echoes.limits if rig.way == "bare" else work)(rig)
     finally:
         for process in rig.pair.server.network.processes:
             process.kill()
@@ -49,8 +52,14 @@ def _judge(row: Row, medians: Figures) -> Result:
     return {"gain": gain, "target": target, "met": met}
 
 
+def _samples(row: Row, runs: list[Figures]) -> list[float]:
+    return [run[row.figure] for run in runs if row.figure in run]
+
+
 def _summarise(row: Row, runs: dict[str, list[Figures]]) -> Result:
-    values = {way: [run[row.figure] for run in runs[way]] for way in row.ways}
+    values = {way: samples for way in row.ways if (samples := _samples(row, runs.get(way, [])))}
+    if "smc" not in values or row.against not in values:
+        return {"name": row.name, "title": row.title, "absent": "too few such rounds"}
     medians = {way: statistics.median(samples) for way, samples in values.items()}
     return {"name": row.name, "title": row.title, "unit": row.unit, "against": row.against,
             "ways": {way: {"median": medians[way], "samples": values[way]} for way in values},
@@ -73,9 +82,9 @@ class _BaselineRuns:
             self._error = str(error)
 
     def compare(self, row: Row, ours: float) -> Result:
-        if self._error:
-            return {"error": self._error}
-        samples = [run[row.figure] for run in self._runs]
+        samples = _samples(row, self._runs)
+        if self._error or not samples:
+            return {"error": self._error or "it had no such round"}
         theirs = statistics.median(samples)
         loss = ours - theirs if row.unit in COSTS else theirs - ours
         return {"median": theirs, "samples": samples, "ratio": ours / theirs if theirs > 0 else None,
@@ -86,7 +95,8 @@ def measure(pair: Pair, rows: list[Row], rounds: int, seconds: float,
             baseline: Optional[Baseline] = None) -> Iterator[Result]:
     for work in dict.fromkeys(row.work for row in rows):
         sharing = [row for row in rows if row.work is work]
-        runs: dict[str, list[Figures]] = {way: [] for row in sharing for way in row.ways}
+        runs: dict[str, list[Figures]] = {way: [] for row in sharing for way in row.ways
+                                          if way != "sockmap" or is_real_root()}
         other = baseline and _BaselineRuns(work, Rig(baseline.ends, "smc", seconds, baseline.build))
         try:
             for number in range(rounds):
@@ -97,13 +107,17 @@ def measure(pair: Pair, rows: list[Row], rounds: int, seconds: float,
                 for way in turns:
                     if other and way == "baseline":
                         other.take_turn()
+                    elif way == "sockmap":
+                        # It is only shown, and some kernels lack it or stall with it.
+                        with contextlib.suppress(AssertionError, OSError):
+                            runs[way].append(run_once(work, Rig(pair, way, seconds)))
                     else:
                         runs[way].append(run_once(work, Rig(pair, way, seconds)))
-        except (AssertionError, TimeoutError) as error:
+        except (AssertionError, OSError) as error:
             yield from ({"name": row.name, "title": row.title, "error": str(error)} for row in sharing)
         else:
             for row in sharing:
                 result = _summarise(row, runs)
-                if other:
+                if other and "ways" in result:
                     result["baseline"] = other.compare(row, result["ways"]["smc"]["median"])
                 yield result

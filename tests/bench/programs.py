@@ -1,6 +1,7 @@
 """Work done by Debian's programs. Each function is one run, and returns its figures."""
 
 import functools
+import os
 import shlex
 
 from bench.rig import CLIENT_CPU, SERVER_CPU, Figures, Rig, fresh_port, figure
@@ -64,15 +65,32 @@ def nginx(rig: Rig, clients: int = 1, keep_alive: bool = True, cached: bool = Fa
     return {"rate": figure(client, r"Requests/sec:\s*([\d.]+)")}
 
 
-_cluster = functools.cache(servers.Postgres)
+def large_file(rig: Rig, client: str) -> Figures:
+    """nginx's sendfile, to wrk or to curl."""
+    port, size = fresh_port(), 16 << 20
+    server = servers.nginx(rig.pair.server, port=port, workers=1, **rig.on_server)
+    (server.directory / "large").write_bytes(os.urandom(size))
+    url = f"http://{rig.address}:{port}/large"
+    try:
+        if client == "wrk":
+            output = rig.run(["wrk", "-t", 1, "-c", 1, "-d", rig.whole_seconds, url])
+            return {"gbits": figure(output, r"Requests/sec:\s*([\d.]+)") * size * 8 / 1e9}
+        fetches = ["--output", "/dev/null", url] * int(100 * rig.seconds + 1)
+        times = rig.run(["curl", "--silent", "--fail", "--write-out", "%{time_total} ", *fetches]).stdout.split()
+        return {"gbits": len(times) * size * 8 / 1e9 / sum(map(float, times))}
+    finally:
+        (server.directory / "large").unlink()
+
+
+cluster = functools.cache(servers.Postgres)
 
 
 def pgbench(rig: Rig) -> Figures:
-    cluster = _cluster(rig.pair.server)
-    server = cluster.start(**rig.on_server)
-    where = cluster.directory if rig.way == "unix" else rig.address
-    client = cluster.client(rig.pair.client, "pgbench", "--select-only", "--no-vacuum", "--host", where,
-                            "--time", rig.whole_seconds, **rig.on_client)
+    tables = cluster(rig.pair.server)
+    server = tables.start(**rig.on_server)
+    where = tables.directory if rig.way == "unix" else rig.address
+    client = tables.client(rig.pair.client, "pgbench", "--select-only", "--no-vacuum", "--host", where,
+                           "--time", rig.whole_seconds, **rig.on_client)
     server.stop()
     return {"rate": figure(client, r"tps = ([\d.]+)")}
 

@@ -5,7 +5,7 @@ from html import escape
 
 from bench.measure import Result
 
-_WAYS = {"tcp": "TCP", "unix": "Unix sockets", "polled": "polled TCP", "bare": "bare"}
+_WAYS = {"tcp": "TCP", "unix": "Unix sockets", "polled": "polled TCP", "bare": "bare", "sockmap": "sockmap"}
 
 
 def _number(value: float) -> str:
@@ -44,7 +44,7 @@ _COMPARED_LINE = "{:<18} {:<7} {:>14} {:>14} {:>14}  {:<11} {:>7}  {:<14} {}"
 def _baseline_cells(row: Result) -> list[str]:
     other = row["baseline"]
     if "error" in other:
-        return ["failed", ""]
+        return ["none", ""]
     ratio = "–" if other["ratio"] is None else f"{other['ratio']:.2f}"
     return [_with_spread(other), ratio + " LOST" * other["lost"]]
 
@@ -61,6 +61,8 @@ def heading_line(compared: bool) -> str:
 
 
 def line(row: Result) -> str:
+    if "absent" in row:
+        return f"{row['name']:<18} {row['absent']}"
     if "error" in row:
         return f"{row['name']:<18} failed: {row['error']}"
     if "baseline" in row:
@@ -81,7 +83,7 @@ def verdict(results: Result) -> str:
 def markdown(results: Result) -> str:
     table = [["Row", "Work", *_HEADINGS], ["---"] * 3 + ["--:"] * 3 + ["---"] * 2]
     table += [[f"`{row['name']}`", row["title"], *_cells(row)]
-              for row in results["rows"] if "error" not in row]
+              for row in results["rows"] if "ways" in row]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in table)
 
 

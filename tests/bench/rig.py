@@ -29,7 +29,8 @@ SERVER_CPU, CLIENT_CPU = one_on_each_core()
 @dataclass(frozen=True)
 class Rig:
     pair: Pair
-    #: tcp, smc, unix (Unix sockets), polled (TCP, busy-polled by both ends) or bare (no sockets at all).
+    #: tcp, smc, unix (Unix sockets), polled (TCP, busy-polled by both ends), sockmap (an eBPF redirect)
+    #: or bare (no sockets at all).
     way: str
     seconds: float
     #: The build whose smc_run the pair's hosts use.

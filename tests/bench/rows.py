@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Optional
 
-from bench import echoes, overheads, programs
+from bench import echoes, overheads, programs, stack
 from bench.rig import Figures, Rig
 
 Work = Callable[[Rig], Figures]
@@ -35,31 +35,52 @@ class Row:
         return (self.against, "smc", *self.beside)
 
 
+def _many_rows(count: int) -> list[Row]:
+    work, name = partial(echoes.many, connections=count), f"many-{count}"
+    return [Row(name, f"{count:,} active connections, echoes of 1,000 B", work, "rate", "/s", 7),
+            Row(f"{name}-share", "Their share on lanes after 5 s", work, "share", "%", bound=99),
+            Row(f"{name}-memory", "Shared memory for each, both ends", work, "bytes", "B", bound=16384)]
+
+
 _redis_50 = partial(programs.redis, clients=50)
 _scale_row = partial(Row, work=echoes.scale)
 
 ROWS = [
     Row("latency", "sockperf ping-pong, 64 B, one way, median", programs.ping_pong, "median", "µs", 50,
-        beside=("bare",)),
+        beside=("bare", "sockmap")),
     Row("latency-p99", "sockperf ping-pong, 64 B, one way, p99", programs.ping_pong, "p99", "µs", 20),
     Row("latency-polled", "sockperf ping-pong, median, against busy-polled TCP", programs.ping_pong, "median",
         "µs", 15, against="polled"),
     Row("messages", "sockperf throughput, 64 B", programs.message_rate, "rate", "/s", 20),
-    Row("iperf3", "iperf3, one stream", programs.iperf3, "gbits", "Gbit/s", 6, beside=("bare",)),
+    Row("iperf3", "iperf3, one stream", echoes.placed_iperf3, "gbits", "Gbit/s", 6,
+        beside=("bare", "sockmap")),
+    Row("iperf3-near", "The rounds of that with the cores near", echoes.placed_iperf3, "near", "Gbit/s", 6),
+    Row("iperf3-far", "The rounds of that with the cores far apart", echoes.placed_iperf3, "far", "Gbit/s", 5),
+    Row("slow-reader", "Share of a bulk flow to a slower reader on its lane", echoes.slow_reader, "share", "%",
+        bound=90),
+    *(Row(f"sendfile-{client}", f"nginx, a file of 16 MiB, with {client}",
+          partial(programs.large_file, client=client), "gbits", "Gbit/s", gain, beside=("sockmap",))
+      for client, gain in (("wrk", 3), ("curl", 1.3))),
     *(Row(f"writes-{size}-{streams}", f"iperf3, writes of {size}, {streams} in parallel",
           partial(programs.iperf3, size=size, streams=streams), "gbits", "Gbit/s", 1)
       for streams in (1, 8) for size in ("64", "1K", "16K", "128K", "1M")),
-    Row("redis-1", "Redis GET, 1 client", programs.redis, "rate", "/s", 20, beside=("unix",)),
-    Row("redis-50", "Redis GET, 50 clients", _redis_50, "rate", "/s", 10, beside=("unix",)),
+    Row("redis-1", "Redis GET, 1 client", programs.redis, "rate", "/s", 20, beside=("unix", "sockmap")),
+    Row("redis-50", "Redis GET, 50 clients", _redis_50, "rate", "/s", 20, beside=("unix", "sockmap")),
     Row("redis-unix", "Redis GET, 50 clients, against Unix sockets", _redis_50, "rate", "/s", 1,
         against="unix"),
-    Row("nginx-1", "nginx with wrk, 612 B, 1 client", programs.nginx, "rate", "/s", 12),
+    Row("nginx-1", "nginx with wrk, 612 B, 1 client", programs.nginx, "rate", "/s", 10, beside=("sockmap",)),
     Row("nginx-50", "nginx with wrk, 612 B, 50 clients", partial(programs.nginx, clients=50), "rate", "/s",
-        3),
+        5, beside=("sockmap",)),
     Row("nginx-cached", "The same with open_file_cache", partial(programs.nginx, clients=50, cached=True),
         "rate", "/s"),
     Row("pgbench", "pgbench select-only, 1 client", programs.pgbench, "rate", "/s", 1.5, beside=("unix",),
         real_root=True),
+    Row("stack", "nginx, gunicorn, PgBouncer, PostgreSQL and Redis on 2 cores", stack.web_stack, "rate", "/s",
+        1.1, real_root=True),
+    Row("stack-cpu", "Their CPU for each request", stack.web_stack, "cpu", "µs CPU", 1, real_root=True),
+    *(row for count in (5000, 10000) for row in _many_rows(count)),
+    *(Row(f"quota-{work}", f"Half a core's quota, {work} µs of work for each request",
+          partial(echoes.under_quota, work=work), "rate", "/s", 1, real_root=True) for work in (0, 15, 40, 200)),
     Row("one-cpu", "Redis, both ends on one CPU", partial(programs.redis, one_cpu=True), "rate", "/s", 2),
     Row("busy-loop", "Redis, both ends and a busy loop on one CPU",
         partial(programs.redis, one_cpu=True, busy_loop=True), "rate", "/s", 1),

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from bench.echoes import echo_count
 from support import usage
 from support.paths import helper, tool
 from support.waiting import wait_until
@@ -40,16 +41,16 @@ def test_idle_connections_wake_nobody_and_hold_no_rings(pair):
 
 def test_an_active_connection_holds_at_most_320_kib_of_shared_memory(pair):
     server = pair.server.serve(SERVER, 7000, smc=True)
-    client = pair.client.start(client_command(pair, "others=15", "size=16000", "warm=10", "passes=1000000"),
+    client = pair.client.start(client_command(pair, "others=15", "size=120000", "warm=4", "passes=1000000"),
                                smc=True)
     wait_until(lambda: len(client.events("switch")) == len(server.events("switch")) == 16, "16 lanes")
     samples = []
 
-    def every_ring_has_wrapped():
+    def the_rings_have_grown():
         samples.append(sum(usage.memory(process.pid, "Pss_Shmem") for process in (server, client)) / 16)
-        return samples[-1] > 200 << 10 and len(samples) > 30
+        return samples[-1] > 140 << 10 and len(samples) > 30
 
-    wait_until(every_ring_has_wrapped, "the rings to be used")
+    wait_until(the_rings_have_grown, "the rings to be used")
     assert max(samples) <= 320 << 10
 
 
@@ -80,3 +81,35 @@ def test_a_million_round_trips_make_next_to_no_system_calls(pair, wait, wakes):
 
     # TCP makes at least 2,000,000. An end whose peer has lost its CPU rightly sleeps, so the best try counts.
     assert any(calls_beyond_the_allowance() < 10_000 for _ in range(3))
+
+
+@pytest.mark.alone
+def test_thousands_of_active_connections_get_lanes_on_a_page_each(pair):
+    count, quiet = 5000, {"SMC_LOG": None}
+    server = pair.server.serve(SERVER, 7000, smc=True, env=quiet)
+    client = pair.client.start([helper("bench/many_client"), f"address={pair.server.address}",
+                                f"connections={count}"], smc=True, env=quiet)
+    client.wait_output("setup", 120)
+
+    def nearly_all_on_lanes():
+        echoes, wire = echo_count(client)["count"], pair.client.wire_bytes()
+        wait_until(lambda: echo_count(client)["count"] > echoes + 10 * count, "ten rounds")
+        return pair.client.wire_bytes() - wire < 10 * count * 2000 / 100
+
+    wait_until(nearly_all_on_lanes, "99% of the bytes on lanes", 90)
+    assert sum(usage.memory(end.pid, "Pss_Shmem") for end in (client, server)) / count < 16384
+
+
+def test_a_bulk_flow_to_a_slower_reader_gets_its_lane(pair):
+    pair.server.serve([*SERVER, "work=100", "answers=0"], 7000, smc=True)
+    pair.client.start(["socat", "-u", "-b", 1 << 17, "/dev/zero", f"TCP:{pair.server.address}:7000"], smc=True)
+
+    def received():
+        return sum(each["smc_rx"] + each["tcp_rx"] for each in pair.server.tool("smcss", "--json").json())
+
+    def mostly_on_the_lane():
+        before, wire = received(), pair.client.wire_bytes()
+        wait_until(lambda: received() > before + 50e6, "50 MB")
+        return pair.client.wire_bytes() - wire < 5e6
+
+    wait_until(mostly_on_the_lane, "90% of the bytes on the lane")

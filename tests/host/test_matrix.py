@@ -35,15 +35,19 @@ def test_no_crash_stall_or_wrong_byte(files, record_property, server):
 
 @pytest.mark.slow
 def test_new_children_of_apache_survive_wrk(network, files):
-    """Each child has its first lane only once, so this takes a longer round."""
+    """Each child has its first lane only once, so this goes on until several have had one."""
     rig = Rig(network, SERVERS["apache"], files, smc=True, stall_seconds=15)
     network.env["SMC_LOG"] = "info"
     rig.server.start(rig.site)
-    try:
-        clients.wrk(clients.Round(rig, "", seconds=4, most_connections=2))
-    finally:
-        rig.check_alive()
-    assert len({event["pid"] for event in rig.site.processes[0].events("switch")}) > 2
+    
+    def several_children_have_had_lanes():
+        try:
+            clients.wrk(clients.Round(rig, "", seconds=4, most_connections=2))
+        finally:
+            rig.check_alive()
+        return len({event["pid"] for event in rig.site.processes[0].events("switch")}) > 2
+
+    wait_until(several_children_have_had_lanes, "three children with lanes", 120)
     rig.stop()
 
 

@@ -31,3 +31,13 @@ def test_seeds_that_have_shown_a_fault(host, seed):
 def test_an_inherited_epoll_set_reports_a_socket_that_was_passed_and_closed(host):
     if found := difference(host, range(11878, 11879)):
         pytest.fail(found, pytrace=False)
+
+
+@pytest.mark.parametrize("seed", [
+    pytest.param(1441, id="lanes come back after a fork, though an epoll set is never waited on again"),
+    pytest.param(18254, id="a writer that was held back is writable once its reader has caught up"),
+    pytest.param(29213, id="a relative has shut down, and then the peer is killed"),
+])
+def test_scenes_that_have_shown_a_fault(host, seed):
+    if found := difference(host, range(seed, seed + 1)):
+        pytest.fail(found, pytrace=False)

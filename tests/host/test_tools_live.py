@@ -138,7 +138,8 @@ def test_a_lane_opens_beside_other_tools(pair, wrapper, variables):
     pair.server.serve([*wrapper, tool("smc_chk"), "-S"], 37373, env=variables)
     result = pair.client.run([*wrapper, tool("smc_chk"), "-C", pair.server.address], env=variables)
     assert "Success, using SMC-D" in result.stdout
-    assert pair.client.tool("smcd", "stats", "--json").json()["smc_connections"] == 1
+    # It moves no byte, so only its rings are counted.
+    assert pair.client.tool("smcd", "stats", "json").json()["SMCD"]["SMC_INT_RX_BUF_128K"] == 1
 
 
 def test_smc_chk_sends_nothing_to_another_service(pair):

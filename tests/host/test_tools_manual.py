@@ -8,7 +8,7 @@ import pytest
 
 from support.paths import BUILD, ROOT, SYSTEM_PATH, tool
 
-COMMANDS = ["smc_run", "smcss", "smcr", "smcd", "smc_chk", "smc_dbg", "smc_pnet", "smc_option"]
+COMMANDS = ["smc_run", "smcss", "smcr", "smcd", "smc_chk", "smc_dbg", "smc_pnet", "smc_option", "smc_switch"]
 
 
 def output(name, *arguments):

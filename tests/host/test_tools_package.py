@@ -10,7 +10,7 @@ from support.paths import ROOT, SYSTEM_PATH
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-COMMANDS = ["smc_run", "smcss", "smcr", "smcd", "smc_chk", "smc_dbg", "smc_pnet", "smc_option"]
+COMMANDS = ["smc_run", "smcss", "smcr", "smcd", "smc_chk", "smc_dbg", "smc_pnet", "smc_option", "smc_switch"]
 # The options of scripts/test's own build, so that ccache has every object already.
 SAME_OPTIONS = ["--buildtype=debugoptimized", "-Dwerror=true"]
 

@@ -19,35 +19,10 @@ namespace {
 namespace fs = std::filesystem;
 namespace run_directory = config::run_directory;
 
-fs::path own_directory() {
-    return fs::path{run_directory::path().view()} / run_directory::inner_name;
-}
-
-std::vector<fs::path> entries_of(const fs::path& directory, std::string_view prefix, std::error_code& error) {
-    std::vector<fs::path> found;
-    for (fs::directory_iterator entry{directory, error}; entry != fs::directory_iterator{};
-         entry.increment(error)) {
-        if (entry->path().filename().native().starts_with(prefix)) found.push_back(entry->path());
-    }
-    return found;
-}
-
-std::set<fs::path> run_directories() {
-    std::set<fs::path> all{own_directory()};
-    if (geteuid() != 0 || config::current().run_directory.size() != 0) return all;
-    const fs::path pattern{run_directory::default_prefix};
-    std::error_code ignored;
-    for (const fs::path& outer : entries_of(pattern.parent_path(), pattern.filename().native(), ignored)) {
-        const fs::path inner = outer / run_directory::inner_name;
-        if (!fs::is_symlink(outer, ignored) && !fs::is_symlink(inner, ignored)) all.insert(inner);
-    }
-    return all;
-}
-
 constexpr duration lock_patience = 200ms;
 
 void sweep_own_directory() {
-    if (access(own_directory().c_str(), W_OK) == 0) diag::sweep(lock_patience);
+    if (access(own_run_directory().c_str(), W_OK) == 0) diag::sweep(lock_patience);
 }
 
 void keep_only(const scope& where, process_status& process) {
@@ -62,6 +37,31 @@ void keep_only(const scope& where, process_status& process) {
 
 }  // namespace
 
+fs::path own_run_directory() {
+    return fs::path{run_directory::path().view()} / run_directory::inner_name;
+}
+
+std::vector<fs::path> entries_of(const fs::path& directory, std::string_view prefix, std::error_code& error) {
+    std::vector<fs::path> found;
+    for (fs::directory_iterator entry{directory, error}; entry != fs::directory_iterator{};
+         entry.increment(error)) {
+        if (entry->path().filename().native().starts_with(prefix)) found.push_back(entry->path());
+    }
+    return found;
+}
+
+std::set<fs::path> run_directories() {
+    std::set<fs::path> all{own_run_directory()};
+    if (geteuid() != 0 || config::current().run_directory.size() != 0) return all;
+    const fs::path pattern{run_directory::default_prefix};
+    std::error_code ignored;
+    for (const fs::path& outer : entries_of(pattern.parent_path(), pattern.filename().native(), ignored)) {
+        const fs::path inner = outer / run_directory::inner_name;
+        if (!fs::is_symlink(outer, ignored) && !fs::is_symlink(inner, ignored)) all.insert(inner);
+    }
+    return all;
+}
+
 void for_each_run_file(std::string_view prefix, const std::function<void(const std::string&, int)>& visit) {
     for (const fs::path& directory : run_directories()) {
         std::error_code error;
@@ -69,7 +69,7 @@ void for_each_run_file(std::string_view prefix, const std::function<void(const s
             const config::brief_file file{AT_FDCWD, path.c_str(), O_RDONLY | O_NOFOLLOW};
             if (file) visit(path.filename(), file.get());
         }
-        if (error && error != std::errc::no_such_file_or_directory && directory == own_directory()) {
+        if (error && error != std::errc::no_such_file_or_directory && directory == own_run_directory()) {
             throw std::runtime_error{fmt::format("cannot read the run directory {}: {}",
                                                  printable(directory.native()), error.message())};
         }
@@ -124,8 +124,8 @@ void replace_run_file(const std::string& name, std::string_view content) {
     if (result >= 0) result = sys::call(SYS_renameat2, directory, draft.c_str(), directory, name.c_str(), 0);
     if (result == 0) return;
     unlinkat(directory, draft.c_str(), 0);
-    throw std::runtime_error{fmt::format("cannot write {}: {}", printable((own_directory() / name).native()),
-                                         config::error_text(result))};
+    throw std::runtime_error{fmt::format(
+        "cannot write {}: {}", printable((own_run_directory() / name).native()), config::error_text(result))};
 }
 
 }  // namespace usersmc::tools

@@ -1,5 +1,7 @@
 #pragma once
+#include <filesystem>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -8,8 +10,16 @@
 
 namespace usersmc::tools {
 
-/// Calls `visit(name, fd)` for each file that starts with `prefix` in SMC_RUNDIR or else the user's default
-/// run directory; for root, in every user's. Creates nothing. Throws if its own exists and cannot be read.
+/// The inner directory of SMC_RUNDIR, or else of the user's default.
+std::filesystem::path own_run_directory();
+/// That one; for root with no SMC_RUNDIR, every user's too.
+std::set<std::filesystem::path> run_directories();
+/// The entries of `directory` that start with `prefix`.
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& directory, std::string_view prefix,
+                                              std::error_code& error);
+
+/// Calls `visit(name, fd)` for each file in them that starts with `prefix`. Creates nothing. Throws if its
+/// own exists and cannot be read.
 void for_each_run_file(std::string_view prefix, const std::function<void(const std::string&, int)>& visit);
 /// One line on standard error, once for each file.
 void warn_unreadable(const std::string& name, std::string_view why);

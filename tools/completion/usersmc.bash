@@ -64,9 +64,11 @@ _usersmc() {
         smc_chk:-C | smc_chk:--connect) _known_hosts_real -- "$cur" ;;
         smc_chk:--program | smc_option:-c | smc_option:--cgroup | smc_pnet:--*) _filedir ;;
         smc_option:*) _usersmc_offer on off status ;;
+        smc_switch:--pid) _pids ;;
+        smc_switch:*) _usersmc_offer never auto status ;;
         *) _usersmc_options ;;
     esac
 }
 
 complete -F _usersmc_run smc_run
-complete -F _usersmc smcss smcr smcd smc_chk smc_dbg smc_pnet smc_option
+complete -F _usersmc smcss smcr smcd smc_chk smc_dbg smc_pnet smc_option smc_switch

@@ -10,11 +10,12 @@ multiarch = run_command(bpf_compiler, '-print-multiarch', check: false).stdout()
 if multiarch == ''
   multiarch = build_machine.cpu_family() + '-linux-gnu'
 endif
+compile_bpf = [bpf_compiler, '-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra', get_option('werror') ? '-Werror' : [],
+  '-fdebug-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.',
+  '-I', meson.project_source_root(), '-idirafter', '/usr/include' / multiarch,
+  '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 option_object = custom_target('option.bpf.o', input: 'option.bpf.c', output: 'option.bpf.o', depfile: 'option.bpf.d',
-  command: [bpf_compiler, '-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra', get_option('werror') ? '-Werror' : [],
-    '-fdebug-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.',
-    '-I', meson.project_source_root(), '-idirafter', '/usr/include' / multiarch,
-    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])
+  command: compile_bpf)
 option_bytes = custom_target('option_bytes.cpp', input: option_object, output: 'option_bytes.cpp',
   command: [find_program('embed.py'), '@INPUT@', '@OUTPUT@'])
 smc_option_parts = declare_dependency(sources: [files('cgroup.cpp', 'main.cpp', 'programs.cpp'), option_bytes],

@@ -51,6 +51,14 @@ std::size_t index_of(diag::mode fabric) {
     return std::min<std::size_t>(static_cast<std::size_t>(fabric), 2);
 }
 
+/// Whether an open connection's outcome is unlikely to change. It is counted ahead of its end only then.
+bool is_decided(const diag::connection_status& connection) {
+    const diag::reason cause =
+        connection.peer_code != 0 ? diag::reason{connection.peer_code} : connection.why;
+    if (cause == diag::reason::none) return connection.has_switched != 0;
+    return cause != diag::reason::switched_off;
+}
+
 void add_process(stats_by_namespace& all, const process_status& process) {
     for (const auto& counts : process.counts) diag::add_counts(all[counts.net].counted, counts);
     for (const auto& fallbacks : process.fallbacks) {
@@ -61,8 +69,14 @@ void add_process(stats_by_namespace& all, const process_status& process) {
     for (const auto& connection : process.connections) {
         namespace_stats& stats = all[connection.net];
         diag::add_traffic(stats.counted, connection);
-        if (process.is_alive)
-            ++stats.open_connections[index_of(diag::verdict_on(connection, false).transport)];
+        const diag::verdict outcome = diag::verdict_on(connection, !process.is_alive);
+        if (connection.owes_outcome != 0 && (!process.is_alive || is_decided(connection))) {
+            const diag::fallback_count fallback = diag::add_outcome(stats.counted, connection, outcome);
+            if (fallback.code != 0)
+                std::ranges::transform(stats.fallbacks[outcome.why], fallback.count,
+                                       stats.fallbacks[outcome.why].begin(), std::plus{});
+        }
+        if (process.is_alive) ++stats.open_connections[index_of(outcome.transport)];
     }
     for (const auto& group : process.groups) {
         if (!process.is_alive) break;

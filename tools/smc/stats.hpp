@@ -41,6 +41,22 @@ inline std::uint64_t lane_bytes_sent(const diag::fabric_totals& lanes) {
     return lanes.smc_tx - std::min(lanes.smc_tx, lanes.taken_back);
 }
 
+/// Of all the bytes that the namespace's programs have sent and received, from 0 to 1.
+inline double lane_share(const diag::totals& counted, diag::mode fabric) {
+    const auto moved = [](const diag::fabric_totals& lanes) { return lane_bytes_sent(lanes) + lanes.smc_rx; };
+    const std::uint64_t all = moved(counted.smcd) + moved(counted.smcr) + counted.tcp_tx + counted.tcp_rx;
+    return all == 0 ? 0 : static_cast<double>(moved(counted.of(fabric))) / static_cast<double>(all);
+}
+
+inline double spin_seconds(const diag::fabric_totals& lanes) {
+    return static_cast<double>(lanes.spin_nanoseconds) / 1e9;
+}
+
+inline std::uint64_t ring_bytes(const namespace_stats& stats, diag::mode fabric) {
+    const auto index = static_cast<std::size_t>(fabric);
+    return stats.send_buffers[index] + stats.receive_buffers[index];
+}
+
 void print_stats_text(const stats_by_namespace& all, const request& asked);
 void print_stats_json(const stats_by_namespace& all, const request& asked);
 /// The form of smc-tools' `stats json`.

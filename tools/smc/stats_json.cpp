@@ -17,6 +17,10 @@ json own_form(const namespace_stats& stats, diag::mode fabric) {
     object["tcp_tx"] = stats.counted.tcp_tx;
     object["tcp_rx"] = stats.counted.tcp_rx;
     object["taken_back"] = lanes.taken_back;
+    object["lane_share"] = lane_share(stats.counted, fabric);
+    object["ring_bytes"] = ring_bytes(stats, fabric);
+    object["spin_seconds"] = spin_seconds(lanes);
+    object["wake_ups"] = lanes.wake_ups;
     for (std::size_t cause = 0; cause < diag::take_back_cause_names.size(); ++cause) {
         object["take_backs"][std::string{diag::take_back_cause_names[cause]}] = lanes.take_backs[cause];
     }

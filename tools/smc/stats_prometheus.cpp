@@ -20,7 +20,8 @@ std::string label(std::string_view name, std::string_view value) {
 /// Collects samples by family, since the format wants each family's together.
 class exposition {
 public:
-    void add(std::string_view name, std::string_view help, std::string_view labels, std::uint64_t value) {
+    template <class Number>
+    void add(std::string_view name, std::string_view help, std::string_view labels, Number value) {
         std::string& family = families_[name];
         if (family.empty()) {
             family = fmt::format("# HELP usersmc_{0} {1}\n# TYPE usersmc_{0} {2}\n", name, help,
@@ -39,12 +40,16 @@ private:
 void add_fabric(exposition& out, const std::string& labels, const namespace_stats& stats, diag::mode fabric) {
     const diag::fabric_totals& lanes = stats.counted.of(fabric);
     const auto index = static_cast<std::size_t>(fabric);
-    out.add("switches_total", "Connections that opened a lane.", labels, sum_of(lanes.switched));
+    out.add("switches_total", "Connections whose outcome is a lane.", labels, sum_of(lanes.switched));
     out.add("taken_back_bytes_total", "Bytes sent on a lane and then again on TCP.", labels,
             lanes.taken_back);
     out.add("link_groups", "Link groups.", labels, stats.link_groups[index]);
-    out.add("buffer_bytes", "Buffer memory that link groups hold.", labels,
-            stats.send_buffers[index] + stats.receive_buffers[index]);
+    out.add("buffer_bytes", "Buffer memory that link groups hold.", labels, ring_bytes(stats, fabric));
+    out.add("lane_bytes_ratio", "The share of all bytes so far that moved on lanes.", labels,
+            lane_share(stats.counted, fabric));
+    out.add("spin_seconds_total", "Time that threads spent spinning for a lane.", labels,
+            spin_seconds(lanes));
+    out.add("wake_ups_total", "Waits for a lane in which a thread slept.", labels, lanes.wake_ups);
     for (std::size_t cause = 0; cause < diag::take_back_cause_names.size(); ++cause) {
         out.add("take_backs_total", "Sending lanes given up, by cause.",
                 labels + ',' + label("cause", diag::take_back_cause_names[cause]), lanes.take_backs[cause]);
@@ -55,7 +60,7 @@ void add_namespace(exposition& out, const std::string& labels, const namespace_s
     out.add("connections_total", "TCP connections made or accepted.", labels,
             sum_of(stats.counted.connections));
     for (const auto& [why, counts] : stats.fallbacks) {
-        out.add("fallbacks_total", "Times that a connection was left on TCP, by reason.",
+        out.add("fallbacks_total", "Connections whose outcome is TCP, by reason.",
                 fmt::format("{},{},{}", labels, label("reason", code_text(diag::code_of(why))),
                             label("why", diag::name_of(why))),
                 sum_of(counts));

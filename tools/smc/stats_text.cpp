@@ -71,6 +71,11 @@ void print_namespace(const namespace_stats& stats, const request& asked) {
     print_direction("TX Stats", lane_bytes_sent(lanes), stats.send_buffers[fabric], lanes.send_rings,
                     lanes.sends);
     fmt::print("\nExtras\n");
+    fmt::print("  {:<36}{:>11.1f}%\n", "Share of bytes on lanes",
+               100 * lane_share(stats.counted, asked.fabric));
+    bytes_line("Ring memory (Bytes)", ring_bytes(stats, asked.fabric));
+    fmt::print("  {:<36}{:>12.3f}\n", "Spinning (seconds)", spin_seconds(lanes));
+    line("Wake-ups", lanes.wake_ups);
     bytes_line("Received on TCP (Bytes)", stats.counted.tcp_rx);
     bytes_line("Sent on TCP (Bytes)", stats.counted.tcp_tx);
     bytes_line("Taken back (Bytes)", lanes.taken_back);

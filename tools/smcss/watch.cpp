@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 #include "core/config/text.hpp"
+#include "core/diag/stats_format.hpp"
 #include "tools/common/snapshot.hpp"
 #include "tools/smcss/listing.hpp"
 
@@ -46,7 +47,41 @@ std::vector<rated> rate(const std::vector<socket_entry>& entries, history& seen,
     return result;
 }
 
-std::string frame_of(const std::vector<rated>& lines, const scope& where) {
+/// What lanes cost the listed processes.
+class cost_meter {
+public:
+    /// For the time since the last call.
+    std::string read(const std::vector<process_status>& processes, double seconds) {
+        std::map<std::uint32_t, waiting> present;
+        waiting rates{};
+        std::uint64_t memory = 0;
+        for (const process_status& process : processes) {
+            diag::totals counted;
+            for (const diag::counts_status& each : process.counts) diag::add_counts(counted, each);
+            const waiting& now = present[process.pid] = {
+                static_cast<double>(counted.smcd.spin_nanoseconds + counted.smcr.spin_nanoseconds),
+                static_cast<double>(counted.smcd.wake_ups + counted.smcr.wake_ups)};
+            rates.spin_nanoseconds +=
+                std::max(0.0, now.spin_nanoseconds - seen_[process.pid].spin_nanoseconds) / seconds;
+            rates.wake_ups += std::max(0.0, now.wake_ups - seen_[process.pid].wake_ups) / seconds;
+            for (const diag::link_group_status& group : process.groups)
+                memory += group.send_bytes + group.receive_bytes;
+        }
+        seen_ = std::move(present);
+        return fmt::format("ring memory: {}; spinning: {:.0f}% of a CPU; wake-ups a second: {}",
+                           abbreviated(static_cast<double>(memory)), rates.spin_nanoseconds / 1e7,
+                           abbreviated(rates.wake_ups));
+    }
+
+private:
+    struct waiting {
+        double spin_nanoseconds;
+        double wake_ups;
+    };
+    std::map<std::uint32_t, waiting> seen_;
+};
+
+std::string frame_of(const std::vector<rated>& lines, const scope& where, std::string_view costs) {
     table listing;
     listing.add_columns({{"Local Address", 0, fit}, {"Peer Address", 0, fit}, {"Mode"}});
     for (const char* heading : {"SMC-TX/s", "SMC-RX/s", "TCP-TX/s", "TCP-RX/s"}) {
@@ -71,8 +106,10 @@ std::string frame_of(const std::vector<rated>& lines, const scope& where) {
         cells.push_back(process_text(*entry->process));
         listing.add_row(std::move(cells));
     }
-    return fmt::format("Connections: {}, {} on SMC; bytes a second: {} on lanes, {} on TCP\n{}", lines.size(),
-                       accelerated, abbreviated(on_lanes), abbreviated(on_tcp), listing.text());
+    return fmt::format(
+        "Connections: {}, {} on SMC; bytes a second: {} on lanes, {} on TCP; share on lanes: {:.0f}%; {}\n{}",
+        lines.size(), accelerated, abbreviated(on_lanes), abbreviated(on_tcp),
+        on_lanes > 0 ? 100 * on_lanes / (on_lanes + on_tcp) : 0, costs, listing.text());
 }
 
 /// On a terminal, replaces the screen with as much as fits.
@@ -92,6 +129,7 @@ void show(std::string_view frame) {
 
 void watch(const scope& where, const smcss_options& options, unsigned interval_ms, unsigned count) {
     history seen;
+    cost_meter meter;
     instant last{};
     // The first round only takes the counts.
     for (std::uint64_t round = 0; count == 0 || round <= count; ++round) {
@@ -101,11 +139,12 @@ void watch(const scope& where, const smcss_options& options, unsigned interval_m
         last = clock_now();
         const auto entries = select_sockets(processes, where, options);
         const auto lines = rate(entries, seen, elapsed.count());
+        const std::string costs = meter.read(processes, elapsed.count());
         if (round == 0) continue;
         if (options.json) {
             print_as_json(entries, where);
         } else {
-            show(frame_of(lines, where));
+            show(frame_of(lines, where, costs));
         }
         if (std::fflush(stdout) != 0) throw std::runtime_error{"cannot write to standard output"};
     }

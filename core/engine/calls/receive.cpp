@@ -1,9 +1,12 @@
+#include <linux/tcp.h>
+#include <cstring>
 #include "core/connection/on_tcp.hpp"
 #include "core/engine/calls/descriptors.hpp"
 #include "core/engine/calls/message_flags.hpp"
 #include "core/engine/calls/transfers.hpp"
 #include "core/engine/io/buffers.hpp"
 #include "core/engine/io/operation.hpp"
+#include "core/engine/io/options.hpp"
 #include "core/negotiate/control_thread.hpp"
 #include "core/transport/af_smc/af_smc_stream.hpp"
 
@@ -48,7 +51,7 @@ private:
     using outcome = transfer::outcome;
 
     [[nodiscard]] std::size_t target(operation& call) const noexcept {
-        return wants_all_ ? size_ : std::min(size_, call.ours.options().low_water);
+        return wants_all_ ? size_ : std::min<std::size_t>(size_, call.ours.options().low_water);
     }
     [[nodiscard]] bool is_enough(operation& call) const noexcept {
         return call.moved == size_ || call.moved >= target(call) || !call.may_block();
@@ -164,6 +167,24 @@ long receive(int fd, const buffers& into, int flags, kernel_call kernel, FillIn 
     return got;
 }
 
+void fill_in_control(int fd, msghdr& message) {
+    const std::size_t room = std::exchange(message.msg_controllen, 0);
+    const socket_entry* seen = glimpse<socket_entry>(fd);
+    if (seen == nullptr || !seen->reports_unread.load(std::memory_order_relaxed)) return;
+    const std::optional<int> unread = inside([&] {
+        const ref<socket_entry> ours = look_up<socket_entry>(fd);
+        return ours ? std::optional{io::unread_to_report(*ours)} : std::nullopt;
+    });
+    if (!unread) return;
+    if (message.msg_control == nullptr || room < CMSG_LEN(sizeof(int))) message.msg_flags |= MSG_CTRUNC;
+    if (message.msg_control == nullptr || room < sizeof(cmsghdr)) return;
+    const cmsghdr head{std::min(room, CMSG_LEN(sizeof(int))), IPPROTO_TCP, TCP_CM_INQ};
+    std::memcpy(message.msg_control, &head, sizeof head);
+    std::memcpy(static_cast<std::byte*>(message.msg_control) + sizeof head, &*unread,
+                head.cmsg_len - sizeof head);
+    message.msg_controllen = std::min(room, CMSG_SPACE(sizeof(int)));
+}
+
 /// Unlike recv, it returns at once when asked for nothing.
 long read_with(int flags, int fd, const iovec* parts, std::size_t count, kernel_call kernel) {
     if (!is_ours(fd)) return pass_through(fd, direction::receive, kernel);
@@ -198,8 +219,8 @@ long receive_message(int fd, msghdr* message, int flags, kernel_call kernel) {
     }
     return receive(fd, {message->msg_iov, message->msg_iovlen}, flags, kernel, [&] {
         if (message->msg_name != nullptr) message->msg_namelen = 0;
-        message->msg_controllen = 0;
         message->msg_flags = flags & MSG_CMSG_CLOEXEC;
+        fill_in_control(fd, *message);
     });
 }
 

@@ -68,6 +68,7 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
     const ref<socket_entry> ours = local && peer ? descriptors::add_socket(fd) : ref<socket_entry>{};
     if (!ours) return;
     ours->identity.hides_saved_syn = hides_saved_syn;
+    ours->reports_unread = listener->reports_unread.load();
     // A connection inherits its listener's options, but not its holders.
     if (inherited == diag::reason::socket_option) escape::socket(*ours, inherited, {});
     upgrade_check::accepted(*ours, {listening.net, *local, *peer});

@@ -8,7 +8,7 @@ namespace usersmc::io {
 
 /// A reader that keeps up with a stream of small messages takes the cursor's cache line from the writer for
 /// each one, and so sets the pace of both. A thread that does nothing but empty one lane therefore lets a
-/// microsecond or two of messages gather. A thread that answers, or does other work, never pauses.
+/// few microseconds of messages gather. A thread that answers, or does other work, never pauses.
 class batching {
 public:
     void sent() noexcept {
@@ -33,7 +33,7 @@ public:
     }
 
 private:
-    static constexpr duration gathering = 2us;
+    static constexpr duration gathering = 4us;
     static constexpr std::size_t large = std::size_t{16} * 1024;
     static constexpr int streak_until_pause = 16;
 

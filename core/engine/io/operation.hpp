@@ -90,7 +90,7 @@ private:
         : ours{socket}, asked_{asked}, fd_{fd} {
         ours.lock();
     }
-    ~operation() {
+    [[gnu::always_inline]] ~operation() {
         note_wake(ours);
         if (owns_turn_ || ours.kept_open) [[unlikely]]
             clean_up();

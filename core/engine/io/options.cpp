@@ -39,7 +39,7 @@ constexpr std::array beyond_lanes = std::to_array<named_option>({
     {SOL_SOCKET, SO_MAX_PACING_RATE, "SO_MAX_PACING_RATE"},
     {IPPROTO_TCP, TCP_ULP, "TCP_ULP"},
     {IPPROTO_TCP, TCP_REPAIR, "TCP_REPAIR"},
-    {IPPROTO_TCP, TCP_INQ, "TCP_INQ"},
+
     {IPPROTO_TCP, TCP_FASTOPEN_CONNECT, "TCP_FASTOPEN_CONNECT"},
 });
 
@@ -131,6 +131,11 @@ long set_option(socket_entry& ours, int level, int name, const void* value, sock
         if (result == 0 && !ours.is_connected()) ours.identity.hides_saved_syn = false;
         return result;
     }
+    if (level == IPPROTO_TCP && name == TCP_INQ) {
+        const long result = kernel();
+        if (result == 0) ours.reports_unread = !switches_off(name, value, sizeof(int));
+        return result;
+    }
     if (level == IPPROTO_TCP && name == TCP_DEFER_ACCEPT && !switches_off(name, value, length))
         announcement::unmark(ours);
     if (level != SOL_SOCKET) return kernel();
@@ -178,6 +183,17 @@ long count_unread(socket_entry& ours, int* count, kernel_call kernel) noexcept {
     if (view.available > 0) ours.wake();
     *count = static_cast<int>(view.available);
     return 0;
+}
+
+int unread_to_report(socket_entry& ours) noexcept {
+    const std::lock_guard guard{ours};
+
+    const receive_view view = ours.lanes()->status(false).receiving;
+    const std::size_t count = view.state == lane_state::closed ? ours.socket.unread() : view.available;
+    // The end of the stream counts as a byte, so that the program reads once more.
+    const bool has_ended = count == 0 && view.state != lane_state::open &&
+                           (view.ended || ours.fate.is_active() || ours.socket.ended());
+    return has_ended ? 1 : static_cast<int>(count);
 }
 
 long count_unsent(socket_entry& ours, int* count, kernel_call kernel) noexcept {

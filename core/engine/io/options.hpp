@@ -14,6 +14,8 @@ long get_option(socket_entry& ours, int fd, int level, int name, void* value, so
                 kernel_call kernel) noexcept;
 /// FIONREAD.
 long count_unread(socket_entry& ours, int* count, kernel_call kernel) noexcept;
+/// The value of the control message TCP_CM_INQ.
+int unread_to_report(socket_entry& ours) noexcept;
 /// SIOCOUTQ and SIOCOUTQNSD.
 long count_unsent(socket_entry& ours, int* count, kernel_call kernel) noexcept;
 /// SIOCATMARK.

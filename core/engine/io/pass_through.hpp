@@ -7,7 +7,7 @@
 /// Tells the program's connections from its other descriptors, whose calls go straight to the kernel.
 namespace usersmc::io {
 
-inline bool is_ours(int fd) noexcept {
+[[gnu::always_inline]] inline bool is_ours(int fd) noexcept {
     return glimpse<socket_entry>(fd) != nullptr && called_by_program();
 }
 

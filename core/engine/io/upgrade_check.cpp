@@ -37,6 +37,7 @@ bool sets_report_lanes(socket_entry& ours) noexcept {
     } else if (hidden_fd::current_allowance().spare <= 0) {
         ours.report.fell_back(reason::no_descriptors, "none for an epoll set that it is in");
     }
+    discovery::tell_peer(ours);
     return false;
 }
 
@@ -54,6 +55,7 @@ void seek(socket_entry& ours) noexcept {
         ours.on(event::began_search{});
     } else {
         ours.on(event::declined{failure, "the control thread could not be started"});
+        discovery::tell_peer(ours);
     }
 }
 
@@ -109,6 +111,7 @@ void again(socket_entry& ours) noexcept {
         (is_free && ours.lane_bars > 0) ||
         ((seeks || (is_free && ours.is<state::joined>())) && ours.upgrade.has_blind_watcher());
     if (!ours.is<state::seeking>()) prospects::postpone_upgrade_check(ours);
+    if (!seeks) discovery::tell_peer(ours);
     guard.unlock();
     if ((!needs_sets || sets_report_lanes(ours)) && seeks) seek(ours);
 }

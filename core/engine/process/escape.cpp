@@ -8,6 +8,7 @@
 #include "core/engine/vfork.hpp"
 #include "core/engine/wait/settling.hpp"
 #include "core/negotiate/announcement.hpp"
+#include "core/negotiate/discovery.hpp"
 
 namespace usersmc::escape {
 namespace {
@@ -28,6 +29,7 @@ void pin(socket_entry& ours, int fd, diag::reason why, std::string_view detail) 
     // A socket option changes what the connections can do, but not who accepts them.
     if (why != diag::reason::socket_option) announcement::before_escape(ours);
     ours.on(event::pinned{why, detail});
+    discovery::tell_peer(ours);
 }
 
 bool is_inheritable(int fd) noexcept {

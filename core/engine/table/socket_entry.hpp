@@ -38,6 +38,8 @@ public:
     /// A blocking send has put part of its message on the lane, and others should not cut in.
     bool mid_message = false;
     bool has_sent = false;
+    /// The program has set TCP_INQ. Needs no lock, and orders nothing.
+    std::atomic<bool> reports_unread{false};
     /// An exec is under way, whose close has to be a reset.
     bool resets_at_exec = false;
     /// Counts its epoll registrations, to give each a mark; see holders.

@@ -9,13 +9,13 @@ inline constinit fd_map<tracked> table;
 
 /// The object behind `fd`, without a reference: it may be dead by now, though its memory is still a T's.
 template <class T>
-T* glimpse(int fd) noexcept {
+[[gnu::always_inline]] inline T* glimpse(int fd) noexcept {
     tracked* found = table.find(fd);
     return found != nullptr && found->what == T::own_kind ? static_cast<T*>(found) : nullptr;
 }
 
 template <class T>
-ref<T> look_up(int fd) noexcept {
+[[gnu::always_inline]] inline ref<T> look_up(int fd) noexcept {
     while (T* found = glimpse<T>(fd)) {
         if (!found->try_acquire()) continue;
         auto held = ref<T>::adopt(found);

@@ -8,6 +8,7 @@ namespace {
 
 /// A lane with no event for this many waits is armed and left alone.
 constexpr std::uint8_t rounds_until_cold = 250;
+constexpr int fetched_ahead = 4;
 
 }  // namespace
 
@@ -54,7 +55,11 @@ ready_list::scan_result ready_list::scan(std::span<epoll_event> room, bool cool_
     take_pending();
     scan_result result;
     auto at = hot_.begin();
+    // Each lane's cursor is in another core's cache, so several are fetched at once.
+    auto ahead = at;
+    for (int i = 0; i < fetched_ahead && ahead != hot_.end(); ++i) (ahead++)->prefetch();
     while (at != hot_.end() && result.count < room.size()) {
+        if (ahead != hot_.end()) (ahead++)->prefetch();
         registration& each = *at;
         if (each.reported_in_round == round_) {
             ++at;

@@ -1,5 +1,6 @@
 #include "core/engine/wait/registration.hpp"
 
+#include "base/free_list.hpp"
 #include "core/connection/on_tcp.hpp"
 #include "core/engine/wait/epoll_set.hpp"
 
@@ -8,7 +9,18 @@ namespace {
 
 constexpr unsigned state_changes = POLLRDHUP | POLLHUP | POLLERR | POLLPRI;
 
+// Nobody reads a free one, so the list's link may lie within it.
+constinit free_list registration_pool{(sizeof(registration) + 15) / 16 * 16};
+
 }  // namespace
+
+void* registration::operator new(std::size_t /*size*/, const std::nothrow_t& /*unused*/) noexcept {
+    return registration_pool.take();
+}
+
+void registration::operator delete(void* block) noexcept {
+    registration_pool.give(block);
+}
 
 void registration::set_interest(const epoll_event& wanted) noexcept {
     interest = wanted;
@@ -36,6 +48,7 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     }
     const unsigned all = seen.with_kernel(uses_kernel && kernel_round_ == round ? kernel_events_ : 0);
     is_on_lane = seen.on_lane;
+    if (const wait_hints* hints = socket->current_stream().hints) lane_words_ = hints->incoming;
     stamp = seen.stamp;
     is_writable_ = (all & events::writable) != 0;
     if ((interest.events & EPOLLET) != 0)

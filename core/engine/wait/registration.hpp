@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "base/cpu.hpp"
 #include "core/engine/table/socket_entry.hpp"
 
 namespace usersmc {
@@ -43,6 +44,15 @@ public:
         return (interest.events & (EPOLLET | EPOLLONESHOT)) == 0;
     }
     void wake() noexcept override;
+    /// Starts to fetch what `due_events` will read. The addresses may be stale, which costs nothing.
+    void prefetch() const noexcept {
+        __builtin_prefetch(lane_words_);
+        cpu::claim_line(&socket->gate);
+    }
+
+    /// From a pool, since the heap would round it up to a power of two.
+    static void* operator new(std::size_t size, const std::nothrow_t&) noexcept;
+    static void operator delete(void* block) noexcept;
 
     ref<socket_entry> socket;
     epoll_event interest{};
@@ -75,15 +85,17 @@ private:
 
     /// A superset of what the kernel would say now: a new event would have come as an edge.
     unsigned kernel_events_ = ~0U;
-    std::uint64_t kernel_round_ = 0;
     bool kernel_has_news_ = false;
     bool edge_is_owed_ = false;
     bool is_writable_ = false;
+
     bool was_unwritable_ = false;
     unsigned state_events_ = 0;
     std::uint32_t refused_sends_ = 0;
     std::uint32_t dry_reads_ = 0;
     std::uint64_t arrived_ = 0;
+    std::uint64_t kernel_round_ = 0;
+    const void* lane_words_ = nullptr;
 };
 
 }  // namespace usersmc

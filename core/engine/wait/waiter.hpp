@@ -42,7 +42,7 @@ public:
             const finding found = sources.look(*this);
             if (found.count < 0) return found.count;
             if (found.count > 0 || (found.is_whole && is_late())) {
-                if (has_begun_) own_thread.waits.finished(plan_, start_, now(), found.by_lane);
+                if (has_begun_) finish(found.by_lane);
                 return found.count;
             }
             is_spinning_ = is_late() || keeps_looking(found.on_lane);
@@ -61,7 +61,10 @@ public:
     /// For each connection that the first look finds on a lane, while it is locked.
     void consider(connection& ours) noexcept {
         if (has_begun_) return;
-        if (cpu_ < 0) cpu_ = front_end::current_cpu();
+        if (cpu_ < 0) {
+            cpu_ = front_end::current_cpu();
+            own_thread.costs.wait_for(ours.ends.net, ours.current_stream().hints != nullptr);
+        }
         const peer_hint peer = trade_hints(ours, cpu_);
         // Spinning pays if any peer can run meanwhile.
         if (!peer.shares_cpu) peers_ = {.leads_trial = peers_.leads_trial || peer.leads_trial};
@@ -74,7 +77,14 @@ public:
         if (ours.current_stream().hints == nullptr) return false;
         const instant start = clock_now();
         const wait_policy::plan plan = choose_plan(start, trade_hints(ours, front_end::current_cpu()));
-        if (plan.spin == duration{} || !ours.current_stream().watch(looks)) return false;
+        if (plan.spin == duration{}) return false;
+        const bool has_come = ours.current_stream().watch(looks);
+        if (own_thread.costs.times_brief_spin()) [[unlikely]] {
+            own_thread.costs.wait_for(ours.ends.net, true);
+            own_thread.costs.add(
+                std::min<duration>(clock_now() - start, 10us) * wait_costs::brief_spins_per_sample, false);
+        }
+        if (!has_come) return false;
         own_thread.waits.finished(plan, start, start, true);
         return true;
     }
@@ -101,6 +111,11 @@ private:
     static peer_hint trade_hints(connection& ours, int cpu) noexcept {
         const wait_hints* hints = ours.current_stream().hints;
         return hints == nullptr ? peer_hint{} : hints->trade(cpu, own_thread.waits.leads_trial());
+    }
+
+    void finish(bool by_lane) noexcept {
+        own_thread.waits.finished(plan_, start_, now(), by_lane);
+        own_thread.costs.add(std::min(now() - start_, plan_.spin), !is_spinning_);
     }
 
     bool keeps_looking(bool on_lane) noexcept {

@@ -42,6 +42,7 @@ void clear(lane_words<>& lane) noexcept {
     lane.writer_bells.store(0);
     lane.resets_on_death.store(0);
     lane.repeats_due.store(0);
+    lane.refusal.store(0);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ void shm_stream::operator delete(void* block) noexcept {
 shm_stream::shm_stream(std::shared_ptr<link_group> group, slot_id id, tcp_end& end)
     : switching_stream{kind::shared_memory, end},
       lease_{std::move(group), id, end},
-      hints_{lease_.own().futex, lease_.own().habits, lease_.peer().habits},
+      hints_{lease_.own().futex, lease_.own().habits, lease_.peer().habits, &lease_.incoming()},
       writer_{surroundings_, lease_.outgoing()},
       reader_{surroundings_, lease_.incoming()} {
     hints = &hints_;
@@ -116,6 +116,15 @@ bool shm_stream::is_cut_short() noexcept {
     return static_cast<std::int32_t>(lease_.peer().tcp_written.load() - in_reach) > 0;
 }
 
+/// Until our repeats have arrived, a holder of the peer's socket can get ahead of them, and they then draw a
+/// reset if it ends.
+bool shm_stream::may_yet_be_read_ahead() noexcept {
+    const bool is_on_its_way =
+        writer_.repeats_end() > 0 && lease_.peer().left.load() != connection_end::has_left &&
+        end_.socket.total_acknowledged() < writer_.repeats_end() && !end_.socket.is_dead();
+    return is_on_its_way || lease_.outgoing().repeats_due.load() != 0;
+}
+
 bool shm_stream::knows_of_end() noexcept {
     return reader_.is_frozen() && lease_.peer().has_shut_down.load() == connection_end::after_tail &&
            surroundings_.may_run_ahead();
@@ -182,10 +191,32 @@ void shm_stream::take_back(cause why) noexcept {
 bool shm_stream::offer() noexcept {
     if (!is_undisturbed() || (has_relatives_ && writer_.is_open())) return false;
     const std::optional<ring_id> ring = lease_.take_own_ring(obstacle_);
+    tell_refusal();
     if (!ring) return false;
     begin_lane();
     reader_.offer(*ring, lease_.own_ring());
     return true;
+}
+
+void shm_stream::tell_refusal() noexcept {
+    const bool is_stuck = !end_.has_switched && lease_.own_ring().empty();
+    const diag::reason why = diag::off_switch::is_off() ? diag::reason::switched_off
+                             : is_stuck                 ? obstacle_
+                                                        : diag::reason::none;
+    std::atomic<std::uint32_t>& told = lease_.incoming().refusal;
+    if (told.load() == diag::code_of(why)) return;
+    told.store(diag::code_of(why));
+    lease_.call_peers_control_thread();
+}
+
+void shm_stream::follow_refusal() noexcept {
+    const diag::reason own = end_.report.why();
+    if ((own != diag::reason::none && own != diag::reason::peer_declined) || end_.sharers.was_given_up())
+        return;
+    const std::uint32_t code = lease_.outgoing().refusal.load();
+    if (code != 0)
+        end_.report.fell_back(diag::reason::peer_declined, diag::name_of(diag::reason{code}), code);
+    if (code == 0 && own != diag::reason::none) end_.report.resumed();
 }
 
 void shm_stream::withdraw() noexcept {
@@ -236,11 +267,14 @@ bool shm_stream::follow_absent_peer() noexcept {
         // Not the acknowledged bytes: a reset takes the place of a delayed acknowledgement.
         const bool resets = hides_reset || is_cut_short() || peer.aborts.load() != 0 ||
                             end_.socket.total_transmitted() > peer.tcp_position.load();
+        // It may have been a relative that shut the socket down, and the socket can no longer tell.
+        if (lease_.own().has_shut_down.load() != 0) end_.outgoing.is_shut_down = true;
         resets ? end_.fate.fail(ECONNRESET) : end_.fate.end_cleanly();
         end_.wake();
     }
-    const bool is_awaited = !end_.fate.is_active() && !is_breached_ && (socket_may_mislead_ || hides_end);
-    if (!is_awaited && !writer_.is_open() && look_receiving().state == lane_state::closed) finish(false);
+    const auto is_awaited = [&] { return socket_may_mislead_ || hides_end || may_yet_be_read_ahead(); };
+    const bool has_closed = !writer_.is_open() && look_receiving().state == lane_state::closed;
+    if (has_closed && (end_.fate.is_active() || is_breached_ || !is_awaited())) finish(false);
     return !is_over;
 }
 
@@ -292,6 +326,8 @@ void shm_stream::notify(notice news) noexcept {
 
 stream_status shm_stream::status(bool exact) noexcept {
     stream_status now = switching_stream::status(exact);
+    if (!is_over && lease_.outgoing().refusal.load() == diag::code_of(diag::reason::switched_off))
+        now.has_missed_offer = true;
     now.wakes_by_futex =
         !is_over && lease_.is_alone() && !reader_.is_frozen() && !writer_.has_tail() && !socket_may_mislead_;
     now.awaits_repeats = !is_over && (reader_.awaits_repeats() || lease_.outgoing().repeats_due.load() != 0);
@@ -349,6 +385,8 @@ instant shm_stream::serve(instant now) noexcept {
     if (is_over || lease_.is_alone()) return never;
     look_sending(false);
     lease_.serve_group();
+    tell_refusal();
+    follow_refusal();
     // Nobody waits for a pin that the control thread made, or that has been given up on.
     if (end_.pinned_for != diag::reason::none && follow_peer()) settle_for_hand_over(now);
     const instant next = switching_stream::serve(now);
@@ -372,6 +410,7 @@ void shm_stream::abort_on_close() noexcept {
 /// A tail stays in the ring, where our reader finds it once the hidden SO_LINGER has ended the socket.
 void shm_stream::detach(bool /*closing*/) noexcept {
     hints = nullptr;
+    follow_refusal();
     lease_.leave(end_.sharers.is_shared() ? std::optional{end_.sharers.watch()} : std::nullopt);
 }
 

@@ -70,6 +70,9 @@ private:
     void begin_lane() noexcept;
     void publish_written() noexcept;
     bool is_cut_short() noexcept;
+    bool may_yet_be_read_ahead() noexcept;
+    void tell_refusal() noexcept;
+    void follow_refusal() noexcept;
     instant drop_repeats(instant now) noexcept;
     std::optional<instant> settle_for_hand_over(instant began) noexcept;
 

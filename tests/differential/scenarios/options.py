@@ -214,6 +214,22 @@ def options_that_change_what_a_read_returns(t, option):
         t(s.recvmsg, 3, 100, flags)
 
 
+@scenario(room=[0, 16, 18, 20, 100])
+def tcp_inq_counts_the_bytes_on_a_lane(t, room):
+    s, peer = t.connection()
+    t(s.setsockopt, IPPROTO_TCP, TCP_INQ, 1)
+    t.prove_lane(s, peer)
+    peer.sendall(b"0123456789")
+    await_bytes(s, 10)
+    for size, flags in ((3, socket.MSG_PEEK), (3, 0), (99, 0)):
+        t(s.recvmsg, size, room, flags)
+    peer.sendall(b"last")
+    peer.shutdown(socket.SHUT_WR)
+    await_event(s, select.POLLRDHUP)
+    for size in (1, 99, 99):
+        t(s.recvmsg, size, room)
+
+
 @scenario(option=["SO_RCVTIMEO", "SO_SNDTIMEO"])
 def a_negative_timeout_never_waits(t, option):
     s, _ = t.connection()

@@ -54,7 +54,7 @@ TEST_CASE("unset and empty variables give the documented defaults") {
     CHECK(values.switching == switch_policy::automatic);
     CHECK(values.receive_ring == 131072);
     CHECK(values.send_ring == 131072);
-    CHECK(values.memory_cap == 1073741824);
+    CHECK(values.memory_cap == std::uint64_t{8} << 30);
     CHECK(values.run_directory.size() == 0);
     CHECK_FALSE((values.strict || values.kernel_peers));
 }

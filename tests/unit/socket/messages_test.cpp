@@ -73,11 +73,12 @@ TEST_CASE("a cut message is malformed, and another version or type is told apart
 TEST_CASE("a group's shared memory keeps its recorded layout") {
     using words = lane_words<>;
     CHECK(std::vector{offsetof(words, produced), offsetof(words, phase), offsetof(words, reader_bells),
-                      offsetof(words, tcp_start), offsetof(words, wants_ack), offsetof(words, run_start),
-                      offsetof(words, run_stamp), offsetof(words, earlier_stamp), offsetof(words, consumed),
-                      offsetof(words, writer_bells), offsetof(words, wake_at), offsetof(words, tcp_received),
-                      offsetof(words, repeats_due)} ==
-          std::vector<std::size_t>{0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96});
+                      offsetof(words, tcp_start), offsetof(words, origin), offsetof(words, wants_ack),
+                      offsetof(words, run_start), offsetof(words, run_stamp), offsetof(words, earlier_stamp),
+                      offsetof(words, consumed), offsetof(words, writer_bells), offsetof(words, wake_at),
+                      offsetof(words, tcp_received), offsetof(words, repeats_due),
+                      offsetof(words, refusal)} ==
+          std::vector<std::size_t>{0, 8, 16, 24, 32, 36, 40, 48, 56, 64, 72, 80, 88, 96, 104});
     CHECK(offsetof(shm::slot, ends) == 256);
     CHECK(sizeof(shm::slot) == 320);
     CHECK(offsetof(shm::group_end, attention) == 576);

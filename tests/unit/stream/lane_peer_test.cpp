@@ -271,7 +271,7 @@ TEST_CASE("a lane whose ring cannot grow is taken back whole") {
     CHECK(lane.receive_exactly(lane.reader, sent.size()) == sent);
 }
 
-TEST_CASE("large copies go round the cache only while that is clearly faster") {
+TEST_CASE("large copies go round the cache only while that is far faster") {
     copy_choice choice;
     const auto copies_round = [&](std::uint64_t through, std::uint64_t round) {
         int count = 0;
@@ -284,7 +284,7 @@ TEST_CASE("large copies go round the cache only while that is clearly faster") {
         }
         return count;
     };
-    CHECK(copies_round(2400, 2000) < 50);
+    CHECK(copies_round(4000, 2000) < 50);
     CHECK(copies_round(9000, 2000) > 5000);
     CHECK(copies_round(1500, 2000) < 50);
 }

@@ -1,0 +1,65 @@
+"""Both ends give a true account of a connection, and the totals count it once."""
+
+import pytest
+
+from support import talk
+from support.paths import PYTHON
+from support.waiting import wait_until
+
+PINNED_AFTER = """if True:
+    import socket, sys
+    connection, _ = socket.create_server(("", 7000)).accept()
+    for turn in range(10 ** 9):
+        if turn == int(sys.argv[1]):
+            connection.setsockopt(socket.SOL_SOCKET, 29, 1)  # SO_TIMESTAMP
+        if not (message := connection.recv(4000, socket.MSG_WAITALL)):
+            break
+        connection.sendall(b"tag" + message)"""
+
+
+def totals(host):
+    stats = host.tool("smcd", "stats", "--json").json()
+    return stats["connections"], stats["smc_connections"], {each["why"]: each["count"] for each in stats["fallbacks"]}
+
+
+def assert_blames_peer(process, why):
+    close = process.wait_event("close")
+    assert (close["mode"], close["why"]) == ("TCP", "PEER_DECLINED")
+    assert process.events("fallback")[-1]["peer_why"] == why
+
+
+@pytest.mark.parametrize("turn", [0, 500])
+def test_the_peer_of_a_pinned_socket_says_so(pair, turn):
+    server = pair.server.serve([PYTHON, "-c", PINNED_AFTER, turn], talk.PORT, smc=True)
+    assert_blames_peer(talk.converse(pair.client, pair.server.address).client, "SOCKET_OPTION")
+    assert server.wait_event("close")["why"] == "SOCKET_OPTION"
+    server.wait()
+    assert totals(pair.client) == (1, 0, {"PEER_DECLINED": 1})
+    assert totals(pair.server) == (1, 0, {"SOCKET_OPTION": 1})
+
+
+@pytest.mark.parametrize("variable, value, why", [
+    ("SMC_SWITCH", "never", "SWITCH_NEVER"), ("SMC_DENY", ":7000", "DENIED_BY_RULE"),
+    ("SMC_MEMORY", "4k", "MEMORY_CAP")])
+@pytest.mark.parametrize("end", ["client", "server"])
+def test_the_peer_of_an_end_that_a_setting_keeps_on_tcp_says_so(pair, end, variable, value, why):
+    env = {"client": {}, "server": {}, end: {variable: value}}
+    server = talk.serve(pair.server, env=env["server"])
+    client = talk.converse(pair.client, pair.server.address, "--rounds", 300, env=env["client"]).client
+    assert_blames_peer(client if end == "server" else server, why)
+
+
+def test_a_server_that_forks_counts_each_connection_once(pair):
+    server = talk.serve(pair.server, "--model", "fork")
+    assert talk.converse(pair.client, pair.server.address, "--connections", 8, "--rounds", 500).accelerated
+    wait_until(lambda: len(server.events("close")) == 16, "the parent's and the children's closes")
+    assert totals(pair.server) == totals(pair.client) == (8, 8, {})
+
+
+def test_the_totals_say_whether_lanes_pay_off(pair):
+    talk.serve(pair.server)
+    conversation = talk.converse(pair.client, pair.server.address, "--rounds", 2000)
+    stats = pair.server.tool("smcd", "stats", "--json").json()
+    assert stats["lane_share"] == pytest.approx(1 - conversation.share_on_tcp, abs=0.02)
+    assert stats["wake_ups"] > 100 and 0 <= stats["spin_seconds"] < 10
+    assert "usersmc_wake_ups_total{" in pair.server.tool("smcd", "stats", "--prometheus").stdout
