@@ -27,14 +27,15 @@ linked_library = shared_module('usersmc-linked',
     'routes/survey.cpp',
     'routes/unseen_waits.cpp',
     'image/late_symbols.cpp',
+    'image/musl.cpp',
     'image/old_glibc.cpp',
+    'image/unwinder.cpp',
   ),
   dependencies: engine_dep,
   # libc's headers must declare the plain names, and let us check arguments that they promise are not null.
   cpp_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-fno-delete-null-pointer-checks'],
-  # libgcc_s stays shared: a cancelled thread is unwound by libc's copy of it.
   link_args: [
-    '-static-libstdc++',
+    '-static-libstdc++', '-static-libgcc',
     '-Wl,--exclude-libs,ALL', '-Wl,-Bsymbolic-functions', '-Wl,-z,now', '-Wl,-z,nodelete',
     '-Wl,--no-undefined', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],

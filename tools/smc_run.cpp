@@ -144,11 +144,10 @@ void preload() {
     append_to("LD_PRELOAD", library_name, ": ");
 }
 
-/// Warns about the program, and returns whether it can start with the library.
-bool check_program(const char* name) {
+void warn_about(const char* name) {
     const program_facts facts = inspect_program(find_program(name));
     // Another smc_run is static, but only passes the library on.
-    if (facts.obstacles.empty() || facts.path.ends_with("/smc_run")) return true;
+    if (facts.obstacles.empty() || facts.path.ends_with("/smc_run")) return;
     // Under inetd, standard error is the client's connection.
     struct stat status {};
     if (fstat(STDERR_FILENO, &status) == 0 && !S_ISSOCK(status.st_mode)) {
@@ -156,7 +155,6 @@ bool check_program(const char* name) {
             say("warning: ", printable(facts.path), " ", one.problem, "; expect plain TCP");
         }
     }
-    return std::ranges::none_of(facts.obstacles, &obstacle::breaks_loader);
 }
 
 }  // namespace
@@ -166,7 +164,8 @@ int main(int count, char** arguments) {
     using namespace usersmc::tools;
     char** program = read_flags(count, arguments);
     check_variables();
-    if (check_program(program[0])) preload();
+    warn_about(program[0]);
+    preload();
     execvp(program[0], program);
     const int error = errno;
     fail(error == ENOENT ? not_found : cannot_run, "'", printable(program[0]), "': ", std::strerror(error));

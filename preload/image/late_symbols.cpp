@@ -1,10 +1,12 @@
-// What we use of glibc that came, or moved into libc.so.6, after 2.28. A reference to any of them would name
-// a version, and a loader that lacks it ends the program. So the library has definitions of its own, which
-// look the function up when it is first called. exports.map must hide each.
+// What we use of glibc that musl lacks, or that came or moved into libc.so.6 after 2.28. A loader that cannot
+// satisfy a reference ends the program. So the library has definitions of its own, which look the function up
+// when it is first called. exports.map must hide each.
 #include <pthread.h>
 
+#include <cstdlib>
 #include <cstring>
 
+#include "preload/image/musl.hpp"
 #include "preload/image/old_glibc.hpp"
 #include "preload/libc/real.hpp"
 
@@ -64,7 +66,31 @@ char* dlerror() noexcept {
 }
 
 const char* strerrordesc_np(int error) noexcept {
-    return usersmc::old_glibc::is_before(32) ? std::strerror(error) : USERSMC_NEXT(strerrordesc_np)(error);
+    return usersmc::old_glibc::is_before(32) || usersmc::musl::is_running()
+               ? std::strerror(error)
+               : USERSMC_NEXT(strerrordesc_np)(error);
+}
+
+/// The unwinder's own, whose one routine is harmless to repeat.
+int pthread_once(pthread_once_t* done, void (*routine)()) {
+    if (const auto next = USERSMC_NEXT(pthread_once)) return next(done, routine);
+    routine();
+    return 0;
+}
+
+/// The unwinder only asks whether there is one.
+int __pthread_key_create(pthread_key_t* /*key*/, void (* /*destructor*/)(void*)) noexcept {
+    return ENOSYS;
+}
+
+int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* object) noexcept {
+    if (const auto next = USERSMC_NEXT(__register_atfork)) return next(prepare, parent, child, object);
+    return USERSMC_NEXT(pthread_atfork)(prepare, parent, child);
+}
+
+[[noreturn]] void __chk_fail() {
+    if (const auto next = USERSMC_NEXT(__chk_fail)) next();
+    std::abort();
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

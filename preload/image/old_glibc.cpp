@@ -4,7 +4,10 @@
 
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
+#include "preload/image/musl.hpp"
 #include "preload/routes/loaded_object.hpp"
+
+#pragma weak gnu_get_libc_version
 
 namespace usersmc::old_glibc {
 namespace {
@@ -42,7 +45,7 @@ void withdraw_missing_functions() noexcept {
 }
 
 [[gnu::constructor]] void adapt() {
-    if (!is_before(has_every_function)) return;
+    if (!is_before(has_every_function) && !musl::is_running()) return;
     const int errno_before = errno;
     const entry stay;
     withdraw_missing_functions();
@@ -53,6 +56,7 @@ void withdraw_missing_functions() noexcept {
 }  // namespace
 
 bool is_before(int minor) noexcept {
+    if (musl::is_running()) return false;
     const char* text = gnu_get_libc_version();
     if (text[0] != '2' || text[1] != '.') return false;
     int own = 0;

@@ -5,6 +5,7 @@
 #include "core/diag/process.hpp"
 #include "core/engine/process/fork.hpp"
 #include "core/engine/process/lifetime.hpp"
+#include "preload/image/musl.hpp"
 #include "preload/routes/newer_calls.hpp"
 #include "preload/routes/runtimes.hpp"
 #include "preload/routes/survey.hpp"
@@ -35,6 +36,7 @@ void front_end::test_cancellation() {
 
 // It has no clean-ups, so a cancellation can unwind from any of its instructions.
 [[gnu::noinline]] long front_end::sleep(long number, long a, long b, long c, long d, long e, long f) {
+    if (musl::is_running()) return musl::sleep(number, a, b, c, d, e, f);
     int type = 0;
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
     const long result = sys::raw(number, a, b, c, d, e, f);

@@ -1,5 +1,6 @@
 #include "core/engine/calls/transfers.hpp"
 #include "core/engine/io/pass_through.hpp"
+#include "preload/image/musl.hpp"
 #include "preload/libc/real.hpp"
 
 using namespace usersmc;
@@ -51,12 +52,15 @@ USERSMC_EXPORT ssize_t recv(int fd, void* buffer, size_t size, int flags) {
 }
 
 USERSMC_EXPORT ssize_t recvmsg(int fd, msghdr* message, int flags) {
+    if (musl::is_running() && message != nullptr) musl::clear_padding(*message, false);
     return as_libc<ssize_t>([&] {
         return calls::receive_message(fd, message, flags, call_of(real::recvmsg, fd, message, flags));
     });
 }
 
 USERSMC_EXPORT int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
+    for (unsigned i = 0; musl::is_running() && messages != nullptr && i < count; ++i)
+        musl::clear_padding(messages[i].msg_hdr, false);
     return as_libc([&] {
         return calls::receive_messages(fd, messages, count, flags, timeout,
                                        call_of(real::recvmmsg, fd, messages, count, flags, timeout));

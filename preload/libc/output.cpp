@@ -1,5 +1,6 @@
 #include "core/engine/calls/transfers.hpp"
 #include "core/engine/io/pass_through.hpp"
+#include "preload/image/musl.hpp"
 #include "preload/libc/cancellation.hpp"
 #include "preload/libc/real.hpp"
 
@@ -51,11 +52,15 @@ USERSMC_EXPORT ssize_t sendto(int fd, const void* buffer, size_t size, int flags
 }
 
 USERSMC_EXPORT ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+    if (musl::is_running() && message != nullptr) musl::clear_padding(*message, true);
     return as_libc<ssize_t>(
         [&] { return calls::send_message(fd, message, flags, call_of(real::sendmsg, fd, message, flags)); });
 }
 
 USERSMC_EXPORT int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
+    for (unsigned i = 0;
+         musl::is_running() && messages != nullptr && i < std::min<unsigned>(count, UIO_MAXIOV); ++i)
+        musl::clear_padding(messages[i].msg_hdr, true);
     return as_libc([&] {
         return calls::send_messages(fd, messages, count, flags,
                                     call_of(real::sendmmsg, fd, messages, count, flags));

@@ -1,12 +1,15 @@
 #include "preload/libc/real.hpp"
 
+#include "preload/image/musl.hpp"
 #include "preload/libc/symbol_table.hpp"
+
+#pragma weak _r_debug
 
 namespace usersmc::real {
 namespace {
 
 const link_map* first_after_us() noexcept {
-    const link_map* object = _r_debug.r_map;
+    const link_map* object = (musl::is_running() ? *_dl_debug_addr : _r_debug).r_map;
     while (object != nullptr && object->l_ld != _DYNAMIC) object = object->l_next;
     return object == nullptr ? nullptr : object->l_next;
 }

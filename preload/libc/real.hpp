@@ -8,6 +8,7 @@
 #include <mntent.h>
 #include <mqueue.h>
 #include <poll.h>
+#include <pthread.h>
 #include <pty.h>
 #include <sched.h>
 #include <spawn.h>

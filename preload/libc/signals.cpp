@@ -11,8 +11,11 @@
 #include "base/sys.hpp"
 #include "core/engine/entry.hpp"
 #include "core/engine/vfork.hpp"
+#include "preload/image/musl.hpp"
 #include "preload/libc/alternate_stack.hpp"
 #include "preload/libc/real.hpp"
+
+#pragma weak getcontext
 
 namespace usersmc::signals {
 namespace {
@@ -172,7 +175,7 @@ void on_signal(int number, siginfo_t* info, void* context) {
 /// `waiting` are the signals that must not come before this one.
 [[gnu::noinline]] void deliver(kept_signal& signal, std::uint64_t& mask, std::uint64_t waiting) {
     ucontext_t context{};
-    getcontext(&context);
+    if (!musl::is_running()) getcontext(&context);
     store_word(context.uc_sigmask, mask);
     sys::call(SYS_sigaltstack, nullptr, &context.uc_stack);
     const auto handle = [&] {
@@ -258,6 +261,7 @@ void front_end::deliver_signals() {
     deliver_all(std::unique_ptr<kept_signal>{due.kept}, mask, sent_again);
     set_mask(mask);
     left_none_pending = !due.has_sent_again;
+    musl::end_if_cancelled();
 }
 
 void front_end::deliver_signals_under(const sigset_t& mask) {

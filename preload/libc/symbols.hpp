@@ -12,7 +12,7 @@
     X(eventfd) X(timerfd_create) \
     X(close) X(close_range) X(closefrom) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) \
     X(fdopen) X(fclose) X(freopen) X(vdprintf) X(__vdprintf_chk) X(aio_read) X(aio_write) X(lio_listio) \
-    X(_Fork) X(vfork) X(clone) X(system) X(popen) X(posix_spawn) X(posix_spawnp) X(_exit) \
+    X(_Fork) X(vfork) X(clone) X(system) X(popen) X(posix_spawn) X(posix_spawnp) X(_exit) X(pthread_exit) \
     X(execve) X(execveat) X(fexecve) X(execv) X(execvp) X(execvpe) \
     X(posix_spawn_file_actions_init) X(posix_spawn_file_actions_adddup2) X(posix_spawn_file_actions_addclose) \
     X(posix_spawn_file_actions_addclosefrom_np) X(posix_spawn_file_actions_destroy) \

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/sys.hpp"
+#include "preload/image/musl.hpp"
 
 namespace usersmc {
 
@@ -16,7 +17,10 @@ std::optional<loaded_object> loaded_object::program() noexcept {
 }
 
 std::optional<loaded_object> loaded_object::libc() noexcept {
-    return first([](const loaded_object& each) { return each.symbols().has_soname("libc.so.6"); });
+    return first([](const loaded_object& each) {
+        return each.symbols().has_soname("libc.so.6") ||
+               (musl::is_running() && each.symbols().find("_dl_debug_addr") != nullptr);
+    });
 }
 
 std::optional<loaded_object> loaded_object::ours() noexcept {

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from images import roots
+from sequences.compare import difference
 from support.paths import BUILD, PRELOAD, PYTHON, ROOT, tool
 
 PORT = 7000
@@ -52,7 +53,7 @@ def run_client(pair, root, launcher=(), variables=(), tracer=()):
     return client, (pair.client.wire_bytes() - before) / PAYLOAD
 
 
-@pytest.mark.parametrize("kind", [kind for kind in roots.MAKERS if kind != "musl"])
+@pytest.mark.parametrize("kind", roots.MAKERS)
 def test_a_program_gives_its_usual_output_and_status(pair, tmp_path, kind):
     root = make_image(kind, pair, tmp_path)
     usual, _ = run_client(pair, root)
@@ -62,15 +63,30 @@ def test_a_program_gives_its_usual_output_and_status(pair, tmp_path, kind):
         client, share_on_tcp = run_client(pair, root, launcher, variables)
         assert (client.returncode, client.stdout) == (7, usual.stdout), way
         assert all(re.fullmatch(WARNING, line) for line in client.stderr.splitlines()), way
-        assert share_on_tcp < 0.5 if kind == "slim" else share_on_tcp >= 1, way
+        assert share_on_tcp < 0.5 if kind in ("slim", "musl") else share_on_tcp >= 1, way
         if kind == "old_glibc":
             assert [event["why"] for event in client.events("fallback")] == ["ESCAPED_LIBC"], way
+
+
+def test_what_musl_does_differently_is_as_on_tcp(host, tmp_path):
+    program = tmp_path / "musl_calls"
+    subprocess.run(["musl-gcc", "-o", program, ROOT / "tests/images/musl_calls.c"], check=True)
+    usual = host.run([program, 0]).stdout
+    assert usual.count("\n") == 8
+    assert host.run([program, 1], smc=True).stdout == usual
+
+
+@pytest.mark.parametrize("switch", ["auto", "early"])
+def test_sequences_give_tcps_results_under_musl(host, switch):
+    host.network.env["SMC_SWITCH"] = switch
+    if found := difference(host, range(2000, 2300), program="sequences/musl_sequences"):
+        pytest.fail(found, pytrace=False)
 
 
 def test_the_library_needs_only_what_glibc_2_28_has():
     """A function that is too new, or that was libpthread's, belongs in preload/image/late_symbols.cpp."""
     needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", PRELOAD)))
-    assert needed - {"ld-linux-x86-64.so.2"} == {"libc.so.6", "libgcc_s.so.1"}
+    assert needed == {"libc.so.6"}
     imports = re.findall(r" UND (\w+)@(GLIBC\S+)", readelf("--dyn-syms", PRELOAD))
     allowed = re.compile(r"GLIBC_2\.(1?\d|2[0-8])(\.\d+)?")
     assert imports and [each for each in imports if not allowed.fullmatch(each[1])] == []
@@ -78,7 +94,7 @@ def test_the_library_needs_only_what_glibc_2_28_has():
 
 def test_the_librarys_own_copies_of_those_functions_are_hidden():
     sources = "".join(path.read_text() for path in (ROOT / "preload/image").glob("*.cpp"))
-    defined = set(re.findall(r"^\w[\w *]* (\w+)(?:\(| =)", sources, re.M))
+    defined = set(re.findall(r"^(?!USERSMC_EXPORT)\w[\w *]* (\w+)(?:\(| =)", sources, re.M))
     assert {"pthread_create", "__libc_single_threaded"} <= defined
     assert defined.isdisjoint(re.split(r"[\s@]+", readelf("--dyn-syms", PRELOAD)))
 

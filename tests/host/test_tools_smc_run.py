@@ -110,7 +110,7 @@ def test_obstacles_are_named(tmp_path):
         capable: ["file-capability"],
         elf(tmp_path / "go", glibc, sections=b"\0.go.buildinfo\0"): ["go"],
         elf(tmp_path / "old", glibc, bits=32): ["32-bit"],
-        elf(tmp_path / "alpine", b"/lib/ld-musl-x86_64.so.1"): ["musl"],
+        elf(tmp_path / "alpine", b"/lib/ld-musl-x86_64.so.1"): [],
     }.items():
         result = run(tool("smc_chk"), "--json", "--program", program)
         assert re.findall(r'"kind": "(.*)"', result.stdout) == kinds, program
@@ -148,7 +148,7 @@ def test_a_process_without_connections_gets_no_library_thread_or_file(tmp_path):
                      SMC_RUNDIR=f"{tmp_path}/run", SMC_LOG_FILE=f"{tmp_path}/log",
                      SMC_CAPTURE=f"{tmp_path}/pcap")
     libraries = set(re.findall(r"/(lib[\w+-]+)\.so", result.stdout))
-    assert libraries == {"libc", "libgcc_s", "libusersmc-preload"}
+    assert libraries == {"libc", "libusersmc-preload"}
     assert "Threads:\t1\n" in result.stdout
     assert list(tmp_path.iterdir()) == []
     assert "libstdc++" not in run("ldd", tool("smc_run")).stdout

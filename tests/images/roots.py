@@ -13,7 +13,6 @@ SOURCE = ROOT / "tests/images/client.c"
 OLD_RELEASE = "bullseye"
 LOADER = "lib64/ld-linux-x86-64.so.2"
 LIBRARIES = "lib/x86_64-linux-gnu"
-UNWINDER = f"{LIBRARIES}/libgcc_s.so.1"
 
 
 def _run(*argv: object, cwd: Path | None = None) -> str:
@@ -47,14 +46,13 @@ def _unpack_old_release(work: Path) -> Path:
     apt += ["-o", f"Dir::Etc::SourceList={work}/sources.list", "-o", "Dir::Etc::SourceParts=-",
             "-o", "Dir::State::Status=/dev/null", "-o", "Acquire::Languages=none", "-o", "Acquire::Retries=3"]
     _run(*apt, "update")
-    _run(*apt, "download", "libc6", "libc6-dev", "libgcc-s1", "dash", cwd=work)
+    _run(*apt, "download", "libc6", "libc6-dev", "dash", cwd=work)
     for package in work.glob("*.deb"):
         _run("dpkg-deb", "--extract", package, work / "tree")
     return work / "tree"
 
 
 def slim(root: Path) -> None:
-    _fill(root, {UNWINDER: f"/{UNWINDER}"})
     _fill(root, {"bin/sh": "/bin/dash", **{name: f"/{name}" for name in (LOADER, f"{LIBRARIES}/libc.so.6")}})
     _run("gcc", "-o", root / "bin/client", SOURCE)
 
@@ -63,7 +61,6 @@ def old_glibc(root: Path) -> None:
     """Its shell has neither libpthread nor libdl, and its client has both."""
     tree = _unpack_old_release(root.with_name("packages"))
     libraries = [f"{LIBRARIES}/{name}" for name in ("libpthread.so.0", "libdl.so.2", "libc.so.6")]
-    _fill(root, {UNWINDER: tree / UNWINDER})
     _fill(root, {"bin/sh": tree / "bin/dash", LOADER: tree / LIBRARIES / Path(LOADER).name,
                  **{name: tree / name for name in libraries}})
     _compile_for(root, [tree / "usr/include", tree / "usr/include/x86_64-linux-gnu"],

@@ -10,9 +10,9 @@ LAST_LINES = 8
 ROUTINE = tuple(f"event={kind} " for kind in ("switch", "close", "fallback", "link_added", "link_removed"))
 
 
-def play(host: Any, seeds: range, *arguments: str, smc: bool) -> tuple[dict[int, str], str]:
+def play(host: Any, seeds: range, *arguments: str, smc: bool, program: str) -> tuple[dict[int, str], str]:
     """Each seed's transcript, and the complaints."""
-    argv = [helper("sequences/sequences"), f"first={seeds.start}", f"count={len(seeds)}", f"lanes={int(smc)}",
+    argv = [helper(program), f"first={seeds.start}", f"count={len(seeds)}", f"lanes={int(smc)}",
             f"pauses={int(smc)}", "show=1", *arguments]
     process = host.run(argv, smc=smc, env={"SMC_LOG": "info"}, check=False, timeout=150 + len(seeds) / 10)
     played = re.finditer(r"(?m)(?:^ .*\n)*^(\d+) .*\n", process.stdout)
@@ -22,9 +22,9 @@ def play(host: Any, seeds: range, *arguments: str, smc: bool) -> tuple[dict[int,
     return {int(match[1]): match[0] for match in played}, process.stderr + "".join(log)
 
 
-def difference(host: Any, seeds: range, *arguments: str) -> str:
+def difference(host: Any, seeds: range, *arguments: str, program: str = "sequences/sequences") -> str:
     """Empty if there is none."""
-    (on_tcp, tcp_errors), (on_lanes, errors) = (play(host, seeds, *arguments, smc=smc)
+    (on_tcp, tcp_errors), (on_lanes, errors) = (play(host, seeds, *arguments, smc=smc, program=program)
                                                 for smc in (False, True))
     for seed in seeds:
         expected, found = on_tcp.get(seed, ""), on_lanes.get(seed, "")

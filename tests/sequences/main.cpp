@@ -123,6 +123,11 @@ int main(int, char** argv) {
     using namespace sequences;
     const arguments given{argv};
     std::signal(SIGPIPE, SIG_IGN);
+    // One that came while musl's fork had it blocked would interrupt another thread's epoll_wait.
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_ended, nullptr);
     if (const int file = static_cast<int>(given.number("board", -1)); file >= 0) {
         board& shared = *static_cast<board*>(map(file));
         const auto side = static_cast<int>(given.number("side", 0));

@@ -37,8 +37,6 @@ constexpr obstacle has_capabilities{
 constexpr obstacle is_32_bit{"32-bit", "is a 32-bit program, and the library is 64-bit",
                              "Use a 64-bit build."};
 constexpr obstacle is_foreign{"foreign", "is built for another architecture", "Use a native build."};
-constexpr obstacle uses_musl{"musl", "is linked with musl, and the library needs glibc",
-                             "Use a build that is linked with glibc.", true};
 
 /// Fewer bytes than asked for where the file ends.
 std::string read_at(int fd, std::uint64_t offset, std::uint64_t size) {
@@ -77,7 +75,6 @@ void inspect_elf(int fd, const Elf64_Ehdr& header, std::vector<obstacle>& found)
     }
     if (has_go_sections(fd, header)) found.push_back(is_go);
     if (loader.empty()) found.push_back(is_static);
-    if (loader.find("ld-musl") != std::string::npos) found.push_back(uses_musl);
 }
 
 void inspect_privileges(const std::string& path, std::vector<obstacle>& found) {

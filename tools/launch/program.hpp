@@ -11,8 +11,6 @@ struct obstacle {
     /// Completes "PROGRAM …".
     std::string_view problem;
     std::string_view remedy;
-    /// The program would not even start with the library preloaded.
-    bool breaks_loader = false;
 };
 
 struct program_facts {

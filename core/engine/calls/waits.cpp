@@ -26,10 +26,8 @@ instant deadline_of(const timespec* timeout) noexcept {
 
 template <class Wait>
 long wait_under(const sigset_t* mask, Wait wait) {
-    const long result = inside([&] {
-        front_end::test_cancellation();
-        return wait();
-    });
+    front_end::test_cancellation();
+    const long result = inside(wait);
     if (result == -EINTR && mask != nullptr) front_end::deliver_signals_under(*mask);
     return result;
 }
