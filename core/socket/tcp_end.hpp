@@ -26,6 +26,8 @@ struct direction_account {
     std::uint32_t in_kernel = 0;
     standstill last_on_lane;
     bool is_shut_down = false;
+    /// Wraps. What the kernel said of the socket before a lane closed says nothing of it afterwards.
+    std::uint8_t closed_lanes = 0;
 };
 
 /// This end of a TCP connection: what outlasts the connection's states, and what each of them works on. All

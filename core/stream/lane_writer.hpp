@@ -84,6 +84,20 @@ public:
         return {transfer::outcome::lane, sent};
     }
 
+    /// Where at most `most` of the next bytes belong, for a caller that writes them and then calls
+    /// `send_placed`.
+    std::span<std::byte> next_place(std::size_t most) noexcept {
+        const std::size_t count = is_open() ? room_for(most) : 0;
+        return count > 0 && prepare(count) ? ring_stretches(ring_, offset(), count).first
+                                           : std::span<std::byte>{};
+    }
+    void send_placed(std::size_t count) noexcept {
+        if (next_stamp_.word != 0) start_run();
+        publish(count);
+        serve_withdrawal();
+        wake_reader();
+    }
+
     /// Sees to the memory for `count` more bytes. If there is none, it takes the lane back and returns false.
     bool prepare(std::size_t count) noexcept {
         return reach_ == ring_.size() || offset() + count <= reach_ / 2 || rewind_or_grow(count);

@@ -2,6 +2,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/function_ref.hpp"
 #include "core/control/bells.hpp"
 #include "core/diag/reason.hpp"
 #include "core/diag/vocabulary.hpp"
@@ -77,6 +78,11 @@ public:
     virtual transfer room(std::size_t /*enough*/, std::size_t /*unit*/) noexcept {
         return {transfer::outcome::use_tcp};
     }
+
+    /// Writes bytes at the start of its argument, without waiting, and returns how many.
+    using filler = function_ref<std::size_t(std::span<std::byte>)>;
+    /// After `room`: a send of bytes that are made in the ring itself. Returns 0 if they have to be copied.
+    virtual std::size_t send_in_place(std::size_t /*most*/, filler /*fill*/) noexcept { return 0; }
 
     /// Readable means at least `at_least` bytes; 0 stands for SO_RCVLOWAT.
     virtual readiness look(unsigned wanted, std::size_t /*at_least*/) noexcept {

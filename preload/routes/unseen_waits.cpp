@@ -165,9 +165,11 @@ bool check_unknown_set(int fd) noexcept {
 void check_known_sets() noexcept {
     for_each_descriptor<epoll_set>([](int fd, epoll_set& set) {
         const proc_file description = description_of(fd);
-        // Under the lock the kernel's list and ours agree, unless a relative adds to the same set.
+        // Under the lock the kernel's list and ours agree, unless a relative adds to the same set, or it has
+        // been closed and the description is that of its number's next file.
+
         const std::unique_lock guard{set, std::try_to_lock};
-        if (!guard || set.fd() != fd || set.sharers().is_shared()) return;
+        if (!guard || set.fd() != fd || table.find(fd) != &set || set.sharers().is_shared()) return;
         for_each_member(description, [&](socket_entry& member, auto is_same_file) {
             if (!is_known_member(member, set) && is_same_file())
                 keep_on_tcp(member, "it was added to an epoll set by a system call of the program's own");

@@ -33,10 +33,31 @@ public:
         if (!start_) start_ = offset_ != nullptr ? *offset_ : sys::call(SYS_lseek, file_, 0, SEEK_CUR);
         if (*start_ < 0) return io::sender::leave_lane_for_kernel(call, EINVAL);
         const std::size_t wanted = std::min({whole - call.moved, lane_piece, room > 0 ? room : whole});
-        return send_piece(call, *start_ + static_cast<off_t>(call.moved), wanted, whole);
+        const off_t at = *start_ + static_cast<off_t>(call.moved);
+        if (room == 0 || wanted < worth_a_try || !read_into_ring(call, at, wanted))
+            return send_piece(call, at, wanted, whole);
+        return call.moved == whole ? call.done() : io::step{io::step::kind::again};
     }
 
 private:
+    /// Not every file system can read without waiting, and the refusal costs as much as copying some pages.
+    static constexpr std::size_t worth_a_try = std::size_t{16} * 1024;
+
+    /// Saves a copy. The connection stays locked, so it takes only what the page cache has.
+    bool read_into_ring(io::operation& call, off_t at, std::size_t wanted) noexcept {
+        // A direct read waits for the device, whatever its flags.
+        if (!is_cached_) is_cached_ = (sys::call(SYS_fcntl, file_, F_GETFL) & O_DIRECT) == 0;
+        if (!*is_cached_) return false;
+        const std::size_t sent = call.ours.lanes()->send_in_place(wanted, [&](std::span<std::byte> place) {
+            const iovec part{place.data(), place.size()};
+            return static_cast<std::size_t>(
+                std::max(sys::call(SYS_preadv2, file_, &part, 1, at, 0, RWF_NOWAIT), 0L));
+        });
+        call.moved += sent;
+        is_cached_ = sent > 0;
+        return sent > 0;
+    }
+
     io::step send_piece(io::operation& call, off_t at, std::size_t wanted, std::size_t whole) {
         const io::piece_buffer buffer{std::max(wanted, unit_)};
         if (buffer.bytes.empty()) return call.fail(ENOMEM);
@@ -65,6 +86,7 @@ private:
     const std::size_t count_;
     std::optional<off_t>& start_;
     std::size_t unit_ = 1;
+    std::optional<bool> is_cached_;
 };
 
 }  // namespace

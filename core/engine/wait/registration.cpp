@@ -40,6 +40,9 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     const unsigned wanted = (interest.events & kernel_interest & ~EPOLLET) | POLLERR | POLLHUP;
     if (kernel_has_news_) kernel_events_ = on_tcp::saw(*socket, kernel_events_);
     const readiness seen = socket->look(wanted);
+    if (std::exchange(closed_lanes_, socket->incoming.closed_lanes) != closed_lanes_ &&
+        kernel_round_ != round)
+        forget_kernel_events();
     const bool kernel_adds = (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
     const bool uses_kernel = seen.needs_kernel || (kernel_has_news_ && kernel_round_ == round);
     if (uses_kernel && kernel_adds && kernel_round_ != round) {

@@ -90,6 +90,7 @@ private:
     bool is_writable_ = false;
 
     bool was_unwritable_ = false;
+    std::uint8_t closed_lanes_ = 0;
     unsigned state_events_ = 0;
     std::uint32_t refused_sends_ = 0;
     std::uint32_t dry_reads_ = 0;

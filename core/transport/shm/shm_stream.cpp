@@ -55,6 +55,20 @@ shm_stream::shm_stream(std::shared_ptr<link_group> group, slot_id id, tcp_end& e
     return after_send(put, start, from.left() == 0);
 }
 
+std::size_t shm_stream::send_in_place(std::size_t most, filler fill) noexcept {
+    if (has_relatives_ || !is_undisturbed() || end_.fate.is_active()) return 0;
+    const std::span<std::byte> place = writer_.next_place(most);
+    const iovec filled{place.data(), place.empty() ? 0 : fill(place)};
+    if (filled.iov_len > 0) {
+        is_room_reserved_ = false;
+        end_.count_sent({outcome::lane, filled.iov_len}, {&filled, filled.iov_len});
+        if (hints_.next_stamp.word != 0) writer_.stamp_next_send(std::exchange(hints_.next_stamp, {}));
+        writer_.send_placed(filled.iov_len);
+    }
+    if (writer_.has_tail()) lane_moved();
+    return filled.iov_len;
+}
+
 transfer shm_stream::room(std::size_t enough, std::size_t unit) noexcept {
     if (writer_.has_tail() && lease_.own().has_shut_down.load() != 0) return {outcome::failed, EPIPE};
     transfer space = switching_stream::room(enough, unit);
@@ -253,6 +267,8 @@ bool shm_stream::follow_absent_peer() noexcept {
     withdraw();
     connection_end& peer = lease_.peer();
     const bool has_gone = lease_.has_peer_ended() || peer.left.load() != 0;
+    // It may have been killed between a change and the wake that it owed for it.
+    if (has_gone && !std::exchange(has_seen_peer_go_, true)) end_.wake();
     const bool is_undecided = has_gone && !is_breached_ && !end_.fate.is_active();
     const bool may_hide_reset = peer_left_unread_ && peer.has_shut_down.load() == 0;
     const bool has_ended = is_undecided && (may_hide_reset ? end_.socket.ended() : end_.socket.is_dead());
@@ -427,6 +443,7 @@ bool shm_stream::surroundings::may_run_ahead() const noexcept {
 }
 
 void shm_stream::surroundings::ring_released() const noexcept {
+    ++owner.end_.incoming.closed_lanes;
     owner.lease_.close_own_ring(owner.has_relatives_ || owner.lease_.peer().has_relatives.load() != 0);
 }
 

@@ -19,6 +19,7 @@ public:
 
     transfer send(io_cursor& from) noexcept override;
     transfer receive(io_cursor& into, bool peek) noexcept override;
+    std::size_t send_in_place(std::size_t most, filler fill) noexcept override;
     transfer room(std::size_t enough, std::size_t unit) noexcept override;
     bool watch(int looks) noexcept override { return reader_.watch(looks); }
     void arm(unsigned wanted, bell_id bell, bool is_on) noexcept override;
@@ -81,6 +82,7 @@ private:
     bool has_relatives_ = false;
     bool is_breached_ = false;
     bool cannot_grow_ = false;
+    bool has_seen_peer_go_ = false;
     /// `room` has promised the next send its place.
     bool is_room_reserved_ = false;
     /// The peer has gone in a way that can swap its FIN and its reset.

@@ -200,6 +200,13 @@ answer call_on_file(long number, const arguments& with) {
             return on([&] { return send_file(*target, with[2], with[3].size()); });
         case SYS_pread64:
             return on([&] { return read_at(*target, with[1], with[2].size(), with[3].value); });
+        case SYS_preadv2:
+            return on([&] {
+                const iovec& part = *static_cast<iovec*>(with[1]);
+                // The page cache has two pages in three.
+                if (with[3].value / 4096 % 3 == 0) return long{-EAGAIN};
+                return read_at(*target, static_cast<std::byte*>(part.iov_base), part.iov_len, with[3].value);
+            });
         case SYS_pwrite64:
             return on([&] { return write_at(with[1], with[2].size(), with[3].value); });
         case SYS_bind:
