@@ -44,7 +44,7 @@ program's user and with the program's variables.
 
 *--program* _PATH_
 	Say whether a program, or a script's interpreter, will use the library. It
-	spots static, Go, setuid, setgid, file-capability, 32-bit and musl programs.
+	spots static, Go, setuid, setgid, file-capability and 32-bit programs.
 
 *-i*, *--pnetid* _IFACE_
 	Print the PNET ID of an interface, or of the one that it rests on.

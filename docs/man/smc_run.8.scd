@@ -16,7 +16,7 @@ other end does the same. Children inherit the library. *usersmc*(7) lists the
 variables that control it.
 
 It warns about a program that will not load the library or will bypass it
-(static, Go, setuid, setgid, file capabilities, 32-bit, musl), and runs it all
+(static, Go, setuid, setgid, file capabilities, 32-bit), and runs it all
 the same.
 
 *LD_PRELOAD* cannot hold a path with a space. From such a prefix the library is

@@ -32,8 +32,9 @@ anywhere.
 *stats* [*show*|*reset*|*json*]
 	Connections, bytes by transport, take-backs by cause and fallbacks by
 	reason, for open connections and ended ones. They are kept until a week
-	after their last use. A connection counts once for each reason that it has
-	had.
+	after their last use. A connection counts once, under its final outcome. The
+	share of bytes on lanes, ring memory, time spent spinning and wake-ups show
+	whether lanes pay.
 
 	*reset* prints them and saves a baseline, for this user and namespace, that
 	*smcr* and *smcd* subtract from then on.

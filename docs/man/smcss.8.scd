@@ -56,7 +56,8 @@ second, and within two seconds while the process uses a lane.
 	Print an array with an object for each socket.
 
 *--watch*
-	Keep showing connections with their bytes a second, busiest first.
+	Keep showing connections with their bytes a second, busiest first. The
+	heading has the share on lanes, ring memory, spinning and wake-ups.
 
 *--interval* _MS_
 	The time between the frames of *--watch*; 1000 by default.

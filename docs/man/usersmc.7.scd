@@ -141,4 +141,4 @@ Rings and the library's heap are left out of core dumps.
 # SEE ALSO
 
 *smc_run*(8), *smcss*(8), *smcd*(8), *smcr*(8), *smc_chk*(8), *smc_dbg*(8),
-*smc_pnet*(8), *smc_option*(8)
+*smc_pnet*(8), *smc_option*(8), *smc_switch*(8)
