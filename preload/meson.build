@@ -48,4 +48,5 @@ custom_target('usersmc-preload',
   command: [find_program('image/mark_abi.py'), '@INPUT@', '@OUTPUT@'],
   install: true,
   install_dir: get_option('libdir') / 'usersmc',
+  install_tag: 'bundle',
 )

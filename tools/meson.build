@@ -16,6 +16,7 @@ executable('smc_run', 'smc_run.cpp',
   dependencies: launch_dep,
   link_args: get_option('b_sanitize') == 'none' ? ['-static-pie'] : [],
   install: true,
+  install_tag: 'bundle',
 )
 
 status_reader_lib = static_library('status_reader', files('common/status_reader.cpp', 'common/table.cpp'),

@@ -85,6 +85,8 @@ int open_inner(const path_text& where, int outer) noexcept {
     if (const long writable = sys::call(SYS_faccessat, inner.get(), ".", W_OK); writable < 0) {
         return fail(where, writable);
     }
+    if (const int number = fd_if_open(); number >= 0)
+        return static_cast<int>(sys::call(SYS_dup3, inner.get(), number, O_CLOEXEC));
     hidden_fd kept = inner.keep();
     if (!kept) return fail(where, -EMFILE);
     auto* owner = new (std::nothrow) hidden_fd{std::move(kept)};
@@ -125,10 +127,11 @@ bool trade_for(brief_file other, hidden_fd& owner) noexcept {
     return static_cast<bool>(owner);
 }
 
-int open_directory() noexcept {
+int open_directory(bool is_first = true) noexcept {
     const bool is_default = current().run_directory.size() == 0;
     const path_text where = path();
-    const long made = make_with_parents(where, is_default ? S_IRWXU : ACCESSPERMS);
+    const long made =
+        is_default || is_first ? make_with_parents(where, is_default ? S_IRWXU : ACCESSPERMS) : 0;
     const brief_file outer{AT_FDCWD, where.c_str(), O_PATH | (is_default ? O_NOFOLLOW : O_DIRECTORY)};
     if (!outer) return fail(where, outer.get() == -ENOENT && made < 0 ? made : outer.get());
     if (is_default) {
@@ -161,6 +164,15 @@ int fd() noexcept {
         if (result != -EMFILE) next_attempt = clock_now() + retry_pause;
     }
     return result;
+}
+
+bool follow_removal() noexcept {
+    const descriptor_guard guard;
+    struct stat status {};
+    if (sys::call(SYS_fstat, fd_if_open(), &status) < 0 || !S_ISDIR(status.st_mode)) return false;
+    // A process that has become another user has another default.
+    return status.st_nlink > 0 ||
+           (!is_outside && path().view() == opened_path.view() && open_directory(false) >= 0);
 }
 
 fixed_text<255> problem() noexcept {

@@ -23,6 +23,10 @@ fixed_text<255> problem() noexcept;
 /// The outer directory. Touches nothing.
 path_text path() noexcept;
 
+/// If the open directory has been removed, puts the one that has its path now under the same number. Only the
+/// default is made again, since another's mode and group are the operator's. Returns whether it is usable.
+bool follow_removal() noexcept;
+
 /// Who besides its owner is admitted to the open directory, as far as its mode tells.
 struct audience {
     /// S_IRGRP for `group`, that and S_IROTH for everybody, or 0.

@@ -13,6 +13,7 @@ enum class log_level : std::uint8_t { off, error, warn, info, debug };
 enum class log_format : std::uint8_t { text, json };
 enum class switch_policy : std::uint8_t { automatic, early, never };
 enum class fabric_choice : std::uint8_t { automatic, shm, rdma };
+enum class trust_domain : std::uint8_t { net_namespace, run_directory };
 enum class rdma_cm_policy : std::uint8_t { automatic, always };
 enum class version_policy : std::uint8_t { automatic, v1 };
 
@@ -27,6 +28,7 @@ struct settings {
     switch_policy switching{};
     fabric_choice fabric{};
     path_text run_directory;
+    trust_domain trust{};
     rule_list allow;
     rule_list deny;
     bool strict = false;

@@ -79,7 +79,7 @@ std::optional<bell_id> acquire() noexcept {
 void release(bell_id bell) noexcept {
     if (wake_descriptor* unused = find(bell); unused != nullptr && unused->is_dear.load()) {
         const descriptor_guard guard;
-        if (!unused->is_shared) {
+        if (unused->peers == 0) {
             unused->ringer.reset();
             unused->set.reset();
         }
@@ -99,8 +99,17 @@ int descriptor(bell_id bell) noexcept {
 hidden_fd ringer_for_peer(bell_id bell) noexcept {
     const descriptor_guard guard;
     hidden_fd ringer = add_ringer(bell, hidden_fd::kind::control);
-    if (ringer) find(bell)->is_shared = true;
+    if (ringer) ++find(bell)->peers;
     return ringer;
+}
+
+void peer_left(bell_id bell) noexcept {
+    {
+        const descriptor_guard guard;
+        if (--find(bell)->peers > 0 || !find(bell)->is_dear.load()) return;
+    }
+    const std::uint64_t bit = std::uint64_t{1} << bell % word_bits;
+    if ((this_process->bells.taken[bell / word_bits].fetch_or(bit) & bit) == 0) release(bell);
 }
 
 void ring(bell_id bell) noexcept {

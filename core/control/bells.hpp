@@ -27,6 +27,8 @@ bool open_control_bell() noexcept;
 int descriptor(bell_id bell) noexcept;
 /// It stays in the bell for as long as the peer keeps its copy. Empty on failure.
 hidden_fd ringer_for_peer(bell_id bell) noexcept;
+/// One that got a ringer has gone.
+void peer_left(bell_id bell) noexcept;
 void ring(bell_id bell) noexcept;
 void silence(bell_id bell) noexcept;
 /// Rings an eventfd, ours or a peer's.

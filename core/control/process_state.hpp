@@ -29,8 +29,8 @@ struct process_state {
             /// be closed, under the descriptor guard. Set by its owner before anybody can ring it, and never
             /// cleared.
             std::atomic<bool> is_dear{false};
-            /// A peer holds a ringer. Belongs to the descriptor guard.
-            bool is_shared = false;
+            /// How many peers hold a ringer. Belongs to the descriptor guard.
+            std::uint32_t peers = 0;
         };
         /// Each group is made by the first owner of one of its bells, and published once.
         std::array<std::atomic<std::array<bell, 64>*>, count / 64> groups{};

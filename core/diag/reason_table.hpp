@@ -22,8 +22,8 @@
     ROW(peer_no_smc, 0x03010000, "PEERNOSMC", \
         "The peer did not announce SMC.", \
         "Start the peer with smc_run too. If it runs as another user or in another container, give both ends " \
-        "the same SMC_RUNDIR. If it is on another host, or addresses are translated on the way, run " \
-        "smc_option on as root at both ends.") \
+        "the same SMC_RUNDIR. If addresses are translated on the way, also set SMC_TRUST=rundir. If it is on " \
+        "another host, run smc_option on as root at both ends.") \
     ROW(ipsec, 0x03020000, "IPSEC", \
         "IPsec covers the connection, and a lane would bypass it.", \
         "Exempt the connection from the IPsec policy, if its bytes may travel unencrypted.") \
@@ -161,7 +161,7 @@
     \
     ROW(peer_unproven, 0x0a010000, "", \
         "A process claimed the other end of the connection but could not prove it.", \
-        "Let UDP pass between the two addresses, and do not translate them.") \
+        "Let UDP pass between the two addresses, or set SMC_TRUST=rundir at both ends.") \
     ROW(peer_timed_out, 0x0a010001, "", \
         "The peer did not answer the negotiation in time.", \
         "Check that the peer is running and accepts its connections.") \
@@ -178,6 +178,10 @@
         "The two ends could not show that they hold the same TCP connection.", \
         "Do not translate its addresses or ports, and leave net.ipv4.tcp_timestamps and " \
         "net.core.tstamp_allow_data at 1; or run smc_option on as root.") \
+    ROW(address_translated, 0x0a010006, "", \
+        "The peer shares the run directory, but sees other addresses or ports.", \
+        "Set SMC_TRUST=rundir at both ends, each of which must then send some bytes; or run smc_option on " \
+        "as root.") \
     \
     ROW(forked, 0x0a020000, "", \
         "Several processes share the socket after a fork.", \

@@ -189,6 +189,20 @@ void prepare() noexcept {
     if (!is_sandboxed()) open_if_need_be();
 }
 
+void create_again() noexcept {
+    const descriptor_guard guard;
+    const mode_t mode = permissions();
+    if (mode == 0 || !file->is_ours()) return;
+    const config::brief_file made{config::run_directory::fd(), file->name.c_str(), O_RDWR | O_CREAT | O_EXCL,
+                                  S_IRUSR | S_IWUSR};
+    if (!made || !mark_in_use(made.get()) || sys::call(SYS_dup3, made.get(), file->fd.get(), O_CLOEXEC) < 0)
+        return;
+    file->inode = made.status().st_ino;
+    set_permissions(mode);
+    share_for_reading(made.get());
+    write_copy(*file);
+}
+
 bool refresh() noexcept {
     if (is_sandboxed()) return true;
     if (paid_until.load(std::memory_order_relaxed) > clock_now() + copying_credit) return false;

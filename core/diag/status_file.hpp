@@ -14,6 +14,8 @@ void release(status_record* record) noexcept;
 
 /// Creates the file now, while the run directory can be reached.
 void prepare() noexcept;
+/// The run directory is a new one: makes the file there too.
+void create_again() noexcept;
 /// Copies the records to the file, after a change. To keep that cheap it does nothing, and returns false,
 /// when changes come fast; a later call makes up for it.
 bool refresh() noexcept;

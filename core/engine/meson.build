@@ -15,6 +15,7 @@ engine_sources = files(
   'process/descriptors.cpp',
   'process/escape.cpp',
   'process/fork.cpp',
+  'process/homecoming.cpp',
   'process/lifetime.cpp',
   'table/socket_entry.cpp',
   'wait/change_watch.cpp',

@@ -8,6 +8,7 @@
 #include "core/connection/prospects.hpp"
 #include "core/negotiate/meeting.hpp"
 #include "core/negotiate/peer_registry.hpp"
+#include "core/negotiate/translation.hpp"
 
 namespace usersmc::discovery {
 namespace {
@@ -75,7 +76,9 @@ absence refusal(reason theirs) noexcept {
     return {reason::peer_declined, diag::name_of(theirs), diag::code_of(theirs)};
 }
 
-absence plain_peer(connection& ours) noexcept {
+absence unseen_peer(connection& ours) noexcept {
+    if (translation::is_likely(ours))
+        return {reason::address_translated, "the peer has the same SYN under other addresses"};
     return {reason::peer_no_smc, ours.socket.is_client()
                                      ? "the server does not run under smc_run with this run directory"
                                      : "the client does not run under smc_run with this run directory"};
@@ -89,7 +92,8 @@ std::optional<absence> explain_absence(connection& ours, bool trusts_silence) no
     const bool is_overdue =
         !ours.socket.is_client() || ours.total_received > 0 || ours.upgrade.has_proved_busy();
     const bool has_shown_itself = ours.upgrade.knows_peer() || ours.report.why() == reason::peer_declined;
-    return trusts_silence && is_overdue && !has_shown_itself ? std::optional{plain_peer(ours)} : std::nullopt;
+    return trusts_silence && is_overdue && !has_shown_itself ? std::optional{unseen_peer(ours)}
+                                                             : std::nullopt;
 }
 
 bool open_registry(connection& ours) noexcept {
@@ -155,10 +159,12 @@ bool should_seek(connection& ours) noexcept {
     // The stamp comes last: a server may accept, stamp, and close its listener at any moment.
     const bool is_announced = ours.upgrade.knows_peer() || (is_client ? peer_registry::has_listener(port)
                                                                       : peer_registry::has_client(port));
+    const bool may_meet = translation::is_worth_a_search(ours);
     if (const std::optional<reason> stamp = is_announced ? reason::none : peers_stamp(ours);
         stamp != reason::none) {
+        if (!stamp && may_meet && is_wanted) return true;
         if (stamp) refusal(*stamp).decline(ours);
-        if (!stamp && ours.report.why() != reason::peer_declined) plain_peer(ours).decline(ours);
+        if (!stamp && ours.report.why() != reason::peer_declined) unseen_peer(ours).decline(ours);
         return false;
     }
     if (is_client) peer_registry::announce_client(port);

@@ -30,16 +30,18 @@ duration search_time() noexcept {
 }  // namespace
 
 local_exchange::local_exchange(reactor& loop, fabric_set& fabrics, connection& ours, std::uint8_t search,
-                               publications& published, reactor::callback on_done)
+                               std::optional<clc::meeting> place, publications& published,
+                               reactor::callback on_done)
     : loop_{loop},
       fabrics_{fabrics},
       ours_{ours},
       ends_{ours.ends},
       is_client_{ours.socket.is_client()},
       search_{search},
+      place_{place},
 
       on_done_{std::move(on_done)},
-      about_{meeting::tuple_of(ours)},
+      about_{place ? meeting::tuple_named(*place) : meeting::tuple_of(ours)},
       entry_{std::in_place, published, about_.tuple, is_client_, control_socket::token()},
       is_among_many_{entry_->is_shared()},
       deadline_{loop, [this] { on_deadline(); }} {
@@ -65,9 +67,9 @@ void local_exchange::check_wanted() {
     if (is_done() || (machine_ && machine_->awaits_answer() && !is_client_)) return;
     std::unique_lock guard{*ours_};
     const bool is_still_wanted = is_wanted();
-    const bool is_ready = proof::is_ready(*ours_);
+    const bool can_go_on = is_ready();
     guard.unlock();
-    if (is_still_wanted && is_ready && waiting_) resume();
+    if (is_still_wanted && can_go_on && waiting_) resume();
     if (is_still_wanted) return;
     if (step_ == step::talking && !is_client_) peer_->send(message::absent{about_, 1});
     withdraw();
@@ -86,9 +88,9 @@ void local_exchange::meet(session& peer) {
     if (step_ != step::searching || verifiers_.size() == max_proofs) return;
     if (!is_client_) return peer.send(message::invite{about_});
     std::erase_if(verifiers_, [&](const proof::verifier& check) { return &check.peer() == &peer; });
-    verifiers_.emplace_back(loop_, peer, *ours_, about_, [this](session& proved_session, const auto& proved) {
-        propose(proved_session, proved);
-    });
+    verifiers_.emplace_back(
+        loop_, peer, *ours_, about_, place_,
+        [this](session& proved_session, const auto& proved) { propose(proved_session, proved); });
 }
 
 void local_exchange::ask(session& peer) {
@@ -98,7 +100,7 @@ void local_exchange::ask(session& peer) {
 }
 
 void local_exchange::on_challenge(session& peer, const message::challenge& challenge) {
-    if (proof::answer_from_meeting(peer, *ours_, challenge.about.attempt)) return;
+    if (place_) return proof::answer_from_meeting(peer, *ours_, *place_, challenge.about.attempt);
     if (provers_.size() == max_proofs) provers_.pop_front();
     proof::nonce_socket socket = proof::nonce_socket::open(*ours_);
     doubt_ = socket.fd ? reason::peer_unproven : socket.failure;
@@ -118,9 +120,17 @@ void local_exchange::on_absent(session& peer, const message::subject& about) {
     std::erase_if(verifiers_, [&](const proof::verifier& check) { return &check == refused; });
 }
 
+void local_exchange::distrust(std::string_view detail) {
+    {
+        const std::lock_guard guard{*ours_};
+        ours_->identity.distrust_sequences();
+    }
+    give_up(reason::peer_unproven, detail);
+}
+
 bool local_exchange::awaits_fingerprint(const waiting_peer& candidate) {
     std::unique_lock guard{*ours_};
-    if (proof::is_ready(*ours_)) return false;
+    if (is_ready()) return false;
     ours_->upgrade.met_peer();
     guard.unlock();
     waiting_ = candidate;
@@ -170,7 +180,7 @@ void local_exchange::propose(session& peer, const session::proved_peer& proved) 
 void local_exchange::on_opening(session& peer, const message::clc_envelope& envelope) {
     if (asks_for_bytes(envelope.content)) return note_peer_needs_bytes();
     if (verifiers_.size() == max_proofs) verifiers_.pop_front();
-    verifiers_.emplace_back(loop_, peer, *ours_, envelope.carrier.about,
+    verifiers_.emplace_back(loop_, peer, *ours_, envelope.carrier.about, place_,
                             [this, envelope](session& proved_session, const auto& proved) {
                                 answer_opening(proved_session, proved, envelope);
                             });
@@ -186,7 +196,8 @@ void local_exchange::answer_opening(session& peer, const session::proved_peer& p
     talk_to(peer);
     if (declined != nullptr) return on_decline(*declined);
     std::unique_lock guard{*ours_};
-    const bool is_same = proof::accepts_claim(*ours_, envelope.carrier.evidence, about_.attempt);
+    // A meeting's secret belongs to the connection itself.
+    const bool is_same = place_ || proof::accepts_claim(*ours_, envelope.carrier.evidence, about_.attempt);
     guard.unlock();
     if (!is_same && envelope.carrier.evidence.rests_on == message::claim::basis::none)
         return refuse(reason::short_lived, "the client was closing");

@@ -13,7 +13,7 @@ class local_exchange final : private clc_machine::carrier {
 public:
     /// `on_done` must not destroy the exchange before the current callback has returned.
     local_exchange(reactor& loop, fabric_set& fabrics, connection& ours, std::uint8_t search,
-                   publications& published, reactor::callback on_done);
+                   std::optional<clc::meeting> place, publications& published, reactor::callback on_done);
     ~local_exchange() = default;
     local_exchange(const local_exchange&) = delete;
     local_exchange& operator=(const local_exchange&) = delete;
@@ -24,6 +24,9 @@ public:
     [[nodiscard]] bool is_for(const connection& some, std::uint8_t search) const noexcept {
         return ours_.get() == &some && search_ == search && !is_done();
     }
+    /// A search can have two exchanges: one by its four-tuple, and one by its sequence numbers.
+    [[nodiscard]] bool is_by_sequence() const noexcept { return place_ && !ours_->rendezvous_token; }
+    [[nodiscard]] bool is_searching() const noexcept { return step_ == step::searching; }
     /// Whether this end would take up a new proof or Proposal for `about`.
     [[nodiscard]] bool is_open_to(const message::subject& about) const noexcept;
     /// Whether `about` belongs to the CLC exchange that is under way with `peer`.
@@ -41,6 +44,9 @@ public:
     /// The check whose messages carry `attempt`, or null.
     proof::verifier* verifier_for(const session& peer, std::uint32_t attempt) noexcept;
     void on_absent(session& peer, const message::subject& about);
+    /// Somebody else has claimed one of the ends, so the sequence numbers are not used again.
+    void distrust(std::string_view detail);
+    void withdraw();
     /// The client's first message, a Proposal or a Decline.
     void on_opening(session& peer, const message::clc_envelope& envelope);
     void on_answer(const clc::message& answer);
@@ -63,6 +69,8 @@ private:
 
     /// With the connection locked.
     [[nodiscard]] bool is_wanted() const noexcept;
+    /// The same. Whether this end has its part of the fingerprint, or needs none.
+    [[nodiscard]] bool is_ready() const noexcept { return place_ || ours_->identity.is_known(); }
     /// Returns whether the peer has to wait.
     bool awaits_fingerprint(const waiting_peer& candidate);
     void resume();
@@ -74,7 +82,6 @@ private:
                         const message::clc_envelope& envelope);
     void on_decline(const clc::decline& declined);
     void search_again();
-    void withdraw();
     void on_deadline();
     void give_up(diag::reason why, std::string_view detail, std::uint32_t peer_code = 0);
     void finish();
@@ -85,6 +92,7 @@ private:
     const flow ends_;
     const bool is_client_;
     const std::uint8_t search_;
+    const std::optional<clc::meeting> place_;
 
     reactor::callback on_done_;
     message::subject about_;

@@ -2,8 +2,8 @@
 #include "core/connection/connection.hpp"
 #include "core/negotiate/session.hpp"
 
-/// For two local ends that met in band, and so may see different addresses: the name and the secret that
-/// they agreed there stand in for the four-tuple and for the proof by UDP.
+/// For two local ends that may see different addresses: a name and a secret, which they agreed in band or
+/// took from their sequence numbers, stand in for the four-tuple and for the proof by UDP.
 namespace usersmc::meeting {
 
 four_tuple tuple_named(const clc::meeting& place) noexcept;

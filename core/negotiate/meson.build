@@ -15,6 +15,7 @@ negotiate_lib = static_library('negotiate',
     'proof.cpp',
     'rendezvous.cpp',
     'session.cpp',
+    'translation.cpp',
   ),
   dependencies: [connection_dep, shm_dep, verbs_dep, netns_dep],
 )

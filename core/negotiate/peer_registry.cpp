@@ -37,7 +37,9 @@ constexpr std::size_t file_size = stamp_count * sizeof(stamp);
 
 constinit immortal<hidden_fd> registry_file;
 constinit immortal<stamp_segment> shared_stamps;
-// Stored after those two, which then never change.
+// Belongs to the descriptor guard.
+constinit ino_t registry_inode = 0;
+// Stored after those, of which only the file behind the number changes afterwards.
 constinit std::atomic<bool> is_open{false};
 // A hint, as is the next: writing past RLIMIT_FSIZE would raise SIGXFSZ.
 constinit std::atomic<bool> may_write{false};
@@ -120,10 +122,27 @@ int open_in(int directory, int flags) noexcept {
     if (!S_ISREG(status.st_mode)) return -EINVAL;
     if ((flags & O_CREAT) != 0) sys::call(SYS_fchmod, file.get(), 0666);
     limits_changed();
+    registry_inode = status.st_ino;
+    if (is_open.load()) {
+        if (const long moved = sys::call(SYS_dup3, file.get(), registry_file->get(), O_CLOEXEC); moved < 0)
+            return static_cast<int>(moved);
+        // Those who come back with us have the segment, and to the others we are outsiders.
+        set(F_OFD_SETLK, F_RDLCK, entry_of(*shared_stamps));
+        return 0;
+    }
     *registry_file = file.keep();
     if (!*registry_file) return -EMFILE;
     share_stamps(status.st_ino ^ status.st_dev << 40U);
     return 0;
+}
+
+int open_or_create() noexcept {
+    const int directory = config::run_directory::fd();
+    if (directory < 0) return directory;
+    // O_CREAT is refused for another user's file in a sticky directory.
+    int result = open_in(directory, 0);
+    if (result == -ENOENT) result = open_in(directory, O_CREAT | O_EXCL);
+    return result == -EEXIST ? open_in(directory, 0) : result;
 }
 
 }  // namespace
@@ -132,14 +151,24 @@ int open() noexcept {
     if (is_open.load()) return 0;
     const descriptor_guard guard;
     if (is_open.load()) return 0;
-    const int directory = config::run_directory::fd();
-    if (directory < 0) return directory;
-    // O_CREAT is refused for another user's file in a sticky directory.
-    int result = open_in(directory, 0);
-    if (result == -ENOENT) result = open_in(directory, O_CREAT | O_EXCL);
-    if (result == -EEXIST) result = open_in(directory, 0);
+    const int result = open_or_create();
     is_open.store(result == 0);
     return result;
+}
+
+bool is_removed() noexcept {
+    if (!is_open.load()) return false;
+    const descriptor_guard guard;
+    struct stat status {};
+    return sys::call(SYS_fstat, registry_file->get(), &status) == 0 && status.st_ino == registry_inode &&
+           status.st_nlink == 0;
+}
+
+bool open_again() noexcept {
+    const descriptor_guard guard;
+    if (open_or_create() < 0) return false;
+    for (std::atomic<std::uint64_t>& ports : announced_clients) ports.store(0);
+    return true;
 }
 
 void limits_changed() noexcept {

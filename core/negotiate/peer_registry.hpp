@@ -29,6 +29,11 @@ namespace peer_registry {
 
 /// Opens the registry if need be. Returns 0 or a negative errno; the rest does nothing while it is not open.
 int open() noexcept;
+/// Whether the open one has been unlinked, so that no newcomer finds it.
+bool is_removed() noexcept;
+/// Moves to the run directory's present one, with none of this process's entries. Needs no control plane to
+/// run.
+bool open_again() noexcept;
 /// RLIMIT_FSIZE may have changed.
 void limits_changed() noexcept;
 

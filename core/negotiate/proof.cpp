@@ -58,10 +58,6 @@ std::uint64_t digest_of(std::uint32_t sequence, std::uint32_t attempt) noexcept 
 
 }  // namespace
 
-bool is_ready(connection& ours) noexcept {
-    return ours.rendezvous_token != nullptr || ours.identity.is_known();
-}
-
 message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
     message::claim made;
     if (const auto sequence = ours.identity.first_sequence()) {
@@ -73,8 +69,6 @@ message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept {
 }
 
 bool accepts_claim(connection& ours, const message::claim& claim, std::uint32_t attempt) noexcept {
-    // Their secret has crossed the connection itself.
-    if (ours.rendezvous_token != nullptr) return true;
     if (claim.rests_on == message::claim::basis::clock) return ours.identity.has_seen(claim.clock);
     const auto sequence = ours.identity.first_sequence();
     return claim.rests_on == message::claim::basis::sequence && sequence &&
@@ -102,16 +96,18 @@ nonce_socket nonce_socket::open(connection& beside) noexcept {
 }
 
 verifier::verifier(reactor& loop, session& peer, connection& ours, const message::subject& about,
+                   const std::optional<clc::meeting>& place,
                    std::function<void(session&, const session::proved_peer&)> on_proved)
     : peer_{peer},
       ours_{ours},
       claim_{about},
       attempt_{static_cast<std::uint32_t>(random_word())},
+      has_met_{place.has_value()},
       reach_{ours.ends.net, ours.ends.local.address, ours.ends.peer.address},
       on_proved_{std::move(on_proved)},
       nonce_{random_word()},
       timer_{loop, [this] { step(); }} {
-    if (const clc::meeting* place = ours.rendezvous_token.get()) {
+    if (place) {
         // Addresses prove nothing here, so this proof must not serve another connection.
         reach_.peer = {place->name};
         nonce_ = meeting::answer(*place, attempt_, peer, false, !ours.socket.is_client());
@@ -146,9 +142,8 @@ void verifier::step() {
 }
 
 void verifier::on_port(const message::nonce_port& offer) {
-    const bool has_met = ours_.rendezvous_token != nullptr;
-    if (!socket_.fd && !has_met) socket_ = nonce_socket::open(ours_);
-    doubt_ = socket_.fd || has_met ? diag::reason::peer_unproven : socket_.failure;
+    if (!socket_.fd && !has_met_) socket_ = nonce_socket::open(ours_);
+    doubt_ = socket_.fd || has_met_ ? diag::reason::peer_unproven : socket_.failure;
     if (offers_.size() == max_offers) return;
     offers_.push_back(offer);
     send_nonce(offer);
@@ -165,7 +160,7 @@ void verifier::send_nonce(const message::nonce_port& offer) const noexcept {
 
 void verifier::on_echo(const message::nonce_echo& echo) {
     const auto offer = std::ranges::find(offers_, echo.net, &message::nonce_port::net);
-    if (echo.nonce != nonce_ || offer == offers_.end()) return;
+    if (!expects(echo) || offer == offers_.end()) return;
     const instant now = clock_now();
     std::erase_if(peer_.proved, [&](const auto& entry) { return entry.second.until < now; });
     conclude(peer_.proved[reach_] = {echo.net, offer->wants_rdma != 0, now + proof_lifetime});
@@ -181,14 +176,11 @@ void verifier::conclude(session::proved_peer proved) {
     report(peer_, proved);
 }
 
-bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt) {
-    const clc::meeting* place = ours.rendezvous_token.get();
-    if (!place) return false;
+void answer_from_meeting(session& peer, connection& ours, const clc::meeting& place, std::uint32_t attempt) {
     const net_cookie net = ours.ends.net;
     peer.send(message::nonce_port{net, attempt});
-    peer.send(message::nonce_echo{meeting::answer(*place, attempt, peer, true, ours.socket.is_client()), net,
+    peer.send(message::nonce_echo{meeting::answer(place, attempt, peer, true, ours.socket.is_client()), net,
                                   attempt});
-    return true;
 }
 
 prover::prover(reactor& loop, session& peer, nonce_socket socket, net_cookie net, std::uint32_t attempt)

@@ -23,8 +23,10 @@ struct nonce_socket {
 /// Checks one peer's claim to one connection.
 class verifier {
 public:
-    /// `on_proved` may destroy the verifier; it is never called from the constructor.
+    /// `on_proved` may destroy the verifier; it is never called from the constructor. With a `place`, its
+    /// secret is the proof.
     verifier(reactor& loop, session& peer, connection& ours, const message::subject& about,
+             const std::optional<clc::meeting>& place,
              std::function<void(session&, const session::proved_peer&)> on_proved);
     ~verifier();
     verifier(const verifier&) = delete;
@@ -36,6 +38,9 @@ public:
     /// What to record if the proof never comes; none while the peer has not even claimed the connection.
     [[nodiscard]] diag::reason doubt() const noexcept { return doubt_; }
     void on_port(const message::nonce_port& offer);
+    [[nodiscard]] bool expects(const message::nonce_echo& echo) const noexcept {
+        return echo.nonce == nonce_;
+    }
     void on_echo(const message::nonce_echo& echo);
 
 private:
@@ -47,6 +52,7 @@ private:
     connection& ours_;
     const message::subject claim_;
     const std::uint32_t attempt_;
+    const bool has_met_;
     session::reach reach_;
     std::function<void(session&, const session::proved_peer&)> on_proved_;
     std::uint64_t nonce_;
@@ -58,15 +64,13 @@ private:
     timer timer_;
 };
 
-/// These three need the connection locked. Whether this end has its part of the fingerprint, or needs none.
-bool is_ready(connection& ours) noexcept;
-/// A client's, for the exchange `attempt`.
+/// These two need the connection locked. A client's, for the exchange `attempt`.
 message::claim make_claim(connection& ours, std::uint32_t attempt) noexcept;
 /// Whether a server's connection is the one that the client holds.
 bool accepts_claim(connection& ours, const message::claim& claim, std::uint32_t attempt) noexcept;
 
-/// Answers a challenge for a connection whose ends met in band. False if this is not one.
-bool answer_from_meeting(session& peer, connection& ours, std::uint32_t attempt);
+/// Answers a challenge for a connection whose ends have a secret.
+void answer_from_meeting(session& peer, connection& ours, const clc::meeting& place, std::uint32_t attempt);
 
 /// Answers one challenge: echoes the nonces that reach our end's address.
 class prover {

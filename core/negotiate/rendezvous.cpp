@@ -3,6 +3,7 @@
 #include "core/diag/log.hpp"
 #include "core/diag/status_file.hpp"
 #include "core/negotiate/meeting.hpp"
+#include "core/negotiate/translation.hpp"
 
 namespace usersmc {
 namespace {
@@ -128,29 +129,39 @@ void rendezvous::follow(connection& ours) {
     std::unique_lock guard{ours};
     const bool is_seeking = ours.is<state::seeking>();
     const std::uint8_t search = ours.upgrade.search_number();
-    const bool is_client = ours.socket.is_client();
     const four_tuple tuple = meeting::tuple_of(ours);
+    const auto in_band = ours.rendezvous_token ? std::optional{*ours.rendezvous_token} : std::nullopt;
+    const std::optional<clc::meeting> by_sequence = translation::meeting_of(ours);
+    const bool needs_no_tuple =
+        is_seeking && by_sequence && translation::is_peer_at(*by_sequence, ours.socket.is_client());
     guard.unlock();
+    follow(ours, search, in_band, tuple, is_seeking && !needs_no_tuple);
+    if (by_sequence) follow(ours, search, by_sequence, meeting::tuple_named(*by_sequence), is_seeking);
+}
+
+void rendezvous::follow(connection& ours, std::uint8_t search, const std::optional<clc::meeting>& place,
+                        const four_tuple& tuple, bool may_start) {
     bool is_served = false;
-    for (local_exchange* exchange : exchanges_for(tuple, is_client)) {
+    for (local_exchange* exchange : exchanges_for(tuple, ours.socket.is_client())) {
         exchange->check_wanted();
         is_served = is_served || exchange->is_for(ours, search);
     }
-    if (is_seeking && !is_served) start(ours, search);
+    if (may_start && !is_served) start(ours, search, place, tuple);
 }
 
-void rendezvous::start(connection& ours, std::uint8_t search) {
+void rendezvous::start(connection& ours, std::uint8_t search, const std::optional<clc::meeting>& place,
+                       const four_tuple& tuple) {
     if (exchanges_.size() >= max_exchanges) {
         const std::lock_guard guard{ours};
         if (ours.is<state::seeking>())
             ours.on(event::declined{reason::memory, "too many handshakes at once"});
         return;
     }
-    const four_tuple tuple = meeting::tuple_of(ours);
-    auto made = std::make_unique<local_exchange>(loop_, fabrics_, ours, search, published_, [this, tuple] {
-        finished_.push_back(tuple);
-        reaper_.expire_at(instant{});
-    });
+    auto made =
+        std::make_unique<local_exchange>(loop_, fabrics_, ours, search, place, published_, [this, tuple] {
+            finished_.push_back(tuple);
+            reaper_.expire_at(instant{});
+        });
     local_exchange& exchange = *exchanges_.emplace(tuple, std::move(made))->second;
     // Each end publishes before it looks, so the later one finds the earlier.
     searches_[&exchange].ours = ref{ours};
@@ -168,7 +179,7 @@ void rendezvous::look(local_exchange& exchange, whom wanted) {
             unaffordable = token;
         } else if (session* peer = session_with(token, exchange)) {
             has_found = true;
-            exchange.meet(*peer);
+            meet(exchange, *peer);
         }
     }
     if (!has_found && !unaffordable) ask_family(exchange, wanted);
@@ -177,6 +188,29 @@ void rendezvous::look(local_exchange& exchange, whom wanted) {
     control_socket::leave_message(*unaffordable, message::encode(regret));
     go_without(exchange, reason::no_descriptors,
                "another peer would exceed the library's share of the open-file limit", 0);
+}
+
+bool rendezvous::is_contested(local_exchange& exchange) {
+    const auto has_two = [&](bool client) {
+        return peer_registry::publishers(exchange.tuple(), client).size() > 1;
+    };
+    if (!exchange.is_by_sequence() || (!has_two(true) && !has_two(false))) return false;
+    exchange.distrust("two processes claim one end of the connection");
+    return true;
+}
+
+void rendezvous::meet(local_exchange& exchange, session& peer) {
+    if (exchange.is_done() || is_contested(exchange)) return;
+    if (exchange.is_by_sequence() && exchange.is_client()) {
+        // One Proposal at a time, so that both ends join by the same.
+        connection& ours = *searches_[&exchange].ours;
+        for (local_exchange* other : exchanges_for(meeting::tuple_of(ours), true)) {
+            if (searches_[other].ours.get() != &ours) continue;
+            if (!other->is_searching()) return;
+            other->withdraw();
+        }
+    }
+    exchange.meet(peer);
 }
 
 void rendezvous::ask_family(local_exchange& exchange, whom wanted) {
@@ -251,7 +285,7 @@ void rendezvous::handle(session& from, const message::invite& invite) {
     for (local_exchange* exchange : exchanges_for(invite.about.tuple, true)) {
         // Both may have dialled at once. Keeping to the older session keeps the pair in one link group.
         session* oldest = from.peer_token ? session_with(*from.peer_token, *exchange) : nullptr;
-        exchange->meet(oldest != nullptr ? *oldest : from);
+        meet(*exchange, oldest != nullptr ? *oldest : from);
     }
 }
 
@@ -281,7 +315,13 @@ void rendezvous::handle(session& from, const message::nonce_port& offer) {
 }
 
 void rendezvous::handle(session& from, const message::nonce_echo& echo) {
-    if (proof::verifier* check = find_verifier(from, echo.attempt)) check->on_echo(echo);
+    for (const auto& [tuple, exchange] : exchanges_) {
+        proof::verifier* check = exchange->verifier_for(from, echo.attempt);
+        if (check == nullptr) continue;
+        if (exchange->is_by_sequence() && !check->expects(echo))
+            return exchange->distrust("a process claimed the other end with the wrong sequence numbers");
+        return check->on_echo(echo);
+    }
 }
 
 void rendezvous::handle(session& from, const message::absent& absent) {
@@ -307,7 +347,7 @@ void rendezvous::handle(session& from, const message::clc_envelope& envelope) {
     }
     for (local_exchange* exchange : candidates) {
         if (!to_client && (is_proposal || is_decline) && exchange->is_open_to(about)) {
-            return exchange->on_opening(from, envelope);
+            return is_contested(*exchange) ? void() : exchange->on_opening(from, envelope);
         }
     }
     if (is_proposal) {

@@ -45,7 +45,14 @@ private:
     /// For want of descriptors. `peer_code` is set if it is the peer that has none.
     void go_without(local_exchange& exchange, diag::reason why, std::string_view detail,
                     std::uint32_t peer_code);
-    void start(connection& ours, std::uint8_t search);
+    /// Starts an exchange if it `may_start` and there is none, and ends those that are no longer wanted.
+    void follow(connection& ours, std::uint8_t search, const std::optional<clc::meeting>& place,
+                const four_tuple& tuple, bool may_start);
+    void start(connection& ours, std::uint8_t search, const std::optional<clc::meeting>& place,
+               const four_tuple& tuple);
+    void meet(local_exchange& exchange, session& peer);
+    /// Ends an exchange by sequence numbers for which two processes claim the same end.
+    static bool is_contested(local_exchange& exchange);
     /// Our ends of `tuple` on the given side; several if we hold it in several namespaces.
     std::vector<local_exchange*> exchanges_for(const four_tuple& tuple, bool is_client);
     proof::verifier* find_verifier(const session& peer, std::uint32_t attempt);

@@ -104,15 +104,23 @@ long fingerprint::send_tagged(kernel_socket& socket, const flow& ends, io_cursor
     packet_start packet{};
     const auto header = tcp_header::find(take_looped(socket.fd(), packet), ends.local.port, ends.peer.port);
     drop_headers(socket);
-    if (header && socket.is_client()) {
-        first_sequence_ = header->sequence - static_cast<std::uint32_t>(position);
-    } else if (header && socket.total_received() == before->tcpi_bytes_received) {
-        first_sequence_ = header->acknowledged - static_cast<std::uint32_t>(before->tcpi_bytes_received);
-        if (header->times) clients_timestamp_ = header->times->echo;
-    } else if (header) {
+    if (!header) return count;
+    const std::uint32_t own = header->sequence - static_cast<std::uint32_t>(position);
+    const std::uint32_t peers =
+        header->acknowledged - static_cast<std::uint32_t>(before->tcpi_bytes_received);
+    if (socket.is_client()) first_sequence_ = own;
+    if (is_known() && both_ != progress::wanted) return count;
+    if (socket.total_received() != before->tcpi_bytes_received) {
         // Bytes came in between, so the next send may do better.
         tags_ = 1;
+        return count;
     }
+    if (!first_sequence_) {
+        first_sequence_ = peers;
+        if (header->times) clients_timestamp_ = header->times->echo;
+    }
+    servers_sequence_ = socket.is_client() ? peers : own;
+    if (both_ == progress::wanted) both_ = progress::known;
     return count;
 }
 
@@ -133,6 +141,14 @@ std::optional<fingerprint::clock_readings> fingerprint::read_clock(
     const auto clock = has_own_clock_ ? timestamp_clock::of(socket.fd()) : std::nullopt;
     if (!clock) return std::nullopt;
     return clock_readings{clock->at(syn_from_), clock->at(syn_until_), clock->at(clock_now())};
+}
+
+std::optional<std::pair<std::uint32_t, std::uint32_t>> fingerprint::syn_timestamps(
+    const kernel_socket& socket) const noexcept {
+    if (timestamp_is_syns_ && clients_timestamp_) return std::pair{*clients_timestamp_, *clients_timestamp_};
+    const std::optional<clock_readings> clock = read_clock(socket);
+    if (!clock) return std::nullopt;
+    return std::pair{clock->before_syn - clock_slack, clock->after_syn + clock_slack};
 }
 
 bool fingerprint::has_seen(const clock_readings& clock) const noexcept {

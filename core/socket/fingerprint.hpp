@@ -1,4 +1,5 @@
 #pragma once
+#include <array>
 #include <optional>
 
 #include "base/address.hpp"
@@ -45,7 +46,7 @@ public:
     }
 
     [[nodiscard]] bool wants_header() const noexcept {
-        return is_gathered_ && !is_known() && tags_ < most_tags;
+        return is_gathered_ && (!is_known() || wants_sequences()) && tags_ < most_tags;
     }
     /// Sends the first segment's worth of `from`. Returns as send does, or 0 if its header would come late.
     long send_tagged(kernel_socket& socket, const flow& ends, io_cursor& from) noexcept;
@@ -63,11 +64,33 @@ public:
     /// A server's: whether the timestamp that it has seen came from that clock.
     [[nodiscard]] bool has_seen(const clock_readings& clock) const noexcept;
 
+    /// The timestamps that the client's SYN can have had, if they tell connections apart.
+    [[nodiscard]] std::optional<std::pair<std::uint32_t, std::uint32_t>> syn_timestamps(
+        const kernel_socket& socket) const noexcept;
+
+    /// Both ends' first sequence numbers, which no translation changes. Each end needs a tagged send for
+    /// them.
+    void ask_for_sequences() noexcept {
+        if (both_ == progress::unasked) both_ = progress::wanted;
+    }
+    [[nodiscard]] bool wants_sequences() const noexcept {
+        return both_ == progress::wanted && tags_ < most_tags;
+    }
+    [[nodiscard]] std::optional<std::array<std::uint32_t, 2>> sequences() const noexcept {
+        if (both_ != progress::known || !first_sequence_) return std::nullopt;
+        return std::array{*first_sequence_, servers_sequence_};
+    }
+    /// For good: somebody may be guessing.
+    void distrust_sequences() noexcept { both_ = progress::distrusted; }
+
     /// The peer can show nothing before the programs have sent bytes on TCP.
     bool peer_needs_bytes = false;
 
 private:
+    enum class progress : std::uint8_t { unasked, wanted, known, distrusted };
     static constexpr std::uint8_t most_tags = 3;
+
+    progress both_{};
 
     instant syn_from_ = never;
     instant syn_until_ = never;
@@ -78,6 +101,7 @@ private:
     bool has_own_clock_ = false;
     bool is_gathered_ = false;
     std::uint8_t tags_ = 0;
+    std::uint32_t servers_sequence_ = 0;
 };
 
 }  // namespace usersmc

@@ -55,6 +55,12 @@ setuid program it ignores them all.
 *SMC_RUNDIR*
 	The run directory; see *FILES*.
 
+*SMC_TRUST*
+	namespace, rundir. With namespace a peer must also prove its network
+	namespace. With rundir, whoever can use the run directory is trusted not to
+	attack, so ends pair through NAT and without UDP, once each has sent some
+	bytes. Both ends must allow it. Default: namespace.
+
 *SMC_ALLOW*
 	If set, only connections with an end that matches a rule are accelerated.
 	Up to 256 rules, separated by commas, each CIDR, :PORT, :LO-HI or CIDR:PORT,
@@ -115,7 +121,10 @@ _net_, the cookie of the network namespace.
 	Every user who may search it is admitted, so its mode and group decide who
 	shares it.
 
-	After *chroot*(2) or *pivot_root*(2) the library keeps no descriptor from
+		If it is removed, a running process comes back at its next new or busy
+	connection. It makes the default again, but not one named by the variable.
+
+After *chroot*(2) or *pivot_root*(2) the library keeps no descriptor from
 	which ".." leads out. It uses the directory's path if the new root has it,
 	and otherwise, given CAP_SYS_ADMIN, a detached mount of it. Failing both, the
 	process still gets lanes with peers that can reach the directory, but

@@ -8,6 +8,7 @@ import pytest
 from support import talk
 from support.log import parse_log
 from support.paths import PRELOAD, PYTHON
+from support.waiting import wait_until
 
 PEER_NO_SMC = "0x03010000"
 
@@ -70,9 +71,15 @@ def test_a_setting_keeps_a_connection_on_tcp(pair, end, variable, value, why):
 
 def test_past_the_memory_cap_further_connections_stay_on_tcp(pair):
     talk.serve(pair.server)
-    client = talk.converse(pair.client, pair.server.address, "--connections", 24, "--rounds", 100,
-                           env={"SMC_MEMORY": "2m"}).client
-    closes = client.events("close")
+    client = talk.connect(pair.client, pair.server.address, "--connections", 24, "--endless",
+                          env={"SMC_MEMORY": "2m"})
+
+    def all_have_their_outcome():
+        rows = pair.client.tool("smcss", "--json").json()
+        return sum(row["smc_tx"] + row["smc_rx"] > 0 or row.get("why") == "MEMORY_CAP" for row in rows) == 24
+    wait_until(all_have_their_outcome, "a lane or a reason for each")
+    client.close_input()
+    closes = client.wait().events("close")
     assert len(closes) == 24 and {close["mode"] for close in closes} == {"SMCD", "TCP"}
     assert {close["why"] for close in closes if close["mode"] == "TCP"} == {"MEMORY_CAP"}
 

@@ -1,12 +1,16 @@
 """The Debian package and `meson install` each run the main job with no source or build tree in reach."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 
-from support.paths import ROOT, SYSTEM_PATH
+from support import talk
+from support.paths import PYTHON, ROOT, SYSTEM_PATH
+from support.privileges import is_real_root
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
@@ -53,6 +57,17 @@ def run_main_job(pair, prefix):
         assert name in pair.client.run(installed(name, "--help")).stdout
 
 
+def check_drop_in(pair, root):
+    """With what the package's own files would give a unit whose command is a wrapper."""
+    assert re.search(r"^smc:x:\d+:$", (root / "etc/group").read_text(), re.M)
+    assert (root / "run/usersmc").stat().st_mode & 0o7777 == 0o770
+    line = re.search(r"^Environment=(.*)", (root / "usr/share/usersmc/drop-in.conf").read_text(), re.M)[1]
+    env = {name: f"{root}{path}" for name, path in (word.split("=") for word in shlex.split(line))}
+    pair.server.serve(["sh", "-c", '"$@"; exit', "sh", PYTHON, "-IS", ROOT / "tests/peers/talk.py", "serve",
+                       "0.0.0.0"], talk.PORT, env=env)
+    assert talk.converse(pair.client, pair.server.address, "--rounds", 4000, smc=False, env=env).accelerated
+
+
 def test_meson_installs_under_a_prefix_with_a_space(clone, tmp_path, pair):
     prefix = tmp_path / "my prefix"
     run("meson", "setup", "B", "--prefix", prefix, *SAME_OPTIONS, cwd=clone)
@@ -74,8 +89,13 @@ def test_the_package_is_lintian_clean_and_works(clone, tmp_path, pair):
 
     root = tmp_path / "root"
     (root / "var/lib/dpkg").mkdir(parents=True)
+    (root / "etc").mkdir()
+    (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
     run("dpkg", f"--root={root}", "--log=/dev/null", "--force-depends", "--force-script-chrootless",
         "--install", package)
     assert (root / "lib/systemd/system/usersmc-option.service").exists()
     assert not list(root.glob("etc/systemd/system/*.wants/*"))
-    run_main_job(pair, root / "usr")
+        run_main_job(pair, root / "usr")
+    # A user namespace has no group to spare.
+    if is_real_root():
+        check_drop_in(pair, root)

@@ -115,7 +115,8 @@ def sets_up_by_library(how: str) -> None:
 
 
 def enter_jail() -> None:
-    kept.append(on_lanes())
+    # libc needs it to end a daemon thread, and the jail has none.
+    kept.extend([ctypes.CDLL("libgcc_s.so.1"), on_lanes()])
     os.mkdir("jail")
     os.chroot("jail")
 

@@ -3,6 +3,7 @@
 #include "core/connection/prospects.hpp"
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
+#include "core/engine/process/homecoming.hpp"
 #include "core/engine/table/memberships.hpp"
 #include "core/engine/vfork.hpp"
 #include "core/negotiate/announcement.hpp"
@@ -95,6 +96,7 @@ void accepted(socket_entry& ours, const flow& ends) noexcept {
 }
 
 void again(socket_entry& ours) noexcept {
+    homecoming::check();
     std::unique_lock guard{ours};
     if (ours.is<state::connecting>()) announcement::finish_connecting(ours);
     if (prospects::is_in_band(ours)) {

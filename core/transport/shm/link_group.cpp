@@ -240,7 +240,9 @@ void link_group::share_bells() {
     for (std::uint64_t due = wanted_bells_.load() & ~sent_bells_; due != 0; due &= due - 1) {
         const auto bell = static_cast<bell_id>(std::countr_zero(due));
         sent_bells_ |= bit(bell);
-        send({.what = note::kind::bell, .index = bell}, bells::ringer_for_peer(bell).get());
+        const hidden_fd ringer = bells::ringer_for_peer(bell);
+        if (ringer) lent_bells_ |= bit(bell);
+        send({.what = note::kind::bell, .index = bell}, ringer.get());
     }
 }
 
@@ -265,6 +267,8 @@ void link_group::report_buffers() noexcept {
 }
 
 void link_group::mark_gone() {
+    for (; lent_bells_ != 0; lent_bells_ &= lent_bells_ - 1)
+        bells::peer_left(static_cast<bell_id>(std::countr_zero(lent_bells_)));
     gone_.store(true);
     report_.reset();
     const std::lock_guard guard{hosts_lock_};

@@ -108,6 +108,8 @@ private:
     std::atomic<bool> gone_{false};               // Never cleared.
     std::atomic<std::uint64_t> wanted_bells_{0};  // Only grows; the control thread catches up with it.
     std::uint64_t sent_bells_ = 0;
+    /// Those of them that had a ringer to send.
+    std::uint64_t lent_bells_ = 0;
 
     mutex hosts_lock_;
     std::vector<tcp_end*> hosts_;

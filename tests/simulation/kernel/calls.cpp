@@ -148,6 +148,7 @@ long control_file(file& target, const arguments& with) {
 
 long describe_file(file& target, struct stat* status) {
     *status = {};
+    status->st_nlink = 1;
     status->st_mode = S_IRWXU | (dynamic_cast<directory*>(&target) != nullptr ? S_IFDIR : S_IFREG);
     if (const auto* memory = dynamic_cast<memory_file*>(&target))
         status->st_size = std::ssize(memory->content);
