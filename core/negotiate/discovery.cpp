@@ -47,6 +47,8 @@ private:
     std::atomic<instant> full_at_{};
 };
 
+constexpr int searches_in_a_row = 10;
+
 constinit token_bucket searches;
 /// For connections that have lasted. Only waste is taken from it.
 constinit token_bucket lasting_searches;
@@ -184,7 +186,14 @@ void tell_peer(connection& ours) noexcept {
 void nobody_came(connection& ours, bool trusts_stamps) noexcept {
     if (const std::optional<absence> found = explain_absence(ours, trusts_stamps))
         return found->decline(ours);
-    if (!config::current().strict) return ours.on(event::came_to_rest{});
+    if (!config::current().strict) {
+        ours.on(event::came_to_rest{});
+        // A search lasts a second, and the peer's may keep falling between ours.
+        const bool is_expected = peers_stamp(ours) == reason::none && ours.upgrade.has_proved_busy();
+        if (is_expected && ours.is<state::dormant>() && ours.upgrade.search_number() < searches_in_a_row)
+            ours.upgrade.check_soon();
+        return;
+    }
     ours.on(event::declined{reason::peer_timed_out, "the peer did not take up the search"});
 }
 

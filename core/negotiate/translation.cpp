@@ -48,12 +48,19 @@ bool is_likely(connection& ours) noexcept {
     ours.identity.gather(ours.socket, ours.ends);
     const auto range = ours.identity.syn_timestamps(ours.socket);
     if (!range || range->second - range->first > widest_doubt) return false;
+    const bool is_client = ours.socket.is_client();
     bool is_found = false;
     for (std::uint32_t at = range->first / ticks_per_stamp; at <= range->second / ticks_per_stamp; ++at) {
         four_tuple name{};
         name.client.port = static_cast<std::uint16_t>(at);
         name.server.port = static_cast<std::uint16_t>(at >> 16);
-        is_found = trade_stamps(name, ours.socket.is_client()) || is_found;
+        four_tuple as_we_see_it = meeting::tuple_of(ours);
+        as_we_see_it.client.port ^= name.client.port;
+        as_we_see_it.server.port ^= name.server.port;
+        // In this order, a peer that sees the same is never taken for one that does not.
+        peer_registry::leave_stamp(as_we_see_it, is_client);
+        is_found = (trade_stamps(name, is_client) && !peer_registry::read_stamp(as_we_see_it, !is_client)) ||
+                   is_found;
     }
     return is_found;
 }

@@ -102,7 +102,10 @@ long fingerprint::send_tagged(kernel_socket& socket, const flow& ends, io_cursor
     tagged_end_ = position + static_cast<std::uint64_t>(count);
     socket.push();
     packet_start packet{};
-    const auto header = tcp_header::find(take_looped(socket.fd(), packet), ends.local.port, ends.peer.port);
+    const std::span<const std::byte> looped = take_looped(socket.fd(), packet);
+    auto header = tcp_header::find(looped, ends.local.port, ends.peer.port);
+    if (!header && both_ == progress::wanted)
+        header = tcp_header::find_translated(looped, ends.local.port, ends.peer.port);
     drop_headers(socket);
     if (!header) return count;
     const std::uint32_t own = header->sequence - static_cast<std::uint32_t>(position);

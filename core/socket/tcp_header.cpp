@@ -24,7 +24,25 @@ std::optional<tcp_header::timestamps> find_timestamps(std::span<const std::byte>
     return std::nullopt;
 }
 
+/// Whether `before` ends with an IP header that has no options, and announces TCP.
+bool ends_with_ip_header(std::span<const std::byte> before) noexcept {
+    constexpr std::byte tcp{6};
+    if (before.last(20)[0] == std::byte{0x45} && before.last(20)[9] == tcp) return true;
+    return before.size() >= 40 && before.last(40)[0] >> 4 == std::byte{6} && before.last(40)[6] == tcp;
+}
+
 }  // namespace
+
+std::optional<tcp_header> tcp_header::find_translated(std::span<const std::byte> packet, std::uint16_t source,
+                                                      std::uint16_t destination) noexcept {
+    for (std::size_t at = shortest_header; at + shortest_header <= packet.size(); at += 2) {
+        const auto from = static_cast<std::uint16_t>(word_at(packet, at) >> 16);
+        const auto to = static_cast<std::uint16_t>(word_at(packet, at));
+        if ((from == source || to == destination) && ends_with_ip_header(packet.first(at)))
+            return find(packet, from, to);
+    }
+    return std::nullopt;
+}
 
 std::optional<tcp_header> tcp_header::find(std::span<const std::byte> packet, std::uint16_t source,
                                            std::uint16_t destination) noexcept {

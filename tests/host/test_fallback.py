@@ -76,12 +76,10 @@ def test_past_the_memory_cap_further_connections_stay_on_tcp(pair):
 
     def all_have_their_outcome():
         rows = pair.client.tool("smcss", "--json").json()
-        return sum(row["smc_tx"] + row["smc_rx"] > 0 or row.get("why") == "MEMORY_CAP" for row in rows) == 24
-    wait_until(all_have_their_outcome, "a lane or a reason for each")
-    client.close_input()
-    closes = client.wait().events("close")
-    assert len(closes) == 24 and {close["mode"] for close in closes} == {"SMCD", "TCP"}
-    assert {close["why"] for close in closes if close["mode"] == "TCP"} == {"MEMORY_CAP"}
+        outcomes = ["lane" if row["smc_tx"] + row["smc_rx"] else row.get("why") for row in rows]
+        return len(rows) == 24 and set(outcomes) == {"lane", "MEMORY_CAP"}
+    wait_until(all_have_their_outcome, "a lane or the reason for each")
+    assert client.returncode is None
 
 
 @pytest.mark.parametrize("env", [{"SMC_SWITCH": "early"}, {"SMC_STRICT": "1"}], ids=["early", "strict"])

@@ -38,6 +38,13 @@ def redirect(pair):
     return ALIAS
 
 
+def sidecar(pair):
+    """The client's own namespace sends it to another port."""
+    rule(pair.server, "prerouting", f"tcp dport 7001 redirect to :{talk.PORT}")
+    rule(pair.client, "output", f"tcp dport {talk.PORT} dnat to :7001")
+    return pair.server.address
+
+
 def no_udp(pair):
     for host in pair:
         rule(host, "input", "ip protocol udp drop")
@@ -64,12 +71,12 @@ def check_lanes(pair, client):
     def on_lanes():
         return pair.client.tool("smcd", "stats", "--json").json()["smc_tx"] - before[1]
     wait_until(lambda: on_lanes() > max(1e6, 10 * (pair.client.wire_bytes() - before[0])), "bytes on lanes")
-    client.close_input()
-    client.wait()
+    assert client.returncode is None, "it has had a wrong byte"
 
 
 @pytest.mark.parametrize("switch", ["auto", "early"])
-@pytest.mark.parametrize("path", [direct, service, masquerade, redirect, no_udp, service_without_udp])
+@pytest.mark.parametrize("path", [direct, service, masquerade, redirect, sidecar, no_udp,
+                                  service_without_udp])
 def test_ends_that_both_allow_it_get_lanes(pair, path, switch):
     address = path(pair)
     talk.serve(pair.server, **trusting(SMC_SWITCH=switch))

@@ -219,6 +219,9 @@ void shm_stream::tell_refusal() noexcept {
                                                         : diag::reason::none;
     std::atomic<std::uint32_t>& told = lease_.incoming().refusal;
     if (told.load() == diag::code_of(why)) return;
+    if (end_.report.why() == diag::reason::memory_cap) end_.report.resumed();
+    if (why == diag::reason::memory_cap && end_.report.why() == diag::reason::none)
+        end_.report.fell_back(why, "no lane could be opened");
     told.store(diag::code_of(why));
     lease_.call_peers_control_thread();
 }

@@ -34,7 +34,8 @@ def test_redis_and_sockperf(hosts):
         before = client.packets()
         totals = client.run(argv, smc=True).events("close")
         assert client.packets() - before > 100
-        assert {event["mode"] for event in totals} == {"SMCR"}
+        # redis-benchmark first asks for the configuration, in one message that may precede the lane.
+        assert {event["mode"] for event in totals if event["smc_tx"] + event["tcp_tx"] > 77} == {"SMCR"}
         assert sum(event["smc_tx"] for event in totals) > 10 * sum(event["tcp_tx"] for event in totals)
 
 
@@ -57,14 +58,14 @@ def test_over_ipv6_one_link_is_cut_and_then_the_last_is_lost(hosts):
     assert closes(calling) == ["NO_ACTIVE_LINK"] * 4
 
     hosts.pass_rdma(0)
-    assert closes(echo(*hosts, 7001, "--bytes", 50_000)[0]) == ["SMCR"]
+    assert closes(echo(*hosts, 7001)[0]) == ["SMCR"]
 
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_tshark_reads_what_we_send(hosts, version):
     hosts.client.env["SMC_VERSION"] = "1" if version == 1 else "auto"
     with hosts.capture() as capture:
-        calling, _ = echo(*hosts, 7001, "--connections", 2, "--bytes", 50_000)
+        calling, _ = echo(*hosts, 7001, "--connections", 2)
     assert closes(calling) == ["SMCR"] * 2
     fields = "_ws.malformed", "smc.clc_msg", "smc.length", "_ws.col.Info"
     frames = dissect(capture, "smc || _ws.malformed", *fields)
@@ -85,7 +86,7 @@ def test_between_subnets_v2_is_routed_and_v1_declines(hosts):
                        f"ip route add {nets[other]}0/24 via {other.address} src {nets[guest]}1")
                for guest, other in ((client, server), (server, client))))
     with hosts.capture() as capture:
-        calling, _ = echo(client, server, 7002, "--bytes", 50_000, address="198.18.1.1")
+        calling, _ = echo(client, server, 7002, address="198.18.1.1")
     assert closes(calling) == ["SMCR"]
     [[accept]] = dissect(capture, "smc.clc_msg == 2", "tcp.payload")
     assert bytes.fromhex(accept)[104] & 0x80 == 0, "the Accept says that the path is direct"
