@@ -23,7 +23,8 @@ ABI_VERSIONS = {EM_X86_64: 3, EM_AARCH64: 2}
 
 
 def drop_loader(library: bytearray) -> None:
-    (first,), (count,) = struct.unpack_from("<Q", library, E_SHOFF), struct.unpack_from("<H", library, E_SHNUM)
+    (first,) = struct.unpack_from("<Q", library, E_SHOFF)
+    (count,) = struct.unpack_from("<H", library, E_SHNUM)
     sections = list(SECTION.iter_unpack(library[first:first + count * SECTION.size]))
     _, start, size, link = next(section for section in sections if section[0] == SHT_DYNAMIC)
     names = sections[link][1]

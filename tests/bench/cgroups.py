@@ -1,4 +1,4 @@
-"""Control groups of the benchmark's own, for a CPU quota and for the sockmap redirect. They need real root."""
+"""Control groups of the benchmark's own, for a CPU quota and the sockmap redirect. They need real root."""
 
 import contextlib
 import os
@@ -15,7 +15,8 @@ PERIOD_MICROSECONDS = 100_000
 
 def _mount(kind: str, option: str = "rw") -> Optional[Path]:
     mounts = map(str.split, Path("/proc/self/mounts").read_text().splitlines())
-    return next((Path(mount[1]) for mount in mounts if mount[2] == kind and option in mount[3].split(",")), None)
+    return next((Path(mount[1]) for mount in mounts if mount[2] == kind and option in mount[3].split(",")),
+                None)
 
 
 @contextlib.contextmanager
@@ -52,7 +53,8 @@ def quota(rig: Rig, cores: float, *processes: Process) -> Iterator[None]:
 def sockmap(rig: Rig) -> Iterator[None]:
     """The programs that are started meanwhile have their sockets redirected."""
     with _group(rig, _mount("cgroup2")) as group:
-        own = next(line[4:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line[:3] == "0::")
+        own = next(line[4:] for line in Path("/proc/self/cgroup").read_text().splitlines()
+                   if line[:3] == "0::")
         # Not on a host, where the hierarchy is hidden.
         argv = [str(helper("bench/sockmap")), f"object={helper('bench/sockmap.bpf.o')}", f"cgroup={group}"]
         loader = Process(argv, {}, rig.pair.server.network.directory / "sockmap")

@@ -76,7 +76,8 @@ def large_file(rig: Rig, client: str) -> Figures:
             output = rig.run(["wrk", "-t", 1, "-c", 1, "-d", rig.whole_seconds, url])
             return {"gbits": figure(output, r"Requests/sec:\s*([\d.]+)") * size * 8 / 1e9}
         fetches = ["--output", "/dev/null", url] * int(100 * rig.seconds + 1)
-        times = rig.run(["curl", "--silent", "--fail", "--write-out", "%{time_total} ", *fetches]).stdout.split()
+        times = rig.run(["curl", "--silent", "--fail", "--write-out", "%{time_total} ",
+                         *fetches]).stdout.split()
         return {"gbits": len(times) * size * 8 / 1e9 / sum(map(float, times))}
     finally:
         (server.directory / "large").unlink()

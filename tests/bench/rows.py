@@ -55,9 +55,10 @@ ROWS = [
     Row("iperf3", "iperf3, one stream", echoes.placed_iperf3, "gbits", "Gbit/s", 6,
         beside=("bare", "sockmap")),
     Row("iperf3-near", "The rounds of that with the cores near", echoes.placed_iperf3, "near", "Gbit/s", 6),
-    Row("iperf3-far", "The rounds of that with the cores far apart", echoes.placed_iperf3, "far", "Gbit/s", 5),
-    Row("slow-reader", "Share of a bulk flow to a slower reader on its lane", echoes.slow_reader, "share", "%",
-        bound=90),
+    Row("iperf3-far", "The rounds of that with the cores far apart", echoes.placed_iperf3, "far", "Gbit/s",
+        5),
+    Row("slow-reader", "Share of a bulk flow to a slower reader on its lane", echoes.slow_reader, "share",
+        "%", bound=90),
     *(Row(f"sendfile-{client}", f"nginx, a file of 16 MiB, with {client}",
           partial(programs.large_file, client=client), "gbits", "Gbit/s", gain, beside=("sockmap",))
       for client, gain in (("wrk", 3), ("curl", 1.3))),
@@ -80,7 +81,8 @@ ROWS = [
     Row("stack-cpu", "Their CPU for each request", stack.web_stack, "cpu", "µs CPU", 1, real_root=True),
     *(row for count in (5000, 10000) for row in _many_rows(count)),
     *(Row(f"quota-{work}", f"Half a core's quota, {work} µs of work for each request",
-          partial(echoes.under_quota, work=work), "rate", "/s", 1, real_root=True) for work in (0, 15, 40, 200)),
+          partial(echoes.under_quota, work=work), "rate", "/s", 1, real_root=True)
+      for work in (0, 15, 40, 200)),
     Row("one-cpu", "Redis, both ends on one CPU", partial(programs.redis, one_cpu=True), "rate", "/s", 2),
     Row("busy-loop", "Redis, both ends and a busy loop on one CPU",
         partial(programs.redis, one_cpu=True, busy_loop=True), "rate", "/s", 1),

@@ -20,7 +20,8 @@ struct {
 
 SEC("sockops")
 int enter(struct bpf_sock_ops* socket) {
-    if (socket->op == BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB || socket->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB) {
+    if (socket->op == BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB ||
+        socket->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB) {
         struct ends incoming = {socket->remote_ip4, socket->local_ip4, bpf_ntohl(socket->remote_port),
                                 socket->local_port};
         bpf_sock_hash_update(socket, &receivers, &incoming, BPF_NOEXIST);

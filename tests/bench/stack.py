@@ -16,7 +16,8 @@ cache = redis.Redis("127.0.0.1")
 
 def answer(request, respond):
     with database.cursor() as cursor:
-        cursor.execute("select abalance from pgbench_accounts where aid = %s", [cache.incr("hits") % 100000 + 1])
+        cursor.execute("select abalance from pgbench_accounts where aid = %s",
+                       [cache.incr("hits") % 100000 + 1])
         body = repr(cursor.fetchone()).encode()
     respond("200 OK", [("Content-Length", str(len(body)))])
     return [body]
@@ -33,12 +34,14 @@ pool_mode = transaction
 PROXY = """
 daemon off; worker_processes 1; pid {0}/nginx.pid; events {{ }}
 http {{
-    client_body_temp_path {0}; proxy_temp_path {0}; fastcgi_temp_path {0}; uwsgi_temp_path {0}; scgi_temp_path {0};
+    client_body_temp_path {0}; proxy_temp_path {0}; fastcgi_temp_path {0};
+    uwsgi_temp_path {0}; scgi_temp_path {0};
     access_log off; keepalive_requests 1000000000;
     upstream application {{ server 127.0.0.1:8000; keepalive 32; keepalive_requests 1000000000; }}
     server {{
         listen 8080;
-        location / {{ proxy_pass http://application; proxy_http_version 1.1; proxy_set_header Connection ""; }}
+        location / {{ proxy_pass http://application; proxy_http_version 1.1;
+                      proxy_set_header Connection ""; }}
     }}
 }}
 """
@@ -50,12 +53,14 @@ def web_stack(rig: Rig) -> Figures:
     placed: dict[str, Any] = {"smc": rig.way == "smc", "cpus": f"{SERVER_CPU},{CLIENT_CPU}"}
     options = {**placed, "user": cluster.USER, "env": cluster.env}
     home = servers.scratch(host, cluster.USER)
-    for name, text in {"application.py": APPLICATION, "pooler.ini": POOLER, "nginx.conf": PROXY.format(home)}.items():
+    files = {"application.py": APPLICATION, "pooler.ini": POOLER, "nginx.conf": PROXY.format(home)}
+    for name, text in files.items():
         (home / name).write_text(text)
     database = cluster.start(**placed)
     host.serve(["redis-server", "--save", "", "--dir", home], 6379, **options)
     host.serve(["pgbouncer", home / "pooler.ini"], 6432, **options)
-    host.serve(["gunicorn", "--chdir", home, "--workers", 2, "--threads", 2, "application:answer"], 8000, **options)
+    host.serve(["gunicorn", "--chdir", home, "--workers", 2, "--threads", 2, "application:answer"], 8000,
+               **options)
     host.serve(["nginx", "-e", home / "error.log", "-c", home / "nginx.conf"], 8080, **options)
 
     def load(seconds: int) -> tuple[float, float]:

@@ -19,7 +19,8 @@ PINNED_AFTER = """if True:
 
 def totals(host):
     stats = host.tool("smcd", "stats", "--json").json()
-    return stats["connections"], stats["smc_connections"], {each["why"]: each["count"] for each in stats["fallbacks"]}
+    fallbacks = {each["why"]: each["count"] for each in stats["fallbacks"]}
+    return stats["connections"], stats["smc_connections"], fallbacks
 
 
 def assert_blames_peer(process, why):

@@ -102,7 +102,8 @@ def test_thousands_of_active_connections_get_lanes_on_a_page_each(pair):
 
 def test_a_bulk_flow_to_a_slower_reader_gets_its_lane(pair):
     pair.server.serve([*SERVER, "work=100", "answers=0"], 7000, smc=True)
-    pair.client.start(["socat", "-u", "-b", 1 << 17, "/dev/zero", f"TCP:{pair.server.address}:7000"], smc=True)
+    pair.client.start(["socat", "-u", "-b", 1 << 17, "/dev/zero", f"TCP:{pair.server.address}:7000"],
+                      smc=True)
 
     def received():
         return sum(each["smc_rx"] + each["tcp_rx"] for each in pair.server.tool("smcss", "--json").json())

@@ -39,7 +39,7 @@ def test_new_children_of_apache_survive_wrk(network, files):
     rig = Rig(network, SERVERS["apache"], files, smc=True, stall_seconds=15)
     network.env["SMC_LOG"] = "info"
     rig.server.start(rig.site)
-    
+
     def several_children_have_had_lanes():
         try:
             clients.wrk(clients.Round(rig, "", seconds=4, most_connections=2))

@@ -12,7 +12,8 @@ DEPLOY = ROOT / "deploy"
 
 def queries():
     panels = json.loads((DEPLOY / "dashboard.json").read_text())["panels"]
-    return [target["expr"].replace("$__rate_interval", "5m") for panel in panels for target in panel["targets"]]
+    return [target["expr"].replace("$__rate_interval", "5m")
+            for panel in panels for target in panel["targets"]]
 
 
 def test_each_alert_fires_for_the_namespace_in_trouble_alone():

@@ -28,7 +28,8 @@ def wait_for_lanes(pair):
 
 def talking(pair, server_env=None, client_env=None):
     server = talk.serve(pair.server, env=server_env)
-    return server, talk.connect(pair.client, pair.server.address, "--endless", "--connections", 3, env=client_env)
+    return server, talk.connect(pair.client, pair.server.address, "--endless", "--connections", 3,
+                                env=client_env)
 
 
 def reasons(host):
@@ -59,7 +60,8 @@ def test_a_hundred_turns_under_redis_and_nginx_lose_nothing(pair):
     servers.nginx(pair.server, smc=True)
     talk.serve(pair.server)
     address = pair.server.address
-    clients = [pair.client.start(["redis-cli", "-h", address, "-r", -1, "-i", 0.001, "incr", "count"], smc=True),
+    clients = [pair.client.start(["redis-cli", "-h", address, "-r", -1, "-i", 0.001, "incr", "count"],
+                                 smc=True),
                pair.client.start(["wrk", "-t", 1, "-c", 2, "-d", 600, f"http://{address}/"], smc=True),
                talk.connect(pair.client, address, "--endless")]
 

@@ -27,7 +27,6 @@ def test_a_server_comes_back_to_one_that_is_made_again(pair, was_busy):
     wait_until(lambda: [(row["pid"], row["mode"]) for row in pair.server.tool("smcss", "--json").json()]
                == [(server.pid, "SMCD")] * (1 + was_busy), "the server to be listed on lanes")
     assert all(client.returncode is None for client in filter(None, (old, new)))
-    
 
 
 def test_a_named_one_is_left_for_the_operator_to_make(pair):

@@ -95,7 +95,7 @@ def test_the_package_is_lintian_clean_and_works(clone, tmp_path, pair):
         "--install", package)
     assert (root / "lib/systemd/system/usersmc-option.service").exists()
     assert not list(root.glob("etc/systemd/system/*.wants/*"))
-        run_main_job(pair, root / "usr")
+    run_main_job(pair, root / "usr")
     # A user namespace has no group to spare.
     if is_real_root():
         check_drop_in(pair, root)

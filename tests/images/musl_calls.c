@@ -1,5 +1,6 @@
 // usage: musl_calls LANES
-// Makes the calls in which musl differs from glibc, and prints their results. With LANES=1 it insists on lanes.
+// Makes the calls in which musl differs from glibc, and prints their results. With LANES=1 it insists on
+// lanes.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -20,7 +21,10 @@ static unsigned long received_on_tcp(void) {
     register long value __asm__("r10") = (long)&info;
     register long length __asm__("r8") = (long)&size;
     long result = 55;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(near), "S"(IPPROTO_TCP), "d"(TCP_INFO), "r"(value), "r"(length) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(near), "S"(IPPROTO_TCP), "d"(TCP_INFO), "r"(value), "r"(length)
+                     : "rcx", "r11", "memory");
     return info.tcpi_bytes_received;
 }
 
@@ -81,7 +85,9 @@ int main(int count, char** arguments) {
     const int listener = socket(AF_INET, SOCK_STREAM, 0);
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     far = socket(AF_INET, SOCK_STREAM, 0);
-    if (bind(listener, (void*)&address, sizeof address) || listen(listener, 1) || connect(far, (void*)&address, sizeof address)) return 1;
+    if (bind(listener, (void*)&address, sizeof address) || listen(listener, 1) ||
+        connect(far, (void*)&address, sizeof address))
+        return 1;
     near = accept(listener, NULL, NULL);
     set = epoll_create1(0);
     epoll_ctl(set, EPOLL_CTL_ADD, near, &(struct epoll_event){EPOLLIN});
