@@ -36,8 +36,9 @@ public:
         // A peer that had to be woken after a pause is a trickle, and will sleep again.
         if (score_ < 2 || (woke_peer_ && now - last_end_ > short_wait)) return {};
         if (peer.shares_cpu) return {.yield = now >= yield_again_};
-        if (contention.is_high(now)) return {.spin = quick_score_ < 2 ? duration{} : break_even};
-        return {.spin = woke_peer_ ? spin_after_waking : short_wait};
+        const duration usual = woke_peer_ ? spin_after_waking : short_wait;
+        if (savings_ >= usual || !contention.is_high(now)) return {.spin = usual};
+        return {.spin = quick_score_ < 2 ? duration{} : break_even};
     }
 
     /// Beside a busy loop a yield gives a whole time slice away.
@@ -50,6 +51,8 @@ public:
         score_ = by_lane && waited < short_wait ? std::min(score_ + 1, max_score) : score_ / 2;
         quick_score_ =
             by_lane && waited < break_even ? std::min(quick_score_ + 1, max_score) : quick_score_ / 2;
+        const duration saved = waited < followed.spin ? break_even - waited : -followed.spin;
+        savings_ = std::clamp<duration>(savings_ + saved, {}, most_savings);
         is_brisk_ = by_lane && waited < brisk_wait() && start - last_end_ < brisk_wait();
         earn(credit_per_wait);
         if (followed.is_trial) credit_ -= std::min(waited, followed.spin);
@@ -62,7 +65,7 @@ public:
         last_end_ = end;
     }
 
-    /// While it is high, a spin must cost less than the sleep that it saves.
+    /// While it is high, spinning must cost less in all than the sleeps that it saves.
     cpu_contention contention;
 
 private:
@@ -75,6 +78,7 @@ private:
     [[nodiscard]] duration credit_limit() const noexcept { return trial_spin() * 2; }
 
     static constexpr duration break_even = 10us;
+    static constexpr duration most_savings = 2ms;
     static constexpr duration short_wait = 50us;
     static constexpr duration spin_after_waking = 200us;
     static constexpr duration prompt_answer = 500us;
@@ -86,6 +90,8 @@ private:
     instant last_end_{};
     instant yield_again_{};
     duration credit_{};
+    /// What recent spins have cost less than sleeps would have.
+    duration savings_{};
     duration wake_cost_{};
     int score_ = 0;
     int quick_score_ = 0;

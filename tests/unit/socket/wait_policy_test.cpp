@@ -159,8 +159,13 @@ TEST_CASE("a thread that has been denied its CPU spins only where that is cheape
     thread.spun = {};
     thread.waits(40us, 10'000);
     CHECK(thread.spun < 10'000 * 1us);
-    thread.waits(2us, 100);
+    thread.waits(2us, 3);
     CHECK(thread.spin() == 10us);
+    thread.waits(2us, 100);
+    CHECK(thread.spin() == 50us);
+    thread.spun = {};
+    thread.waits(40us, 10'000);
+    CHECK(thread.spun < 10'000 * 1us);
 
     thread.now += 3s;
     thread.waits(40us, 100);
