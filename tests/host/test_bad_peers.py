@@ -237,5 +237,5 @@ def test_a_twin_namespace_cannot_claim_the_connection(scene):
     with pytest.raises(TimeoutError):
         peer.next_clc()
     assert peer.nonces == 0 and not peer.given
-    scene.check_reason("PEER_UNPROVEN", "do not translate")
+    scene.check_reason("PEER_UNPROVEN", "Let UDP pass between the two addresses")
     assert peer.echo(b"on TCP") == b"on TCP"
