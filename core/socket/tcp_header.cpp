@@ -28,7 +28,7 @@ std::optional<tcp_header::timestamps> find_timestamps(std::span<const std::byte>
 bool ends_with_ip_header(std::span<const std::byte> before) noexcept {
     constexpr std::byte tcp{6};
     if (before.last(20)[0] == std::byte{0x45} && before.last(20)[9] == tcp) return true;
-    return before.size() >= 40 && before.last(40)[0] >> 4 == std::byte{6} && before.last(40)[6] == tcp;
+    return before.size() >= 40 && (before.last(40)[0] >> 4) == std::byte{6} && before.last(40)[6] == tcp;
 }
 
 }  // namespace

@@ -8,6 +8,10 @@ from . import recipes
 from .guest import Guest
 
 SUBNETS = [("198.51.100.", "2001:db8:a::"), ("203.0.113.", "2001:db8:b::")]
+#: A kernel patches its receive path for its first ingress filter and after its last, and under QEMU a packet
+#: that is passing then can crash it. So one filter, for an experimental EtherType, stays for good.
+KEEP_INGRESS_PATCHED = """[ -e /sys/module/cls_flower ] || {
+    tc qdisc add dev lo clsact; tc filter add dev lo ingress protocol 0x88b5 flower action drop; }"""
 
 
 class CabledPair:
@@ -31,6 +35,7 @@ class CabledPair:
                 guest.load_siw()
             eth = f"eth{cable}"
             scripts.append(guest.start(["sh", "-ec", f"""
+                {KEEP_INGRESS_PATCHED}
                 sysctl -qw net.ipv6.conf.{eth}.keep_addr_on_down=1 net.ipv6.conf.{eth}.accept_dad=0
                 ip -batch - <<END
                     address add {v4}/24 dev {eth}
