@@ -199,7 +199,6 @@ void create_again() noexcept {
         return;
     file->inode = made.status().st_ino;
     set_permissions(mode);
-    share_for_reading(made.get());
     write_copy(*file);
 }
 

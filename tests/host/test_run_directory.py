@@ -53,3 +53,16 @@ def test_the_default_one_is_made_again(host):
                      env={"SMC_RUNDIR": None, "SMC_LOG": "info"})
     assert shell.stdout == "700\n"
     assert "event=switch" in shell.stderr + shell.log
+
+
+def test_a_process_that_was_switched_off_stays_so(pair):
+    rundir = pair.server.network.rundir
+    server = talk.serve(pair.server)
+    pair.server.tool("smc_switch", "never", "--pid", server.pid)
+    remove(rundir)
+    rundir.mkdir()
+
+    def listed_again():
+        talk.converse(pair.client, pair.server.address, "--rounds", 10, smc=False)
+        return pair.server.tool("smc_switch", "status", "--json").json()["processes"]
+    assert [one["switch"] for one in wait_until(listed_again, "the server to come back")] == ["never"]
