@@ -119,7 +119,7 @@ readiness switching_stream::look(unsigned wanted, std::size_t at_least) noexcept
     add_receiving(seen, wanted, at_least);
     if ((wanted & events::writable) != 0) add_sending(seen, wanted);
     if (!seen.on_lane) seen.needs_kernel = true;
-    if (arrived_at_shutdown_)
+    if (end_.incoming.is_shut_down)
         seen.ready |= events::readable | POLLRDHUP | (end_.outgoing.is_shut_down ? POLLHUP : 0);
     return seen;
 }

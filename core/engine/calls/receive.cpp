@@ -38,7 +38,7 @@ public:
         transfer got = call.ours.receive(cursor_, false);
         if (got.result == outcome::would_block && await_answer(call)) got = call.ours.receive(cursor_, false);
         if (got.result == outcome::use_tcp) {
-            if (call.moved == 0 && call.keeps_its_number()) return call.to_kernel();
+            if (call.moved == 0 && call.keeps_its_number() && !may_be_stranded(call)) return call.to_kernel();
             got = on_tcp::receive(call.ours, cursor_, false);
         }
         if (!got.has_moved()) return without_bytes(call, got);
@@ -55,6 +55,11 @@ private:
     }
     [[nodiscard]] bool is_enough(operation& call) const noexcept {
         return call.moved == size_ || call.moved >= target(call) || !call.may_block();
+    }
+
+    /// A receive that the kernel has given a part of its bytes sleeps until SO_RCVLOWAT more have come.
+    static bool may_be_stranded(operation& call) noexcept {
+        return !call.ours.is_plain() && call.ours.options().low_water > 1 && call.may_block();
     }
 
     bool await_answer(operation& call) noexcept {

@@ -11,6 +11,8 @@
 namespace usersmc::io {
 namespace {
 
+constexpr duration look_for_rest = 10ms;
+
 /// Whether the kernel reports `error` once, for the connection, and not for one call.
 bool is_connection_error(int error) noexcept {
     constexpr std::array errors{ECONNRESET, ETIMEDOUT,   ECONNABORTED, ECONNREFUSED, EHOSTUNREACH,
@@ -127,7 +129,11 @@ std::optional<step> operation::wait(step asked, std::optional<change_watch>& wat
         watch.reset();
         const unsigned wanted = asked_.which == direction::send ? POLLOUT : POLLIN;
         const auto at_least = static_cast<std::size_t>(std::max(asked.value, 1L));
-        return after_sleep(while_unlocked([&] { return wait_for(ours, wanted, at_least, limit); }));
+        // The socket wakes nobody for a rest that is below its low-water mark.
+        const bool is_deaf = wanted == POLLIN && moved > 0 && ours.options().low_water > 1;
+        const instant until = is_deaf ? std::min(limit, clock_now() + look_for_rest) : limit;
+        const long ready = while_unlocked([&] { return wait_for(ours, wanted, at_least, until); });
+        return after_sleep(ready == 0 && until < limit ? 1 : ready);
     }
     long result = 0;
     if (asked.next == kind::wait_for_turn) {

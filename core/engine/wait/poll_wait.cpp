@@ -25,6 +25,7 @@ struct polled final : alarm {
     unsigned wanted = 0;
     int fd = -1;
     readiness seen;
+    unsigned ready_when_asked = 0;
 };
 
 /// Sets the alarms of a wait's connections for as long as it lives.
@@ -158,16 +159,20 @@ private:
     }
 
     void prepare_kernel_set() noexcept {
-        for (const polled& each : ours_)
+        for (polled& each : ours_) {
             kernel_[each.index] = {each.fd, static_cast<short>(each.seen.ask), 0};
+            each.ready_when_asked = each.seen.ready;
+        }
         own_thread.pace.asking();
     }
 
     long ask_kernel(waiter& wait, const sigset_t* mask) noexcept {
         const long result = ask_kernel_once(wait, mask);
-        // A lane may have closed meanwhile, and its bytes be in a socket that was not asked about them.
+        // A lane may have closed meanwhile, and left its bytes or its shutdown to a socket that was not asked
+        // about them, or too early.
         const bool is_outdated = std::ranges::any_of(ours_, [&](const polled& each) {
-            return (each.seen.ask & ~static_cast<unsigned short>(kernel_[each.index].events)) != 0;
+            const unsigned unasked = each.seen.ask & ~static_cast<unsigned short>(kernel_[each.index].events);
+            return (unasked | (each.ready_when_asked & ~each.seen.ready)) != 0;
         });
         return result >= 0 && is_outdated ? ask_kernel_once(wait, nullptr) : result;
     }
