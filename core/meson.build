@@ -1,6 +1,7 @@
 # Each part may use only those above it.
 subdir('wire')
 subdir('config')
+subdir('executable')
 subdir('diag')
 subdir('inband')
 subdir('stream')

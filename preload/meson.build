@@ -1,4 +1,6 @@
-linked_library = shared_module('usersmc-linked',
+subdir('go')
+
+linked_library = shared_module('usersmc-linked', go_sources,
   files(
     'libc/async_io.cpp',
     'libc/descriptors.cpp',
@@ -24,6 +26,7 @@ linked_library = shared_module('usersmc-linked',
     'routes/newer_calls.cpp',
     'routes/redirection.cpp',
     'routes/runtimes.cpp',
+    'routes/static_go.cpp',
     'routes/survey.cpp',
     'routes/unseen_waits.cpp',
     'image/late_symbols.cpp',
@@ -31,7 +34,7 @@ linked_library = shared_module('usersmc-linked',
     'image/old_glibc.cpp',
     'image/unwinder.cpp',
   ),
-  dependencies: engine_dep,
+  dependencies: [engine_dep, executable_dep],
   # libc's headers must declare the plain names, and let us check arguments that they promise are not null.
   cpp_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-fno-delete-null-pointer-checks'],
   link_args: [
@@ -50,3 +53,28 @@ custom_target('usersmc-preload',
   install_dir: get_option('libdir') / 'usersmc',
   install_tag: 'bundle',
 )
+
+if serves_go
+  executable('usersmc-go-host', 'go/host.cpp',
+    include_directories: root_include,
+    cpp_args: ['-fno-stack-protector', '-fno-exceptions', '-fno-builtin', '-fno-sanitize=all', '-O1'],
+    link_args: ['-nostdlib', '-fno-sanitize=all'],
+    export_dynamic: true,
+    pie: true,
+    install: true,
+    install_dir: get_option('libdir') / 'usersmc',
+    install_tag: 'bundle',
+  )
+endif
+
+if serves_go and get_option('own_libc')
+  foreach source, name : {'ld-linux-x86-64.so.2': 'ld.so', 'libc.so.6': 'libc.so.6'}
+    found = run_command(cxx.cmd_array(), '-print-file-name=' + source, check: true).stdout().strip()
+    install_data(run_command('realpath', found, check: true).stdout().strip(),
+      rename: name,
+      install_dir: get_option('libdir') / 'usersmc' / 'libc',
+      install_mode: 'rwxr-xr-x',
+      install_tag: 'bundle',
+    )
+  endforeach
+endif

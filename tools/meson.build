@@ -8,8 +8,9 @@ install_paths.set_quoted('USERSMC_LIBRARY_DIRECTORY', get_option('prefix') / lib
 install_paths.set_quoted('USERSMC_LIBRARY_FROM_BIN', '/'.join(library_from_bin + [library_directory]))
 configure_file(output: 'install_paths.hpp', configuration: install_paths)
 
-launch_lib = static_library('launch', files('launch/library.cpp', 'launch/program.cpp'), dependencies: base_dep)
-launch_dep = declare_dependency(link_with: launch_lib, dependencies: [config_dep, escape_dep])
+launch_lib = static_library('launch', files('launch/library.cpp', 'launch/program.cpp'),
+  dependencies: executable_dep)
+launch_dep = declare_dependency(link_with: launch_lib, dependencies: [config_dep, escape_dep, executable_dep])
 
 # Static, so that it runs in any image. A sanitizer's runtime needs the loader.
 executable('smc_run', 'smc_run.cpp',

@@ -129,23 +129,35 @@ void append_to(const char* variable, std::string_view item, std::string_view sep
     setenv(variable, joined(present, present.empty() ? "" : ":", item).c_str(), 1);
 }
 
-void preload() {
+/// Returns the library's directory.
+std::string preload() {
     const std::string library = find_library();
     if (library.empty())
         fail(own_failure, "cannot find ", library_name, " from ", printable(own_directory()));
-    if (library.find_first_of(": ") == std::string::npos) return append_to("LD_PRELOAD", library, ": ");
+    std::string directory = library.substr(0, library.rfind('/'));
+    if (library.find_first_of(": ") == std::string::npos) {
+        append_to("LD_PRELOAD", library, ": ");
+        return directory;
+    }
     // LD_PRELOAD cannot carry a space, but the search path can, and the directory holds no other library.
-    const std::string directory = library.substr(0, library.rfind('/'));
     if (directory.find_first_of(":;") != std::string::npos) {
         fail(own_failure, "the loader cannot use ", printable(library),
              "; move it to a path without ':' or ';'");
     }
     append_to("LD_LIBRARY_PATH", directory, ":;");
     append_to("LD_PRELOAD", library_name, ": ");
+    return directory;
 }
 
-void warn_about(const char* name) {
-    const program_facts facts = inspect_program(find_program(name));
+/// Returns only if the program has to run without the library.
+void exec_in_host(const std::string& directory, const std::string& path, char** list) {
+    hosting::start_in_host({directory, path.c_str(), list, environ},
+                           [](const char* host, char* const* hosts_list, char* const* environment) {
+                               return execve(host, hosts_list, environment) == 0;
+                           });
+}
+
+void warn_about(const program_facts& facts) {
     // Another smc_run is static, but only passes the library on.
     if (facts.obstacles.empty() || facts.path.ends_with("/smc_run")) return;
     // Under inetd, standard error is the client's connection.
@@ -164,8 +176,14 @@ int main(int count, char** arguments) {
     using namespace usersmc::tools;
     char** program = read_flags(count, arguments);
     check_variables();
-    warn_about(program[0]);
-    preload();
+    program_facts facts = inspect_program(find_program(program[0]));
+    const std::string directory = preload();
+    if (facts.is_hosted) {
+        exec_in_host(directory, facts.path, program);
+        facts.obstacles.push_back(
+            {"go", "is a static Go program, and the host program for it cannot be started", ""});
+    }
+    warn_about(facts);
     execvp(program[0], program);
     const int error = errno;
     fail(error == ENOENT ? not_found : cannot_run, "'", printable(program[0]), "': ", std::strerror(error));

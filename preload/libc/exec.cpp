@@ -2,6 +2,7 @@
 
 #include "core/engine/process/lifetime.hpp"
 #include "preload/libc/real.hpp"
+#include "preload/routes/static_go.hpp"
 
 using namespace usersmc;
 
@@ -26,10 +27,25 @@ int exec(kernel_call call) {
     return as_libc([&] { return lifetime::around_exec(call); });
 }
 
+int exec_path(const char* path, char* const* list, char* const* environment, kernel_call call) {
+    return exec([&] {
+        static_go::try_exec(path, list, environment);
+        return call();
+    });
+}
+
+int exec_file(const char* file, char* const* list, char* const* environment, kernel_call call) {
+    return exec([&] {
+        static_go::with_path_of(file,
+                                [&](const char* path) { static_go::try_exec(path, list, environment); });
+        return call();
+    });
+}
+
 }  // namespace
 
 USERSMC_EXPORT int execve(const char* path, char* const list[], char* const environment[]) noexcept {
-    return exec(call_of(real::execve, path, list, environment));
+    return exec_path(path, list, environment, call_of(real::execve, path, list, environment));
 }
 
 USERSMC_EXPORT int execveat(int directory, const char* path, char* const list[], char* const environment[],
@@ -42,15 +58,15 @@ USERSMC_EXPORT int fexecve(int fd, char* const list[], char* const environment[]
 }
 
 USERSMC_EXPORT int execv(const char* path, char* const list[]) noexcept {
-    return exec(call_of(real::execv, path, list));
+    return exec_path(path, list, environ, call_of(real::execv, path, list));
 }
 
 USERSMC_EXPORT int execvp(const char* file, char* const list[]) noexcept {
-    return exec(call_of(real::execvp, file, list));
+    return exec_file(file, list, environ, call_of(real::execvp, file, list));
 }
 
 USERSMC_EXPORT int execvpe(const char* file, char* const list[], char* const environment[]) noexcept {
-    return exec(call_of(real::execvpe, file, list, environment));
+    return exec_file(file, list, environment, call_of(real::execvpe, file, list, environment));
 }
 
 USERSMC_EXPORT int execl(const char* path, const char* first, ...) noexcept {

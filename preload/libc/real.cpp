@@ -8,9 +8,14 @@
 namespace usersmc::real {
 namespace {
 
-const link_map* first_after_us() noexcept {
+const link_map* own_object() noexcept {
     const link_map* object = (musl::is_running() ? *_dl_debug_addr : _r_debug).r_map;
     while (object != nullptr && object->l_ld != _DYNAMIC) object = object->l_next;
+    return object;
+}
+
+const link_map* first_after_us() noexcept {
+    const link_map* object = own_object();
     return object == nullptr ? nullptr : object->l_next;
 }
 
@@ -39,6 +44,11 @@ void* look_up_anywhere(const char* name) noexcept {
     void* found = nullptr;
     with_libraries_held([&] { found = look_up(name); });
     return found;
+}
+
+const char* own_path() noexcept {
+    const link_map* object = own_object();
+    return object == nullptr ? "" : object->l_name;
 }
 
 void look_up_all() noexcept {

@@ -68,6 +68,8 @@ void* look_up(const char* name) noexcept;
 void* look_up_anywhere(const char* name) noexcept;
 /// Before libc's symbols are pointed at us, after which `look_up` would find our own functions.
 void look_up_all() noexcept;
+/// The library's file, as the loader has found it.
+const char* own_path() noexcept;
 
 template <class Pointer>
 class function {

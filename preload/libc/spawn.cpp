@@ -7,6 +7,7 @@
 #include "core/engine/process/escape.hpp"
 #include "preload/libc/making.hpp"
 #include "preload/libc/real.hpp"
+#include "preload/routes/static_go.hpp"
 
 using namespace usersmc;
 
@@ -73,6 +74,17 @@ void before_spawn(const posix_spawn_file_actions_t* owner) {
     escape::inheritable(is_closed, &actions);
 }
 
+bool spawn_in_host(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+                   const posix_spawnattr_t* attributes, char* const* list, char* const* environment) {
+    // The actions may change the directory.
+    if (actions != nullptr && path != nullptr && path[0] != '/') return false;
+    return static_go::try_start(
+        path, list, environment,
+        [&](const char* host, char* const* hosts_list, char* const* hosts_environment) {
+            return real::posix_spawn(pid, host, actions, attributes, hosts_list, hosts_environment) == 0;
+        });
+}
+
 /// `spawn` is missing only for a caller that was bound to us before newer_calls could prevent it.
 template <class Real>
 int spawn_with_pidfd(Real& spawn, int* pidfd, const char* program, const posix_spawn_file_actions_t* actions,
@@ -100,6 +112,7 @@ USERSMC_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_f
                                const posix_spawnattr_t* attributes, char* const list[],
                                char* const environment[]) {
     before_spawn(actions);
+    if (spawn_in_host(pid, path, actions, attributes, list, environment)) return 0;
     return real::posix_spawn(pid, path, actions, attributes, list, environment);
 }
 
@@ -107,7 +120,11 @@ USERSMC_EXPORT int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_
                                 const posix_spawnattr_t* attributes, char* const list[],
                                 char* const environment[]) {
     before_spawn(actions);
-    return real::posix_spawnp(pid, file, actions, attributes, list, environment);
+    bool is_started = false;
+    static_go::with_path_of(file, [&](const char* path) {
+        is_started = spawn_in_host(pid, path, actions, attributes, list, environment);
+    });
+    return is_started ? 0 : real::posix_spawnp(pid, file, actions, attributes, list, environment);
 }
 
 USERSMC_EXPORT int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
+#include "core/diag/log.hpp"
 #include "core/engine/process/escape.hpp"
+#include "preload/go/start.hpp"
 #include "preload/libc/real.hpp"
 #include "preload/routes/loaded_object.hpp"
 
@@ -53,7 +55,13 @@ void recognise() noexcept {
         bind_to_libc_directly();
         escape::everything(diag::reason::sanitizer, "the program has a sanitizer's runtime");
     } else if (program && is_go(*program)) {
-        escape::everything(diag::reason::go_program, "the program has Go's runtime");
+        const std::string_view obstacle = go::take_over(*program);
+        if (!obstacle.empty()) {
+            diag::log(diag::level::warn, "go_program", 0, "the program stays on TCP: it ", obstacle);
+            escape::everything(diag::reason::go_program, obstacle);
+        }
+    } else if (program) {
+        go::serve_as_host(*program);
     }
     started.store(true, std::memory_order_relaxed);
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-/// Language runtimes and sanitizers that cannot share a process with lanes.
+/// Language runtimes and sanitizers that make system calls of their own.
 namespace usersmc::runtimes {
 
-/// At start-up, inside an entry: keeps a process that has one on TCP.
+/// At start-up, inside an entry: takes Go's over, or keeps a process that has one on TCP.
 void recognise() noexcept;
 /// Whether `recognise` has run. A sanitizer starts earlier, and must be left alone until then.
 bool are_started() noexcept;

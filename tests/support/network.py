@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple, Optional, Sequence
 
-from support.paths import PRELOAD, SYSTEM_PATH, tool
+from support.paths import GO_HOST, PRELOAD, SYSTEM_PATH, tool
 from support.process import Process, ProcessError
 from support.waiting import wait_until
 
@@ -199,8 +199,8 @@ class Network:
         """A copy of the launcher and its library for other users, who may not reach the checkout."""
         copy = self.directory / "build"
         if not copy.exists():
-            for built in (tool("smc_run"), PRELOAD):
-                (copy / built.parent.name).mkdir(parents=True)
+            for built in (tool("smc_run"), PRELOAD, GO_HOST):
+                (copy / built.parent.name).mkdir(parents=True, exist_ok=True)
                 shutil.copy(built, copy / built.parent.name)
         return copy / "tools" / "smc_run"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("USERSMC_BUILD", ROOT / "build"))
 PRELOAD = BUILD / "preload" / "libusersmc-preload.so"
+GO_HOST = PRELOAD.with_name("usersmc-go-host")
 PYTHON = "/usr/bin/python3"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 

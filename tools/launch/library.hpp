@@ -1,10 +1,11 @@
 #pragma once
 #include <string>
 #include <string_view>
+#include "core/executable/hosting.hpp"
 
 namespace usersmc::tools {
 
-inline constexpr std::string_view library_name = "libusersmc-preload.so";
+using hosting::library_name;
 
 /// The directory of the running command.
 std::string own_directory();

@@ -11,6 +11,8 @@
 #include <cstring>
 
 #include "core/config/text.hpp"
+#include "core/executable/go_program.hpp"
+#include "core/executable/hosting.hpp"
 
 namespace usersmc::tools {
 namespace {
@@ -21,12 +23,12 @@ constexpr Elf64_Half own_machine = EM_X86_64;
 constexpr Elf64_Half own_machine = EM_AARCH64;
 #endif
 constexpr int deepest_script = 4;
-constexpr std::size_t largest_read = 1 << 16;
 
 constexpr obstacle is_static{"static", "is statically linked, so it loads no library",
                              "Use a dynamically linked build."};
-constexpr obstacle is_go{"go", "is written in Go, which makes its system calls without libc",
-                         "None for this program; a proxy under smc_run can carry its traffic."};
+constexpr obstacle is_unhostable{
+    "go", "is a static Go program that only the kernel may start",
+    "Run it by its own name, with permission to execute it and no security label of its own."};
 constexpr obstacle is_setuid{"setuid", "is setuid, so the loader ignores LD_PRELOAD when the user changes",
                              "Run a copy without the setuid bit, as the user that it needs."};
 constexpr obstacle is_setgid{"setgid", "is setgid, so the loader ignores LD_PRELOAD when the group changes",
@@ -38,43 +40,20 @@ constexpr obstacle is_32_bit{"32-bit", "is a 32-bit program, and the library is 
                              "Use a 64-bit build."};
 constexpr obstacle is_foreign{"foreign", "is built for another architecture", "Use a native build."};
 
-/// Fewer bytes than asked for where the file ends.
-std::string read_at(int fd, std::uint64_t offset, std::uint64_t size) {
-    std::string bytes(std::min<std::uint64_t>(size, largest_read), '\0');
-    const ssize_t count = pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    bytes.resize(count < 0 ? 0 : static_cast<std::size_t>(count));
-    return bytes;
-}
-
-/// Zeros where `bytes` end early.
-template <class T>
-T entry_of(std::string_view bytes, std::size_t index = 0) {
-    T value{};
-    if ((index + 1) * sizeof value <= bytes.size()) {
-        std::memcpy(&value, bytes.data() + index * sizeof value, sizeof value);
+void inspect_elf(const elf_image& file, program_facts& facts) {
+    std::vector<obstacle>& found = facts.obstacles;
+    if (!file.is_64_bit()) return found.push_back(is_32_bit);
+    if (file.header.e_machine != own_machine) return found.push_back(is_foreign);
+    const go::program program = go::examine(file);
+    if (program.hindrance == go::obstacle::not_go) {
+        if (program.is_static) found.push_back(is_static);
+    } else if (program.hindrance != go::obstacle::none) {
+        found.push_back({"go", go::describe(program.hindrance),
+                         "Build it with Go 1.19 to 1.26 for x86-64, unobfuscated, and dynamically linked if "
+                         "it uses cgo."});
+    } else {
+        facts.is_hosted = program.is_static;
     }
-    return value;
-}
-
-bool has_go_sections(int fd, const Elf64_Ehdr& header) {
-    const auto at = header.e_shoff + std::uint64_t{header.e_shstrndx} * sizeof(Elf64_Shdr);
-    const auto section = entry_of<Elf64_Shdr>(read_at(fd, at, sizeof(Elf64_Shdr)));
-    if (section.sh_type != SHT_STRTAB) return false;
-    const std::string names = read_at(fd, section.sh_offset, section.sh_size);
-    return names.find(".go.build") != std::string::npos || names.find(".gopclntab") != std::string::npos;
-}
-
-void inspect_elf(int fd, const Elf64_Ehdr& header, std::vector<obstacle>& found) {
-    if (header.e_ident[EI_CLASS] != ELFCLASS64) return found.push_back(is_32_bit);
-    if (header.e_machine != own_machine) return found.push_back(is_foreign);
-    const std::string segments = read_at(fd, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
-    std::string loader;
-    for (std::size_t i = 0; i < segments.size() / sizeof(Elf64_Phdr); ++i) {
-        const auto segment = entry_of<Elf64_Phdr>(segments, i);
-        if (segment.p_type == PT_INTERP) loader = read_at(fd, segment.p_offset, segment.p_filesz);
-    }
-    if (has_go_sections(fd, header)) found.push_back(is_go);
-    if (loader.empty()) found.push_back(is_static);
 }
 
 void inspect_privileges(const std::string& path, std::vector<obstacle>& found) {
@@ -98,12 +77,18 @@ program_facts inspect(const std::string& path, int depth) {
     program_facts facts{.path = path};
     const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0) facts.error = errno;
-    const std::string start = read_at(fd, 0, 256);
-    facts.is_program = start.starts_with(ELFMAG);
-    if (facts.is_program) inspect_elf(fd, entry_of<Elf64_Ehdr>(start), facts.obstacles);
+    const mapping content = hosting::content_of(fd);
     if (fd >= 0) close(fd);
-    if (start.starts_with("#!") && depth < deepest_script) return inspect(interpreter_of(start), depth + 1);
+    const elf_image file{content.bytes()};
+    facts.is_program = file.is_elf();
+    if (facts.is_program) inspect_elf(file, facts);
+    if (file.bytes.starts_with("#!") && depth < deepest_script)
+        return inspect(interpreter_of(file.bytes.substr(0, 256)), depth + 1);
     inspect_privileges(path, facts.obstacles);
+    // The kernel starts a script's interpreter by itself.
+    if (facts.is_hosted && facts.obstacles.empty() && (depth > 0 || !hosting::needs_host(path.c_str())))
+        facts.obstacles.push_back(is_unhostable);
+    facts.is_hosted = facts.is_hosted && facts.obstacles.empty();
     return facts;
 }
 

@@ -20,6 +20,8 @@ struct program_facts {
     int error = 0;
     /// An ELF file or a script.
     bool is_program = false;
+    /// A static Go program, which runs in the host program.
+    bool is_hosted = false;
     std::vector<obstacle> obstacles;
 };
 

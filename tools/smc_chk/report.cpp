@@ -45,7 +45,9 @@ int check_program(const std::string& name, bool as_json) {
                     {"ok", obstacles.empty()},
                     {"obstacles", obstacles}});
     } else if (obstacles.empty()) {
-        fmt::print("{} can be accelerated: it will load the library.\n", shown);
+        fmt::print("{} can be accelerated: {}.\n", shown,
+                   facts.is_hosted ? "it is a static Go program, and will run in the library's host program"
+                                   : "it will load the library");
     }
     return obstacles.empty() ? 0 : 1;
 }

@@ -1,0 +1,1 @@
+"""Go programs, built in each way that Go links them."""
