@@ -3,6 +3,7 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
 #include <netinet/tcp.h>
 
 #include "netns/netlink_socket.hpp"
@@ -55,6 +56,19 @@ std::optional<uid_t> tcp_socket_owner(const flow& ends) {
         ++matches;
     });
     return matches == 1 ? owner : std::nullopt;
+}
+
+std::uint32_t unix_peer_of(std::uint32_t inode) {
+    const unix_diag_req query{.sdiag_family = AF_UNIX,
+                              .udiag_ino = inode,
+                              .udiag_show = UDIAG_SHOW_PEER,
+                              .udiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
+    netlink_request request{SOCK_DIAG_BY_FAMILY, netlink_request::scope::one};
+    std::uint32_t peer = 0;
+    netlink_socket{NETLINK_SOCK_DIAG}.ask(request.header(query), [&](const netlink_message& reply) {
+        peer = reply.attributes_after<unix_diag_msg>().get<std::uint32_t>(UNIX_DIAG_PEER).value_or(0);
+    });
+    return peer;
 }
 
 }  // namespace usersmc::netns

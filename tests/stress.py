@@ -12,6 +12,7 @@ from fnmatch import fnmatch
 from differential import on_rdma
 from faults import runner
 from faults.rig import SIDES, Rig
+from go import building
 from matrix import command as matrix_command
 from sequences.compare import difference
 from simulation import runner as simulator
@@ -89,6 +90,18 @@ def soak(given: argparse.Namespace) -> None:
         runner.soak(Rig(network), given.minutes * 60, lambda line: print(line, flush=True))
 
 
+def go(given: argparse.Namespace) -> None:
+    """A static end and one with cgo."""
+    with Network() as network:
+        near, far = network.pair()
+        server = far.serve([building.program("cgo"), "storm", "echo", ":7000"], 7000, smc=True)
+        client = near.run([building.program(), "storm", f"{far.address}:7000", 4, given.minutes * 60],
+                          smc=True, timeout=given.minutes * 60 + 120)
+        moved = sum(close["smc_tx"] + close["smc_rx"] for close in client.events("close"))
+        print(f"{client.json()['count']} checked exchanges; {moved} bytes on lanes, {near.wire_bytes()} on TCP")
+        assert server.returncode is None and near.wire_bytes() < moved, server.describe()
+
+
 def matrix(given: argparse.Namespace) -> None:
     (matrix_command.run_in_guest if given.guest else matrix_command.run_here)(given)
 
@@ -102,6 +115,7 @@ def main() -> None:
                           (rdma, "the differential scenarios on RDMA lanes, in a guest"),
                           (calls, "each of the library's system calls fails in turn"),
                           (matrix, "real servers against slow, bursty, stopped and churning clients"),
+                          (go, "checked Go streams under profiling, collection, thread churn and os/exec"),
                           (soak, "connections come and go; memory must stay flat")):
         commands[work.__name__] = kinds.add_parser(work.__name__, help=summary)
         commands[work.__name__].set_defaults(work=work)
@@ -112,6 +126,7 @@ def main() -> None:
                                        help="SMC_SWITCH")
     commands["rdma"].add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
     commands["soak"].add_argument("--minutes", type=float, default=20, help="default: 20")
+    commands["go"].add_argument("--minutes", type=float, default=30, help="default: 30")
     matrix_command.add_arguments(commands["matrix"])
     given = parser.parse_args()
     in_guest = given.work is rdma or (given.work is matrix and given.guest)

@@ -8,8 +8,9 @@ namespace usersmc::prospects {
 using diag::reason;
 
 void postpone_upgrade_check(connection& ours) noexcept {
-    if (ours.is<state::finished>()) return ours.upgrade.check_never();
-    ours.upgrade.postpone_check(ours.is<state::joined>(), ours.sharers.is_shared() || ours.lane_bars > 0);
+    if (ours.is<state::finished>() && !ours.is_lent()) return ours.upgrade.check_never();
+    ours.upgrade.postpone_check(ours.is<state::joined>(),
+                                ours.sharers.is_shared() || ours.lane_bars > 0 || ours.is_lent());
 }
 
 bool recount_holders(connection& ours) noexcept {
@@ -17,7 +18,7 @@ bool recount_holders(connection& ours) noexcept {
     ours.forget_options();
     if (ours.sharers.review(clock_now())) return true;
     if (const reason why = ours.sharers.escape_reason(); why != reason::none) {
-        ours.on(event::pinned{why, "in another process that holds the socket"});
+        ours.on(event::pinned{why, "in another process that holds the socket", true});
     } else if (ours.upgrade.has_proved_busy() && !ours.upgrade.is_hopeless() && !ours.has_switched) {
         ours.report.fell_back(reason::forked, "another process holds the socket");
     }

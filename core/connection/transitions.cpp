@@ -4,6 +4,7 @@
 
 #include "core/connection/clc_phase.hpp"
 #include "core/connection/option_wait.hpp"
+#include "core/socket/custody.hpp"
 #include "core/transport/af_smc/af_smc_stream.hpp"
 #include "core/wire/byte_io.hpp"
 
@@ -34,8 +35,8 @@ public:
     next_state on(event::established& news) noexcept {
         end_.ends = news.ends;
         end_.socket.set_client(news.is_client);
-        end_.report.begin(news.ends, end_.socket.fd(), news.is_client);
-        end_.is_reported = true;
+        end_.is_reported = !news.is_inherited;
+        if (end_.is_reported) end_.report.begin(news.ends, end_.socket.fd(), news.is_client);
         end_.upgrade.began(clock_now());
         end_.upgrade.check_at_once();
         if (!is_pinned()) return state::dormant{};
@@ -97,7 +98,14 @@ public:
     }
 
     next_state on(event::pinned& news) noexcept {
-        end_.sharers.mark_escaped(news.why);
+        const bool was_lent = end_.is_lent();
+        const bool has_way_back =
+            !end_.is_remote && !is<state::in_clc>() && !is<state::listening>() && !end_.was_left_with_parent;
+        end_.sharers.mark_escaped(news.why, news.is_loan && has_way_back);
+        if (was_lent && !end_.is_lent()) {
+            end_.pinned_for = news.why;
+            end_.report.fell_back(news.why, news.detail);
+        }
         if (is_pinned()) return std::nullopt;
         if (end_.expects_marker && lanes() == nullptr) end_.reset();
         if (is_connected(now_) && !is<state::finished>()) end_.resume_report(is<state::joined>());
@@ -111,6 +119,14 @@ public:
         if (lanes() == nullptr) return finish();
         lanes()->leave(diag::take_back_cause::escape, true);
         return rest_if_over();
+    }
+
+    next_state on(event::reclaimed& /*news*/) noexcept {
+        end_.pinned_for = reason::none;
+        end_.sharers.reclaim();
+        end_.forget_options();
+        end_.report.resumed();
+        return state::dormant{};
     }
 
     next_state on(event::forked& news) noexcept {
@@ -138,6 +154,7 @@ public:
             end_.report.fell_back(reason::forked, "another process holds the socket");
         end_.end_report(is_last_holder);
         end_.sharers.leave();
+        custody{end_.socket.fd(), end_.sharers}.leave(end_.sharers.watch());
         return finish();
     }
 
@@ -160,7 +177,7 @@ private:
         return lanes() != nullptr && lanes()->is_over ? rest() : std::nullopt;
     }
     next_state finish() noexcept {
-        end_.upgrade.check_never();
+        end_.is_lent() ? end_.upgrade.check_at_once() : end_.upgrade.check_never();
         return state::finished{};
     }
     next_state seek() noexcept {

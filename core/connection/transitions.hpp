@@ -29,7 +29,7 @@ struct seeking {};
 struct joined {
     std::unique_ptr<stream> lanes;
 };
-/// On TCP for good, or closed.
+/// Pinned to TCP, or closed.
 struct finished {};
 
 using any = std::variant<unconnected, listening, connecting, in_clc, dormant, seeking, joined, finished>;
@@ -48,6 +48,8 @@ struct began_connecting {
 struct established {
     flow ends;
     bool is_client;
+    /// Another process has made the connection, and counted it.
+    bool is_inherited = false;
 };
 struct met_by_option {
     bool peer_is_kernel;
@@ -70,7 +72,11 @@ struct joined {
 struct pinned {
     diag::reason why;
     std::string_view detail;
+    /// We will be able to tell when that is over.
+    bool is_loan = false;
 };
+/// The loan is over.
+struct reclaimed {};
 /// The first call since a fork.
 struct forked {
     bool is_child;
@@ -81,7 +87,7 @@ struct closed {
 };
 
 using any = std::variant<listened, began_connecting, established, met_by_option, began_search, came_to_rest,
-                         declined, joined, pinned, forked, closed>;
+                         declined, joined, pinned, reclaimed, forked, closed>;
 
 }  // namespace event
 

@@ -147,8 +147,9 @@
         "The socket belongs to a network namespace that the library cannot enter.", \
         "Start the program inside the namespace whose sockets it uses.") \
     ROW(go_program, 0x0a000009, "", \
-        "The program is written in Go, which makes its system calls without libc.", \
-        "None for this program; a proxy under smc_run can carry its traffic.") \
+        "The program is written in Go, and its system calls could not be led through the library.", \
+        "See the log's detail. Build it for x86-64 with a release that docs/compatibility.md names, and " \
+        "let it write to its own code (MemoryDenyWriteExecute=no).") \
     ROW(sanitizer, 0x0a00000a, "", \
         "The program is built with a sanitizer, which has to see every transfer.", \
         "Use a build without -fsanitize.") \
@@ -182,22 +183,30 @@
         "The peer shares the run directory, but sees other addresses or ports.", \
         "Set SMC_TRUST=rundir at both ends, each of which must then send some bytes; or run smc_option on " \
         "as root.") \
+    ROW(other_run_directory, 0x0a010007, "", \
+        "The peer runs under smc_run on this host, but with another run directory; each user has their " \
+        "own by default.", \
+        "Give both ends the same SMC_RUNDIR, which both may write to, such as /run/usersmc.") \
     \
     ROW(forked, 0x0a020000, "", \
         "Several processes share the socket after a fork.", \
         "Close the socket in every process but the one that uses it.") \
     ROW(escaped_exec, 0x0a020001, "", \
-        "The socket stayed open across exec.", \
-        "Open it close-on-exec, or let the program that uses the connection make it.") \
+        "The socket, or an epoll set that it is in, stayed open across exec, and another process may " \
+        "still hold it.", \
+        "Open it close-on-exec. To hand it on, keep LD_PRELOAD and the user, and close it in every " \
+        "process but the new program.") \
     ROW(escaped_rights, 0x0a020002, "", \
-        "The socket was passed between processes with SCM_RIGHTS.", \
-        "Let each worker accept its own connections, from a shared listener or with SO_REUSEPORT.") \
+        "The socket was passed with SCM_RIGHTS, and another process may still hold it.", \
+        "Run both processes under smc_run as one user, and close it in the sender; or let each worker " \
+        "accept its own connections.") \
     ROW(escaped_stdio, 0x0a020003, "", \
-        "The socket was given to stdio, became descriptor 0, 1 or 2, or replaced an open file.", \
-        "Use read and write on the socket's own descriptor instead of fdopen, dprintf or dup2.") \
+        "The socket was given to stdio, is descriptor 0, 1 or 2, or replaced an open file.", \
+        "Use read and write on a descriptor above 2 instead of fdopen, dprintf or dup2.") \
     ROW(escaped_io_uring, 0x0a020004, "", \
         "The socket may be used through io_uring or asynchronous I/O.", \
-        "Configure the program to use epoll or poll.") \
+        "Configure the program to use epoll or poll, and no io_uring or native AIO for files either: for " \
+        "MariaDB and MySQL, innodb_use_native_aio=0.") \
     ROW(urgent_data, 0x0a020005, "", \
         "The program uses urgent data (MSG_OOB).", \
         "Send without MSG_OOB.") \
@@ -217,6 +226,9 @@
     ROW(unseen_wait, 0x0a02000a, "", \
         "The program waits for the socket by system calls of its own, which a lane cannot wake.", \
         "Build the program to wait through libc; for Rust's rustix, with --cfg=rustix_use_libc.") \
+    ROW(multipath, 0x0a02000b, "", \
+        "The socket uses Multipath TCP.", \
+        "Have the client use plain TCP; the listener may stay as it is.") \
     \
     ROW(cm_unavailable, 0x0a030100, "", \
         "The link needs RDMA CM, which cannot be loaded, opened or listened on.", \

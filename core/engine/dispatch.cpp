@@ -233,8 +233,9 @@ std::optional<long> change_process(const bound_call& call) {
                                                                                      : call();
         }
         case SYS_execve:
+            return lifetime::around_exec({a, c}, call);
         case SYS_execveat:
-            return lifetime::around_exec(call);
+            return lifetime::around_exec({b, d}, call);
         case SYS_exit_group:
             inside(lifetime::before_exit);
             return call();

@@ -8,6 +8,7 @@
 #include "base/fixed_text.hpp"
 #include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
+#include "core/config/preloading.hpp"
 #include "core/config/text.hpp"
 #include "core/executable/go_program.hpp"
 
@@ -18,7 +19,6 @@ using path_text = fixed_text<1023>;
 constexpr std::size_t longest_path = 900;
 /// The lists are copied on the stack.
 constexpr std::size_t longest_list = 4096;
-constexpr std::string_view preload_variable = "LD_PRELOAD=";
 
 bool exists(const char* path) noexcept {
     return sys::call(SYS_faccessat, AT_FDCWD, path, F_OK) == 0;
@@ -66,19 +66,6 @@ std::span<char* const> items_of(char* const* list) noexcept {
     std::size_t count = 0;
     while (list != nullptr && list[count] != nullptr) ++count;
     return {list, count};
-}
-
-/// The library's entry in the LD_PRELOAD that the loader would take, or nothing.
-std::string_view preloaded_library(std::span<char* const> environment) noexcept {
-    std::string_view entries;
-    for (const std::string_view each : environment) {
-        if (each.starts_with(preload_variable)) entries = each.substr(preload_variable.size());
-    }
-    while (!entries.empty()) {
-        if (const std::string_view entry = config::take_until(entries, ": "); entry.ends_with(library_name))
-            return entry;
-    }
-    return {};
 }
 
 /// Calls `use(list)` with `first`, `second` and a null in one array.
@@ -146,13 +133,13 @@ bool needs_host(const char* path) noexcept {
 bool start_in_host(const request& asked, starter start) {
     const std::span<char* const> variables = items_of(asked.environment);
     const std::size_t arguments = items_of(asked.list).size();
-    const std::string_view library = preloaded_library(variables);
+    const std::string_view library = config::preloaded_library(asked.environment);
     if (library.empty() || arguments == 0 || std::max(arguments, variables.size()) > longest_list ||
         std::max({library.size(), std::string_view{asked.path}.size(), 2 * asked.directory.size()}) >
             longest_path)
         return false;
     const auto host = path_text::of(asked.directory, '/', host_name);
-    const auto preload = path_text::of(preload_variable, library);
+    const auto preload = path_text::of(config::preload_variable, library);
     const auto program = path_text::of(program_variable, asked.path);
     const std::array<const char*, added_variables> added{preload.c_str(), program.c_str()};
     return exists(host.c_str()) && with_joined(variables, added, [&](char* const* environment) {

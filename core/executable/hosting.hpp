@@ -8,7 +8,6 @@
 /// maps the real one into that. Nothing here takes memory, so a vfork child may use it.
 namespace usersmc::hosting {
 
-inline constexpr std::string_view library_name = "libusersmc-preload.so";
 /// Beside the library.
 inline constexpr std::string_view host_name = "usersmc-go-host";
 

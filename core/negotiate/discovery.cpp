@@ -6,6 +6,7 @@
 #include "core/config/run_directory.hpp"
 #include "core/config/settings.hpp"
 #include "core/connection/prospects.hpp"
+#include "core/negotiate/beacons.hpp"
 #include "core/negotiate/meeting.hpp"
 #include "core/negotiate/peer_registry.hpp"
 #include "core/negotiate/translation.hpp"
@@ -79,6 +80,11 @@ absence refusal(reason theirs) noexcept {
 }
 
 absence unseen_peer(connection& ours) noexcept {
+    if (ours.report.why() == reason::other_run_directory ||
+        (ours.upgrade.has_proved_busy() &&
+         beacons::is_peer_elsewhere(tuple_of(ours), ours.socket.is_client())))
+        return {reason::other_run_directory,
+                "the peer runs under smc_run, but as another user or with another SMC_RUNDIR"};
     if (translation::is_likely(ours))
         return {reason::address_translated, "the peer has the same SYN under other addresses"};
     return {reason::peer_no_smc, ours.socket.is_client()
@@ -181,6 +187,10 @@ void tell_peer(connection& ours) noexcept {
     const bool has_passed = why == reason::forked && ours.may_use_lanes();
     if (why != reason::none && !is_about_peer && !has_passed && ours.is_connected())
         peer_registry::leave_stamp(tuple_of(ours), ours.socket.is_client(), why);
+}
+
+void take_back_refusal(connection& ours) noexcept {
+    if (peer_registry::open() == 0) peer_registry::leave_stamp(tuple_of(ours), ours.socket.is_client());
 }
 
 void nobody_came(connection& ours, bool trusts_stamps) noexcept {

@@ -24,6 +24,8 @@ struct lookout {
     void (*look)(depth how) noexcept;
     /// No lane is open, or the thread is about to end: gives up what `look` has kept open.
     void (*rest)() noexcept;
+    /// For any thread: whether a process that has started since `made_at` may have the epoll set `fd`.
+    bool (*is_set_held_elsewhere)(int fd, duration made_at) noexcept;
 };
 
 /// Set before the control thread is first started, and never changed.

@@ -1,6 +1,7 @@
 negotiate_lib = static_library('negotiate',
   files(
     'announcement.cpp',
+    'beacons.cpp',
     'peer_registry.cpp',
     'clc_machine.cpp',
     'control_plane.cpp',

@@ -171,6 +171,14 @@ bool open_again() noexcept {
     return true;
 }
 
+std::uint64_t identity() noexcept {
+    return registry_inode;
+}
+
+std::uint64_t name_of(const four_tuple& tuple, bool is_client) noexcept {
+    return hash(tuple, is_client);
+}
+
 void limits_changed() noexcept {
     rlimit limit{};
     may_write =

@@ -34,6 +34,10 @@ bool is_removed() noexcept;
 /// Moves to the run directory's present one, with none of this process's entries. Needs no control plane to
 /// run.
 bool open_again() noexcept;
+/// Tells the open one from others. Under the descriptor guard.
+std::uint64_t identity() noexcept;
+/// A hash of one end of a connection.
+std::uint64_t name_of(const four_tuple& tuple, bool is_client) noexcept;
 /// RLIMIT_FSIZE may have changed.
 void limits_changed() noexcept;
 

@@ -80,10 +80,7 @@ void fingerprint::read_saved_syn(const kernel_socket& socket, const flow& ends) 
         return;
     }
     const auto syn = tcp_header::find(std::span{packet}.first(size), ends.peer.port, ends.local.port);
-    if (!syn) return;
-    first_sequence_ = syn->sequence + 1;
-    if (syn->times) clients_timestamp_ = syn->times->value;
-    timestamp_is_syns_ = true;
+    if (syn) take_syn({syn->sequence + 1, syn->times ? std::optional{syn->times->value} : std::nullopt});
 }
 
 long fingerprint::send_tagged(kernel_socket& socket, const flow& ends, io_cursor& from) noexcept {

@@ -22,6 +22,11 @@ public:
         std::uint32_t latest = 0;
     };
 
+    struct saved_syn {
+        std::uint32_t first_sequence;
+        std::optional<std::uint32_t> timestamp;
+    };
+
     /// Around a client's connect().
     void before_connect(kernel_socket& socket, instant now) noexcept {
         // A program calls it again to ask how it went, or to try anew.
@@ -39,6 +44,17 @@ public:
     void gather(const kernel_socket& socket, const flow& ends) noexcept;
     /// The kernel gives it only once.
     void read_saved_syn(const kernel_socket& socket, const flow& ends) noexcept;
+    /// What that has given, for a process that the socket is handed to.
+    [[nodiscard]] std::optional<saved_syn> syn() const noexcept {
+        return timestamp_is_syns_ && first_sequence_
+                   ? std::optional{saved_syn{*first_sequence_, clients_timestamp_}}
+                   : std::nullopt;
+    }
+    void take_syn(const saved_syn& syn) noexcept {
+        first_sequence_ = syn.first_sequence;
+        clients_timestamp_ = syn.timestamp;
+        timestamp_is_syns_ = true;
+    }
     [[nodiscard]] bool is_known() const noexcept { return first_sequence_ || has_own_clock_; }
     /// At this end or, by its own word, at the peer.
     [[nodiscard]] bool is_lacking() const noexcept {

@@ -16,7 +16,7 @@ struct alignas(64) holder_cell {
     std::array<std::atomic<int>, 13> places;
     /// Holders that found no place. One that is killed counts for good.
     std::atomic<int> unplaced;
-    std::atomic<diag::reason> escaped;  // Set once, before its holder leaves.
+    std::atomic<diag::reason> escaped;  // Set before its holder leaves; cleared by the only one.
     std::atomic<std::uint32_t> marks;   // See holders::set_mark.
 
     /// 0 stands for a vacant place. False if no place has `from`.

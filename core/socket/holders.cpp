@@ -27,7 +27,22 @@ bool holders::review(instant now) noexcept {
     return !is_shared_;
 }
 
-void holders::mark_escaped(diag::reason why) const noexcept {
+bool holders::may_reclaim(instant now) noexcept {
+    // The loss is asked for again, since a holder marks one and then leaves.
+    return !is_lost() && !has_left_.load() && !others_.finds_others(now, true) && !is_lost();
+}
+
+void holders::reclaim() noexcept {
+    others_.cell().escaped.store(diag::reason::none);
+    is_shared_ = false;
+}
+
+void holders::come_back() const noexcept {
+    if (has_left_.exchange(false)) enter();
+}
+
+void holders::mark_escaped(diag::reason why, bool is_loan) const noexcept {
+    if (!is_loan) set_mark(lost, true);
     auto expected = diag::reason::none;
     others_.cell().escaped.compare_exchange_strong(expected, why);
 }

@@ -10,7 +10,10 @@ public:
     /// The marks. Each epoll registration of a socket has one from `first_free_mark` up.
     static constexpr unsigned put_right = 0;
     static constexpr unsigned outcome_counted = 1;
-    static constexpr unsigned first_free_mark = 2;
+    static constexpr unsigned lost = 2;
+    /// The socket's `custody` counts these holders.
+    static constexpr unsigned in_custody = 3;
+    static constexpr unsigned first_free_mark = 4;
     static constexpr unsigned mark_count = 32;
 
     holders() noexcept;
@@ -25,9 +28,15 @@ public:
     /// Notices holders that have gone. Returns whether this process is now the only one.
     bool review(instant now) noexcept;
     [[nodiscard]] const holder_watch& watch() const noexcept { return others_; }
-    /// Why some holder has put the object beyond our sight for good, if one has.
+    /// Why some holder has put the object beyond our sight, if one has.
     [[nodiscard]] diag::reason escape_reason() const noexcept { return others_.cell().escaped.load(); }
-    void mark_escaped(diag::reason why) const noexcept;
+    /// It is lost for good, unless it `is_loan`.
+    void mark_escaped(diag::reason why, bool is_loan = false) const noexcept;
+    [[nodiscard]] bool is_lost() const noexcept { return has_mark(lost); }
+    /// Whether the object has only been lent, and no relative holds it.
+    bool may_reclaim(instant now) noexcept;
+    /// Forgets the escape.
+    void reclaim() noexcept;
 
     /// A mark tells relatives of work that only one of them may do.
     void set_mark(unsigned number, bool value) const noexcept;
@@ -44,13 +53,15 @@ public:
     [[nodiscard]] bool was_given_up() const noexcept { return was_given_up_.load(); }
     /// This process no longer holds the object.
     void leave() const noexcept;
+    /// It has left for an exec, which has failed.
+    void come_back() const noexcept;
 
 private:
     void enter() const noexcept;
 
     holder_watch others_;
     bool is_shared_ = false;
-    // Neither is ever cleared, and they order nothing.
+    // Flags for this process alone, which order nothing.
     mutable std::atomic<bool> was_given_up_{false};
     mutable std::atomic<bool> has_left_{false};
 };

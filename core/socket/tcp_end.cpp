@@ -3,6 +3,7 @@
 #include "core/config/settings.hpp"
 #include "core/control/process_state.hpp"
 #include "core/diag/log.hpp"
+#include "core/socket/custody.hpp"
 
 namespace usersmc {
 
@@ -30,12 +31,16 @@ void tcp_end::resume_report(bool is_on_lanes) noexcept {
     if (std::exchange(is_reported, true)) return;
     report.begin(ends, socket.fd(), socket.is_client(), true);
     if (is_on_lanes) report.joined(diag::mode::smcd, 0);
-    if (pinned_for != diag::reason::none) report.fell_back(pinned_for, "in the parent process");
+    if (pinned_for != diag::reason::none) report.fell_back(pinned_for, "in an earlier holder");
 }
 
 void tcp_end::end_report(bool is_last_holder) noexcept {
-    const bool decides =
+    bool decides =
         is_last_holder || has_switched || upgrade.has_proved_busy() || pinned_for != diag::reason::none;
+    if (const auto others = is_lent() ? custody{socket.fd(), sharers}.others() : custody::company::none;
+        others != custody::company::none) {
+        decides = others == custody::company::heir_to_come && upgrade.has_proved_busy() && !has_switched;
+    }
     const bool counts = decides && !sharers.has_mark(holders::outcome_counted);
     if (counts && is_reported) sharers.set_mark(holders::outcome_counted, true);
     report.end(counts);
@@ -55,6 +60,7 @@ void tcp_end::decline(diag::reason why, std::string_view detail, std::uint32_t p
         why == diag::reason::switched_off || peer_code == diag::code_of(diag::reason::switched_off);
     if (!config::current().strict || has_switched || is_switched_off) return;
     pinned_for = why;
+    sharers.set_mark(holders::lost, true);
     reset();
 }
 

@@ -34,7 +34,7 @@ struct direction_account {
 /// of it needs the connection locked, unless it says otherwise.
 class tcp_end : public servable {
 public:
-    /// Why the socket stays on TCP for good, or none.
+    /// Why the socket stays on TCP, or none. That is for good, unless it `is_lent`.
     diag::reason pinned_for{};
     bool has_joined = false;
     bool has_switched = false;
@@ -67,6 +67,10 @@ public:
 
     direction_account& account(direction which) noexcept {
         return which == direction::send ? outgoing : incoming;
+    }
+    /// Pinned only until this process is the only holder again, and sees every use.
+    [[nodiscard]] bool is_lent() const noexcept {
+        return pinned_for != diag::reason::none && !sharers.is_lost();
     }
     /// Whether no blocker keeps a lane from opening.
     [[nodiscard]] bool may_use_lanes() const noexcept;

@@ -94,7 +94,8 @@ SMC-TX, SMC-RX, TCP-TX, TCP-RX
 	Bytes that the program has sent and received, on lanes and on TCP.
 
 Process
-	Its name, a slash, and its ID in its own PID namespace.
+	Its name, a slash, and its ID. For a process in a container that is the
+	host's ID, if the caller may list its descriptors.
 
 # SEE ALSO
 

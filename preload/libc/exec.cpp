@@ -23,19 +23,19 @@ int with_argument_list(const char* first, va_list rest, Exec run) {
     return run(const_cast<char* const*>(list), rest);
 }
 
-int exec(kernel_call call) {
-    return as_libc([&] { return lifetime::around_exec(call); });
+int exec(const hand_over::heir& next, kernel_call call) {
+    return as_libc([&] { return lifetime::around_exec(next, call); });
 }
 
 int exec_path(const char* path, char* const* list, char* const* environment, kernel_call call) {
-    return exec([&] {
+    return exec({path, environment}, [&] {
         static_go::try_exec(path, list, environment);
         return call();
     });
 }
 
 int exec_file(const char* file, char* const* list, char* const* environment, kernel_call call) {
-    return exec([&] {
+    return exec({file, environment}, [&] {
         static_go::with_path_of(file,
                                 [&](const char* path) { static_go::try_exec(path, list, environment); });
         return call();
@@ -50,11 +50,11 @@ USERSMC_EXPORT int execve(const char* path, char* const list[], char* const envi
 
 USERSMC_EXPORT int execveat(int directory, const char* path, char* const list[], char* const environment[],
                             int flags) noexcept {
-    return exec(call_of(real::execveat, directory, path, list, environment, flags));
+    return exec({path, environment}, call_of(real::execveat, directory, path, list, environment, flags));
 }
 
 USERSMC_EXPORT int fexecve(int fd, char* const list[], char* const environment[]) noexcept {
-    return exec(call_of(real::fexecve, fd, list, environment));
+    return exec({}, call_of(real::fexecve, fd, list, environment));
 }
 
 USERSMC_EXPORT int execv(const char* path, char* const list[]) noexcept {

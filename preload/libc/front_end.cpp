@@ -2,10 +2,13 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "core/config/preloading.hpp"
 #include "core/diag/process.hpp"
 #include "core/engine/process/fork.hpp"
 #include "core/engine/process/lifetime.hpp"
 #include "preload/image/musl.hpp"
+#include "preload/libc/real.hpp"
+#include "preload/routes/inheritance.hpp"
 #include "preload/routes/newer_calls.hpp"
 #include "preload/routes/runtimes.hpp"
 #include "preload/routes/survey.hpp"
@@ -16,11 +19,13 @@ namespace {
 [[gnu::constructor]] void on_load() {
     const int errno_before = errno;
     const entry stay;
+    config::library_path = real::own_path();
     survey::install();
     diag::start();
     front_end::watch_forks();
     newer_calls::unbind_missing();
     runtimes::recognise();
+    inheritance::take_up();
     errno = errno_before;
 }
 

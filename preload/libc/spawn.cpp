@@ -5,6 +5,7 @@
 
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
+#include "core/engine/process/hand_over.hpp"
 #include "preload/libc/making.hpp"
 #include "preload/libc/real.hpp"
 #include "preload/routes/static_go.hpp"
@@ -45,33 +46,29 @@ private:
 
 constinit action_log file_actions;
 
-void duplicate_escapes(int fd) noexcept {
-    escape::descriptor(fd, diag::reason::escaped_exec, "given to another program by posix_spawn");
-}
-
 int record(int result, const action_log::action& added) {
     if (result != 0 || !called_by_program()) return result;
     inside([&] {
-        if (!file_actions.add(added) && added.duplicates) duplicate_escapes(added.first);
+        if (!file_actions.add(added) && added.duplicates)
+            escape::descriptor(added.first, diag::reason::escaped_exec,
+                               "given to another program by posix_spawn");
     });
     return result;
 }
 
-void before_spawn(const posix_spawn_file_actions_t* owner) {
+void before_spawn(const char* path, char* const* environment, const posix_spawn_file_actions_t* owner) {
     if (!called_by_program()) return;
     const entry stay;
-    if (owner == nullptr) return escape::inheritable();
-    auto actions = file_actions.copy();
-    for (action_log::action& each : actions) {
-        if (each.owner == owner && each.duplicates) duplicate_escapes(each.first);
-        if (each.owner != owner || each.duplicates) each = {.last = -1};
-    }
-    const auto is_closed = [](int fd, const void* context) {
-        return std::ranges::any_of(
-            *static_cast<const decltype(actions)*>(context),
-            [&](const action_log::action& each) { return each.first <= fd && fd <= each.last; });
+    const auto actions = file_actions.copy();
+    const auto is_named = [&](int fd, bool as_duplicated) {
+        return owner != nullptr && std::ranges::any_of(actions, [&](const action_log::action& each) {
+                   return each.owner == owner && each.duplicates == as_duplicated && each.first <= fd &&
+                          fd <= each.last;
+               });
     };
-    escape::inheritable(is_closed, &actions);
+    hand_over::bequeath({path, environment, true}, [&](int fd) {
+        return is_named(fd, true) || (hand_over::is_inheritable(fd) && !is_named(fd, false));
+    });
 }
 
 bool spawn_in_host(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
@@ -90,7 +87,7 @@ template <class Real>
 int spawn_with_pidfd(Real& spawn, int* pidfd, const char* program, const posix_spawn_file_actions_t* actions,
                      const posix_spawnattr_t* attributes, char* const* list, char* const* environment) {
     if (spawn.address() == nullptr) return ENOSYS;
-    before_spawn(actions);
+    before_spawn(program, environment, actions);
     const int error = spawn(pidfd, program, actions, attributes, list, environment);
     if (error == 0 && pidfd != nullptr) issued(*pidfd);
     return error;
@@ -99,19 +96,19 @@ int spawn_with_pidfd(Real& spawn, int* pidfd, const char* program, const posix_s
 }  // namespace
 
 USERSMC_EXPORT int system(const char* command) {
-    before_spawn(nullptr);
+    before_spawn("sh", environ, nullptr);
     return real::system(command);
 }
 
 USERSMC_EXPORT FILE* popen(const char* command, const char* mode) {
-    before_spawn(nullptr);
+    before_spawn("sh", environ, nullptr);
     return issued(real::popen(command, mode));
 }
 
 USERSMC_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
                                const posix_spawnattr_t* attributes, char* const list[],
                                char* const environment[]) {
-    before_spawn(actions);
+    before_spawn(path, environment, actions);
     if (spawn_in_host(pid, path, actions, attributes, list, environment)) return 0;
     return real::posix_spawn(pid, path, actions, attributes, list, environment);
 }
@@ -119,7 +116,7 @@ USERSMC_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_f
 USERSMC_EXPORT int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_file_actions_t* actions,
                                 const posix_spawnattr_t* attributes, char* const list[],
                                 char* const environment[]) {
-    before_spawn(actions);
+    before_spawn(file, environment, actions);
     bool is_started = false;
     static_go::with_path_of(file, [&](const char* path) {
         is_started = spawn_in_host(pid, path, actions, attributes, list, environment);

@@ -1,51 +1,56 @@
 // libc does these calls' I/O through its own internal functions, where we cannot follow.
 #include "core/engine/calls/descriptors.hpp"
 #include "core/engine/process/escape.hpp"
+#include "core/engine/process/loans.hpp"
 #include "preload/libc/real.hpp"
 
 using namespace usersmc;
 
 namespace {
 
-void give_to_libc(int fd, diag::reason why, std::string_view call) {
-    if (table.find(fd) != nullptr && called_by_program()) inside([&] { escape::descriptor(fd, why, call); });
+void give_to_stdio(int fd, std::string_view call) {
+    if (table.find(fd) != nullptr && called_by_program()) inside([&] { escape::to_stdio(fd, call); });
 }
 
 void give_to_aio(const aiocb* request) {
-    if (request != nullptr) give_to_libc(request->aio_fildes, diag::reason::escaped_io_uring, "POSIX AIO");
+    if (request != nullptr && table.find(request->aio_fildes) != nullptr && called_by_program())
+        inside([&] { escape::descriptor(request->aio_fildes, diag::reason::escaped_io_uring, "POSIX AIO"); });
 }
 
-void before_closing_stream(FILE* stream) {
+/// `close()` flushes the stream after its descriptor has left the table.
+template <class Close>
+auto close_stream(FILE* stream, Close close) {
     const int errno_before = errno;
-    if (stream != nullptr) calls::before_closing(fileno_unlocked(stream));
+    const int fd = stream != nullptr ? fileno_unlocked(stream) : -1;
+    const loans::stdio_passage flushing{table.find(fd) != nullptr};
+    calls::before_closing(fd);
     errno = errno_before;
+    return close();
 }
 
 }  // namespace
 
 USERSMC_EXPORT FILE* fdopen(int fd, const char* mode) noexcept {
-    give_to_libc(fd, diag::reason::escaped_stdio, "fdopen");
+    give_to_stdio(fd, "fdopen");
     return real::fdopen(fd, mode);
 }
 
 USERSMC_EXPORT int fclose(FILE* stream) {
-    before_closing_stream(stream);
-    return real::fclose(stream);
+    return close_stream(stream, [&] { return real::fclose(stream); });
 }
 
 USERSMC_EXPORT FILE* freopen(const char* path, const char* mode, FILE* stream) {
-    before_closing_stream(stream);
-    return real::freopen(path, mode, stream);
+    return close_stream(stream, [&] { return real::freopen(path, mode, stream); });
 }
 USERSMC_ALIAS(freopen64, freopen);
 
 USERSMC_EXPORT int vdprintf(int fd, const char* format, va_list arguments) {
-    give_to_libc(fd, diag::reason::escaped_stdio, "dprintf");
+    give_to_stdio(fd, "dprintf");
     return real::vdprintf(fd, format, arguments);
 }
 
 USERSMC_EXPORT int __vdprintf_chk(int fd, int flag, const char* format, va_list arguments) {
-    give_to_libc(fd, diag::reason::escaped_stdio, "dprintf");
+    give_to_stdio(fd, "dprintf");
     return real::__vdprintf_chk(fd, flag, format, arguments);
 }
 

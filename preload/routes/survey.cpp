@@ -8,6 +8,7 @@
 #include "core/engine/table/table.hpp"
 #include "core/negotiate/lookout.hpp"
 #include "preload/routes/async_io.hpp"
+#include "preload/routes/inheritance.hpp"
 #include "preload/routes/proc_file.hpp"
 #include "preload/routes/unseen_waits.hpp"
 
@@ -147,7 +148,7 @@ void close_mappings() noexcept {
     surveyed->mappings = proc_file{};
 }
 
-constexpr lookout own_lookout{look_round, close_mappings};
+constexpr lookout own_lookout{look_round, close_mappings, inheritance::is_set_held_elsewhere};
 
 }  // namespace
 

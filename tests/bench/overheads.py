@@ -3,23 +3,29 @@
 import os
 import statistics
 import time
+from typing import Sequence
 
 from bench import programs
 from bench.rig import Figures, Rig
+from go import building
 from support.paths import helper
 
 PORT = 7000
 
 
-def start_up(rig: Rig, starts: int = 200) -> Figures:
+def start_up(rig: Rig, starts: int = 200, argv: Sequence[str] = ("/bin/true",)) -> Figures:
     launcher = str(rig.built("tools/smc_run")) if rig.way == "smc" else "/usr/bin/env"
     times = []
     for _ in range(starts):
         before = time.perf_counter()
-        if os.waitpid(os.posix_spawn(launcher, [launcher, "/bin/true"], dict[str, str]()), 0)[1] != 0:
-            raise AssertionError(f"{launcher} /bin/true failed")
+        if os.waitpid(os.posix_spawn(launcher, [launcher, *argv], dict[str, str]()), 0)[1] != 0:
+            raise AssertionError(f"{launcher} {argv[0]} failed")
         times.append(time.perf_counter() - before)
     return {"median": statistics.median(times) * 1e6}
+
+
+def go_start_up(rig: Rig) -> Figures:
+    return start_up(rig, 50, [str(building.program()), "nothing"])
 
 
 def listing(rig: Rig, connections: int = 10000) -> Figures:

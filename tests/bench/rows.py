@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Optional
 
-from bench import echoes, overheads, programs, stack
+from bench import echoes, go_programs, overheads, programs, stack
 from bench.rig import Figures, Rig
 
 Work = Callable[[Rig], Figures]
@@ -74,6 +74,13 @@ ROWS = [
         5, beside=("sockmap",)),
     Row("nginx-cached", "The same with open_file_cache", partial(programs.nginx, clients=50, cached=True),
         "rate", "/s"),
+    *(Row(f"go-ping-{count}", f"Static Go, ping-pong of 64 B, {count} in parallel",
+          partial(go_programs.ping_pong, connections=count), "rate", "/s", 6) for count in (1, 50)),
+    *(Row(f"go-http-{count}", f"Static Go, net/http, {count} in parallel",
+          partial(go_programs.http, connections=count), "rate", "/s", gain) for count, gain in ((1, 3), (50, 1.5))),
+    Row("go-bulk", "Static Go, one stream", go_programs.bulk, "gbits", "Gbit/s", 3),
+    Row("go-plain-peer", "Static Go with a plain client", go_programs.plain_client, "rate", "/s", 0.95),
+    Row("go-start-up", "Starting a static Go program", overheads.go_start_up, "median", "µs", bound=30_000),
     Row("pgbench", "pgbench select-only, 1 client", programs.pgbench, "rate", "/s", 1.5, beside=("unix",),
         real_root=True),
     Row("stack", "nginx, gunicorn, PgBouncer, PostgreSQL and Redis on 2 cores", stack.web_stack, "rate", "/s",

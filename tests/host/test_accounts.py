@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import talk
+from support import provoking, talk
 from support.paths import PYTHON
 from support.waiting import wait_until
 
@@ -64,3 +64,42 @@ def test_the_totals_say_whether_lanes_pay_off(pair):
     assert stats["lane_share"] == pytest.approx(1 - conversation.share_on_tcp, abs=0.02)
     assert stats["wake_ups"] > 100 and 0 <= stats["spin_seconds"] < 10
     assert "usersmc_wake_ups_total{" in pair.server.tool("smcd", "stats", "--prometheus").stdout
+
+
+def reasons_at_both_ends(pair, server, client):
+    closes = [process.wait_event("close") for process in (server, client)]
+    assert [close["mode"] for close in closes] == ["TCP"] * 2
+    assert [totals(host)[:2] for host in reversed(pair)] == [(1, 0)] * 2
+    return [close["why"] for close in closes]
+
+
+def test_ends_in_different_run_directories_say_so(pair):
+    server = talk.serve(pair.server, env={"SMC_RUNDIR": "elsewhere"})
+    client = talk.converse(pair.client, pair.server.address).client
+    assert [process.wait_event("close")["why"] for process in (server, client)] == ["OTHER_RUN_DIRECTORY"] * 2
+
+
+@pytest.mark.real_root
+def test_ends_of_different_users_say_so_and_the_remedy_works(pair, network):
+    network.rundir.chmod(0o777)
+    for shared in (False, True):
+        ends = {user: {"user": user, "env": {"SMC_RUNDIR": f"{network.rundir}/{'' if shared else user}"}}
+                for user in ("daemon", "nobody")}
+        server = talk.serve(pair.server, **ends["daemon"])
+        conversation = talk.converse(pair.client, pair.server.address, "--rounds", 2000, **ends["nobody"])
+        reasons = {process.wait_event("close").get("why") for process in (server, conversation.client)}
+        assert (conversation.accelerated, reasons) == (shared, {None if shared else "OTHER_RUN_DIRECTORY"})
+        server.kill()
+
+
+def test_multipath_is_named_at_both_ends_and_its_listener_gives_plain_clients_lanes(pair):
+    program = PINNED_AFTER.replace('socket.create_server(("", 7000))', "listener").replace(
+        "import socket, sys", "import socket, sys; listener = socket.socket(proto=262); "
+        "listener.setsockopt(1, socket.SO_REUSEADDR, 1); listener.bind(('', 7000)); listener.listen()")
+    server = pair.server.serve([PYTHON, "-c", program, -1], talk.PORT, smc=True)
+    client = provoking.connect(pair, "multipath")
+    assert provoking.share_on_tcp(pair, client) >= 1
+    client.close_input()
+    assert reasons_at_both_ends(pair, server.wait(), client.wait()) == ["MULTIPATH"] * 2
+    pair.server.serve([PYTHON, "-c", program, -1], talk.PORT, smc=True)
+    assert talk.converse(pair.client, pair.server.address).accelerated

@@ -1,16 +1,14 @@
 """Each reason that one host can provoke shows the same in the log, smcss and stats, and its remedy works."""
 
-import shutil
 from dataclasses import dataclass, field
 
 import pytest
 
 from support import talk
 from support.paths import PYTHON, ROOT, tool
+from support.provoking import ROUNDS, connect, share_on_tcp, wait_for_lanes
 from support.reasons import check_stats, check_tools
 from support.waiting import wait_until
-
-ROUNDS, MESSAGE = 200, 4000
 
 
 @dataclass
@@ -30,7 +28,7 @@ def env(**variables):
 
 CASES = {
     "plain_peer": Case("PEER_NO_SMC", "smc_run", server={"smc": False}),
-    "other_run_directory": Case("PEER_NO_SMC", "same SMC_RUNDIR", server=env(SMC_RUNDIR="elsewhere")),
+    "other_run_directory": Case("OTHER_RUN_DIRECTORY", "same SMC_RUNDIR", server=env(SMC_RUNDIR="elsewhere")),
     "never": Case("SWITCH_NEVER", "Unset SMC_SWITCH", client=env(SMC_SWITCH="never")),
     "denied": Case("DENIED_BY_RULE", "out of SMC_DENY", client=env(SMC_DENY=" :22, 192.0.2.0/24:7000,")),
     "not_allowed": Case("DENIED_BY_RULE", "to SMC_ALLOW", client=env(SMC_ALLOW="[2001:db8::/32]")),
@@ -43,7 +41,7 @@ CASES = {
     "fast_open": Case("OPTION_UNSUPPORTED", "Fast Open off", "fast_open"),
     "fork": Case("FORKED", "Close the socket in every process", "fork"),
     "inherit": Case("ESCAPED_EXEC", "close-on-exec", "inherit"),
-    "rights": Case("ESCAPED_RIGHTS", "its own connections", "rights"),
+    "rights": Case("ESCAPED_RIGHTS", "close it in the sender", "rights"),
     "stdio": Case("ESCAPED_STDIO", "instead of fdopen", "stdio"),
     "io_uring": Case("ESCAPED_IO_URING", "use epoll", "io_uring"),
     "replace_file": Case("ESCAPED_STDIO", "instead of fdopen", "replace_file"),
@@ -52,24 +50,9 @@ CASES = {
     "nested_epoll": Case("NESTED_EPOLL", "epoll set directly", "nested_epoll"),
     "namespace": Case("NAMESPACE_UNREACHABLE", "inside the namespace", "leave_namespace"),
     "no_memory": Case("MEMORY", "raise the memory limit", "no_memory"),
+    "multipath": Case("MULTIPATH", "use plain TCP", "multipath"),
     "option": Case("SOCKET_OPTION", "Turn off the feature", "option"),
 }
-
-
-def connect(pair, do="", wrapper=(), **options):
-    program = shutil.copy(ROOT / "tests/peers/provoke.py", pair.client.network.directory)
-    argv = [PYTHON, "-IS", program, pair.server.address, "--rounds", ROUNDS, *(["--do", do] if do else [])]
-    client = pair.client.start([*wrapper, *argv], smc=True, **options)
-    client.wait_output("connected")
-    return client
-
-
-def share_on_tcp(pair, client):
-    before, done = pair.client.wire_bytes(), client.stdout.count("talked")
-    client.write("\n")
-    wait_until(lambda: client.stdout.count("talked") > done or client.returncode, "the client's rounds")
-    assert client.returncode is None, client.describe()
-    return (pair.client.wire_bytes() - before) / (2 * ROUNDS * MESSAGE)
 
 
 def logged(pair, client, why):
@@ -81,8 +64,7 @@ def logged(pair, client, why):
 
 
 def check_accelerated(pair, **options):
-    client = connect(pair, **options)
-    wait_until(lambda: share_on_tcp(pair, client) < 0.1, "the connection to leave the veth")
+    wait_for_lanes(pair, connect(pair, **options))
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import math
 import random
+import re
 import signal
 import struct
 import time
@@ -10,10 +12,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Callable, Optional, Sequence
 
+from matrix.libraries import SESSIONS
 from matrix.objects import LARGE, SMALL
 from matrix.rig import Finding, Rig
 from matrix.servers import Server
-from support.paths import helper
+from support.paths import PYTHON, ROOT, helper
 from support.process import Process, ProcessError
 from support.waiting import wait_until
 
@@ -45,7 +48,7 @@ class Round:
         return self.rig.network.directory / f"{len(self.rig.network.processes)}.data"
 
     def start(self, argv: Sequence[object]) -> Process:
-        return self.rig.client.start(argv, smc=self.rig.smc)
+        return self.rig.client.start(argv, smc=self.rig.smc, env={"PYTHONPATH": str(ROOT / "tests")})
 
     def start_checker(self, habit: str, connections: int, largest: Optional[int] = None) -> Process:
         rig, server, ledger = self.rig, self.rig.server, self.new_file()
@@ -57,7 +60,10 @@ class Round:
             "largest": largest or server.largest, "largest_upload": server.largest_upload}
         if server.keep_alive is not None:
             settings["keep_alive"] = server.keep_alive * 1000
-        process = self.start([helper("faults/matrix_client"), *(f"{k}={v}" for k, v in settings.items())])
+        program: list[object] = [helper("faults/matrix_client")]
+        if server.protocol in SESSIONS:
+            program = [PYTHON, "-m", "matrix.library_client"]
+        process = self.start([*program, *(f"{k}={v}" for k, v in settings.items())])
         self._ledgers[process] = ledger
         return process
 
@@ -206,9 +212,44 @@ def wrk(play: Round) -> None:
     play.finish(bystander)
 
 
+def hey(play: Round) -> None:
+    size = play.random.choice(LARGE[:3])
+    load = play.start(["hey", "-c", play.connections, "-z", f"{max(1, play.seconds)}s", f"{play.url}/{size}"])
+    play.await_end(load)
+    statuses = dict(re.findall(r"\[(\d+)\]\s+(\d+) responses", load.stdout))
+    total = re.search(r"Total data:\s+(\d+)", load.stdout)
+    if list(statuses) != ["200"] or "Error" in load.stdout or not total or int(total[1]) != size * int(statuses["200"]):
+        raise Finding(f"broken stream: hey counts {load.stdout}")
+    play.done.update(bytes=int(total[1]), large=int(statuses["200"]))
+
+
+def sysbench(play: Round) -> None:
+    """Each transaction puts back the row that it deletes."""
+    address, rows = play.rig.site.host.address, 1000
+
+    def ask(query: str) -> int:
+        client = play.rig.site.host.run(["mariadb", "--host", address, "--skip-column-names", "-e", query])
+        return sum(int(line.split()[-1]) for line in client.stdout.splitlines())
+
+    def run(*arguments: str) -> Process:
+        load = play.start(["sysbench", "oltp_read_write", f"--mysql-host={address}", f"--table-size={rows}",
+                           *arguments])
+        play.await_end(load)
+        return load
+
+    traffic = "show global status like 'Bytes%'"
+    before = ask(traffic)
+    run("prepare")
+    queries = re.search(r"queries:\s+(\d+)", run("--threads=2", f"--time={math.ceil(play.seconds)}", "run").stdout)
+    play.done.update(bytes=ask(traffic) - before, small=int(queries[1]) if queries else 0)
+    if ask("select count(*) from sbtest.sbtest1; drop table sbtest.sbtest1") != rows:
+        raise Finding("wrong byte: sysbench's table has lost or gained rows")
+
+
 KINDS: dict[str, Callable[[Round], None]] = {
-    kind.__name__: kind for kind in (wrk, curl, fast, slow, bursty, stopped, churning)}
+    kind.__name__: kind for kind in (wrk, curl, fast, slow, bursty, stopped, churning, hey, sysbench)}
 
 
 def kinds_for(server: Server) -> list[str]:
-    return [name for name in KINDS if server.protocol == "http" or name not in ("wrk", "curl")]
+    unsuited = {"hey", "sysbench", *(() if server.protocol == "http" else ("wrk", "curl"))} - {server.generator}
+    return [name for name in KINDS if name not in unsuited]

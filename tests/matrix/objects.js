@@ -1,10 +1,11 @@
 // Serves the files of a directory. A PUT must carry the file that it names.
+const cluster = require('cluster');
 const fs = require('fs');
 const http = require('http');
 const path = require('path');
 const { pipeline } = require('stream');
 
-http.createServer((request, response) => {
+const server = http.createServer((request, response) => {
   const size = path.basename(request.url);
   const file = path.join(process.argv[2], size);
   const parts = [];
@@ -13,4 +14,11 @@ http.createServer((request, response) => {
     response.writeHead(intact ? 200 : 400, { 'Content-Length': size });
     pipeline(fs.createReadStream(file), response, () => {});
   });
-}).listen(80);
+});
+
+if (process.argv[3] === 'cluster' && cluster.isPrimary) {
+  cluster.fork();
+  cluster.fork();
+} else {
+  server.listen(80);
+}

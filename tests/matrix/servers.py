@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Optional, Sequence
 
+from go import building
 from matrix.objects import LARGE
 from support.network import Host
-from support.paths import helper
+from support.paths import PYTHON, helper
 from support.process import Process
 from support.servers import scratch
+from support.waiting import wait_until
 
 HERE = Path(__file__).resolve().parent
 MEGABYTE = 1_000_000
@@ -132,6 +134,59 @@ def epoll(site: Site) -> None:
     site.serve([helper("faults/matrix_epoll_server"), "port=80", f"objects={site.objects}"], 80)
 
 
+def cluster(site: Site) -> None:
+    site.serve(["node", HERE / "objects.js", site.objects, "cluster"], 80)
+    wait_until(lambda: len(site.host.pids()) == 3, "the workers")
+
+
+def go(site: Site) -> None:
+    site.serve([building.program(), "objects", ":80", site.objects], 80)
+
+
+def caddy(site: Site) -> None:
+    configuration = site.configuration("caddy") / "Caddyfile"
+    configuration.write_text(configuration.read_text().replace("/usr/share/caddy", str(site.objects)))
+    site.serve(["caddy", "run", "--config", configuration], 80)
+
+
+def etcd(site: Site) -> None:
+    url = f"http://{site.host.address}:2379"
+    site.serve(["etcd", "--data-dir", site.directory("var/lib/etcd"), "--listen-client-urls", url,
+                "--advertise-client-urls", url], 2379).wait_output("ready to serve client requests")
+
+
+def prometheus(site: Site) -> None:
+    site.serve(["prometheus", "--config.file", site.configuration("prometheus") / "prometheus.yml",
+                "--storage.tsdb.path", site.directory("var/lib/prometheus")], 9090).wait_output("Server is ready")
+
+
+def nats(site: Site) -> None:
+    site.serve(["nats-server"], 4222)
+
+
+def grpc(site: Site) -> None:
+    site.serve([PYTHON, HERE / "grpc_server.py"], 50051)
+
+
+def mariadb(site: Site, native_aio: bool = False) -> None:
+    """InnoDB's io_uring would keep it on TCP."""
+    data = site.directory("var/lib/mysql", "mysql")
+    options = ["--no-defaults", f"--datadir={data}", "--user=mysql", "--skip-grant-tables",
+               f"--socket={data}/socket", f"--innodb-use-native-aio={int(native_aio)}"]
+    site.serve(["mariadbd", *options], 3306).wait_output("ready for connections", 60)
+    site.host.run(["mariadb", "--socket", data / "socket"], stdin="""
+        create database sbtest; create table sbtest.objects (size integer primary key, body mediumblob);""")
+
+
+def rabbitmq(site: Site) -> None:
+    data = site.directory("var/lib/rabbitmq")
+    (data / "rabbitmq.conf").write_text("loopback_users = none\n")
+    paths = {"CONFIG_FILE": "rabbitmq.conf", "MNESIA_BASE": "", "LOG_BASE": "", "ENABLED_PLUGINS_FILE": "none"}
+    variables = {"HOME": str(data), "RABBITMQ_NODENAME": "rabbit@localhost",
+                 **{f"RABBITMQ_{name}": str(data / path) for name, path in paths.items()}}
+    site.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], 5672, env=variables).wait_output("completed with", 120)
+
+
 @dataclass(frozen=True)
 class Server:
     start: Callable[[Site], None]
@@ -147,6 +202,10 @@ class Server:
     # Has it replace its workers under wrk, so that each new one meets its first lane under load. Apache's old
     # children cut short a reply that has filled the socket, on TCP too, so that round has only small objects.
     reload: Optional[signal.Signals] = None
+    # A load generator that is usual with it.
+    generator: Optional[str] = None
+    # Of the bytes, more than this must be on lanes.
+    least_share: float = 0.5
 
 
 SERVERS = {server.start.__name__: server for server in (
@@ -159,4 +218,13 @@ SERVERS = {server.start.__name__: server for server in (
     Server(memcached, "memcached", 11211, largest=MEGABYTE, largest_upload=MEGABYTE),
     Server(node, largest_upload=MEGABYTE, keep_alive=4),
     Server(java, largest_upload=MEGABYTE, keep_alive=25),
-    Server(epoll, largest_upload=MEGABYTE))}
+    Server(epoll, largest_upload=MEGABYTE),
+    Server(cluster, largest_upload=MEGABYTE, keep_alive=4, least_share=0.9),
+    Server(go, largest_upload=MEGABYTE, least_share=0.9),
+    Server(caddy, generator="hey", least_share=0.9),
+    Server(etcd, "etcd", 2379, MEGABYTE, largest_upload=MEGABYTE, least_share=0.9),
+    Server(prometheus, "prometheus", 9090, MEGABYTE, least_share=0.9),
+    Server(nats, "nats", 4222, MEGABYTE, least_share=0.9),
+    Server(grpc, "grpc", 50051, MEGABYTE, least_share=0.9),
+    Server(mariadb, "mariadb", 3306, MEGABYTE, largest_upload=MEGABYTE, generator="sysbench", least_share=0.9),
+    Server(rabbitmq, "rabbitmq", 5672, MEGABYTE, retires_workers=True, least_share=0.9))}

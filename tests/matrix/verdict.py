@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Sequence
 
+from matrix.servers import SERVERS
+
 # Far below what any machine does, an emulated one included: these only tell work from none.
 FLOORS = {"bytes": 10_000_000, "small": 100, "large": 10, "stops": 1, "kills": 1}
 
@@ -39,7 +41,7 @@ class Tally:
         """Why a run with every kind of client proves too little, even with no finding."""
         found = [f"{self.server}: too little was done: {name} {self.done[name]}, under {floor}"
                  for name, floor in FLOORS.items() if self.done[name] < floor]
-        if smc and self.share <= 0.5:
+        if smc and self.share <= SERVERS[self.server].least_share:
             found.append(f"{self.server}: only {self.share:.0%} of the bytes were on lanes")
         return found
 

@@ -17,6 +17,7 @@ PORT = 7000
 MESSAGE = b"x" * 4000
 ANSWER = b"tag" + MESSAGE
 TCP_FASTOPEN_CONNECT = 30
+IPPROTO_MPTCP = 262
 SO_ZEROCOPY = 60
 SYS_IO_URING_SETUP = 425
 LIBC = ctypes.CDLL(None)
@@ -97,10 +98,10 @@ AFTER_CONNECT: dict[str, Callable[[socket.socket], object]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("address")
-    parser.add_argument("--do", choices=[*BEFORE_CONNECT, *AFTER_CONNECT])
+    parser.add_argument("--do", choices=[*BEFORE_CONNECT, *AFTER_CONNECT, "multipath"])
     parser.add_argument("--rounds", type=int, default=100)
     given = parser.parse_args()
-    with socket.socket() as connection:
+    with socket.socket(proto=IPPROTO_MPTCP if given.do == "multipath" else 0) as connection:
         BEFORE_CONNECT.get(given.do, id)(connection)
         connection.connect((given.address, PORT))
         AFTER_CONNECT.get(given.do, id)(connection)

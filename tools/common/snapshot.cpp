@@ -11,6 +11,7 @@
 #include "core/config/files.hpp"
 #include "core/config/run_directory.hpp"
 #include "core/diag/sweep.hpp"
+#include "tools/common/process_ids.hpp"
 #include "tools/launch/printable.hpp"
 
 namespace usersmc::tools {
@@ -93,12 +94,14 @@ void with_counts_at_rest(const std::function<void()>& read) {
 std::vector<process_status> read_processes(const scope& where, include_dead dead) {
     if (dead == include_dead::no) sweep_own_directory();
     std::vector<process_status> processes;
+    process_ids ids;
     for_each_run_file(diag::status_prefix, [&](const std::string& name, int fd) {
         const bool is_alive = diag::is_in_use(fd);
         if (!is_alive && dead == include_dead::no) return;
         try {
             processes.push_back(parse_status(copy_status(fd)));
             processes.back().is_alive = is_alive;
+            processes.back().pid = ids.of(name, processes.back().pid);
             keep_only(where, processes.back());
         } catch (const unreadable_status& error) {
             if (is_alive) warn_unreadable(name, error.what());

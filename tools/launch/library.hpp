@@ -1,11 +1,12 @@
 #pragma once
 #include <string>
 #include <string_view>
+#include "core/config/preloading.hpp"
 #include "core/executable/hosting.hpp"
 
 namespace usersmc::tools {
 
-using hosting::library_name;
+using config::library_name;
 
 /// The directory of the running command.
 std::string own_directory();

@@ -44,6 +44,9 @@ void inspect_elf(const elf_image& file, program_facts& facts) {
     std::vector<obstacle>& found = facts.obstacles;
     if (!file.is_64_bit()) return found.push_back(is_32_bit);
     if (file.header.e_machine != own_machine) return found.push_back(is_foreign);
+    const std::string_view names = file.content_of(file.find_section(".dynstr"));
+    facts.may_use_async_io = names.find("liburing.so") != std::string_view::npos ||
+                             names.find("libaio.so") != std::string_view::npos;
     const go::program program = go::examine(file);
     if (program.hindrance == go::obstacle::not_go) {
         if (program.is_static) found.push_back(is_static);

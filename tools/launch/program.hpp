@@ -23,6 +23,8 @@ struct program_facts {
     /// A static Go program, which runs in the host program.
     bool is_hosted = false;
     std::vector<obstacle> obstacles;
+    /// It is linked with a library for io_uring or native AIO, which costs the lanes only if it is used.
+    bool may_use_async_io = false;
 };
 
 /// The file that execvp would run, or nothing.

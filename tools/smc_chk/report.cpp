@@ -39,15 +39,21 @@ int check_program(const std::string& name, bool as_json) {
         obstacles.push_back({{"kind", one.name}, {"problem", one.problem}, {"remedy", one.remedy}});
         if (!as_json) fmt::print("{} {}.\n  Remedy: {}\n", shown, one.problem, one.remedy);
     }
+    const std::string_view caution = facts.may_use_async_io
+                                         ? "It can use io_uring or native AIO, and stays on TCP if it does. "
+                                           "For MariaDB and MySQL, set innodb_use_native_aio=0."
+                                         : "";
     if (as_json) {
         print_json({{"program", path},
                     {"inspected", facts.path},
                     {"ok", obstacles.empty()},
-                    {"obstacles", obstacles}});
+                    {"obstacles", obstacles},
+                    {"caution", caution}});
     } else if (obstacles.empty()) {
         fmt::print("{} can be accelerated: {}.\n", shown,
                    facts.is_hosted ? "it is a static Go program, and will run in the library's host program"
                                    : "it will load the library");
+        if (!caution.empty()) fmt::print("  {}\n", caution);
     }
     return obstacles.empty() ? 0 : 1;
 }

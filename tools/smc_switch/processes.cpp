@@ -10,6 +10,7 @@
 #include "core/config/files.hpp"
 #include "core/diag/off_switch.hpp"
 #include "core/diag/sweep.hpp"
+#include "tools/common/process_ids.hpp"
 #include "tools/common/snapshot.hpp"
 
 namespace usersmc::tools {
@@ -42,11 +43,13 @@ void count_connections(const process_status& status, const scope& where, switche
 std::vector<switched_process> visit_processes(const scope& where, std::optional<unsigned> pid,
                                               std::optional<bool> set_off) {
     std::vector<switched_process> found;
+    process_ids ids;
     for_each_run_file(diag::status_prefix, [&](const std::string& name, int fd) {
         struct stat file {};
         if (!diag::is_in_use(fd) || fstat(fd, &file) != 0) return;
         try {
-            const process_status status = parse_status(copy_status(fd));
+            process_status status = parse_status(copy_status(fd));
+            status.pid = ids.of(name, status.pid);
             const auto is_here = [&](const diag::counts_status& counts) {
                 return where.contains(counts.net);
             };

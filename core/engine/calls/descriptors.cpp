@@ -15,6 +15,8 @@
 #include "core/engine/io/sending_on_tcp.hpp"
 #include "core/engine/process/confinement.hpp"
 #include "core/engine/process/escape.hpp"
+#include "core/engine/process/loans.hpp"
+#include "core/engine/process/rights.hpp"
 
 namespace usersmc::calls {
 namespace {
@@ -51,16 +53,8 @@ void follow_possible_descriptor(int number) {
 
 void issued(msghdr& received) {
     constexpr int senders_pidfd = 4;  // SCM_PIDFD
-    if (received.msg_control == nullptr) return;
-    for (cmsghdr* part = CMSG_FIRSTHDR(&received); part != nullptr; part = CMSG_NXTHDR(&received, part)) {
-        if (part->cmsg_level != SOL_SOCKET) continue;
-        if (part->cmsg_type != SCM_RIGHTS && part->cmsg_type != senders_pidfd) continue;
-        for (std::size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len; at += sizeof(int)) {
-            int fd = -1;
-            std::memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
-            issued(fd);
-        }
-    }
+    for (const int type : {int{SCM_RIGHTS}, senders_pidfd})
+        for_each_passed(received, type, [](int fd) { issued(fd); });
 }
 
 long make_descriptor(kernel_call kernel) {
@@ -160,6 +154,7 @@ long duplicate_onto(int fd, int target, int flags, kernel_call kernel) {
     if (!called_by_program() || (flags & ~O_CLOEXEC) != 0) return kernel();
     if (hidden_fd::is_hidden(fd)) return -EBADF;
     if (fd == target) return kernel();
+    const loans::stdio_passage becoming_standard{target <= STDERR_FILENO && table.find(fd) != nullptr};
     const io::sending_on_tcp replaced{target};
     const io::sending_on_tcp copied{table.find(target) != nullptr ? fd : -1, false};
     const long result = inside([&]() -> long {
@@ -167,9 +162,9 @@ long duplicate_onto(int fd, int target, int flags, kernel_call kernel) {
         if (is_taken && (sys::call(SYS_fcntl, fd, F_GETFD) < 0 || !is_within_limit(target))) return -EBADF;
         descriptors::closing(target);
         descriptors::vacate(target);
-        if (!is_taken && table.find(fd) != nullptr && sys::call(SYS_fcntl, target, F_GETFD) >= 0)
-            escape::descriptor(fd, diag::reason::escaped_stdio,
-                               "it replaced a file that stdio may have open");
+        if (!is_taken && table.find(fd) != nullptr && !vfork_child::is_running() &&
+            sys::call(SYS_fcntl, target, F_GETFD) >= 0)
+            escape::to_stdio(fd, "it replaced a file that stdio may have open", target <= STDERR_FILENO);
         const descriptor_guard guard;
         if (hidden_fd::is_hidden(target) && !vfork_child::is_running()) return -EBUSY;
         return kernel();

@@ -7,6 +7,7 @@
 #include "core/engine/io/buffers.hpp"
 #include "core/engine/io/operation.hpp"
 #include "core/engine/io/options.hpp"
+#include "core/engine/process/hand_over.hpp"
 #include "core/negotiate/control_thread.hpp"
 #include "core/transport/af_smc/af_smc_stream.hpp"
 
@@ -190,6 +191,13 @@ void fill_in_control(int fd, msghdr& message) {
     message.msg_controllen = std::min(room, CMSG_SPACE(sizeof(int)));
 }
 
+/// For a message on a descriptor that is not ours. `epoch` is the fork_gate's from before the call.
+void follow_passed(int fd, msghdr& message, int flags, std::uint32_t epoch) {
+    if (message.msg_controllen == 0 || !called_by_program()) return;
+    issued(message);
+    inside([&] { hand_over::received(fd, message, (flags & MSG_PEEK) != 0 || epoch != fork_gate::epoch()); });
+}
+
 /// Unlike recv, it returns at once when asked for nothing.
 long read_with(int flags, int fd, const iovec* parts, std::size_t count, kernel_call kernel) {
     if (!is_ours(fd)) return pass_through(fd, direction::receive, kernel);
@@ -218,8 +226,9 @@ long receive_from(int fd, void* buffer, std::size_t size, int flags, const socka
 
 long receive_message(int fd, msghdr* message, int flags, kernel_call kernel) {
     if (!is_ours(fd) || message == nullptr) {
+        const std::uint32_t epoch = fork_gate::settled_epoch();
         const long result = pass_through(fd, direction::receive, kernel);
-        if (result >= 0 && message != nullptr) issued(*message);
+        if (result >= 0 && message != nullptr) follow_passed(fd, *message, flags, epoch);
         return result;
     }
     return receive(fd, {message->msg_iov, message->msg_iovlen}, flags, kernel, [&] {
@@ -233,8 +242,9 @@ long receive_messages(int fd, mmsghdr* messages, unsigned count, int flags, time
                       kernel_call kernel) {
     if (messages == nullptr || (timeout != nullptr && !is_valid_timeout(*timeout))) return kernel();
     if (!is_ours(fd)) {
+        const std::uint32_t epoch = fork_gate::settled_epoch();
         const long received = pass_through(fd, direction::receive, kernel);
-        for (long i = 0; i < received; ++i) issued(messages[i].msg_hdr);
+        for (long i = 0; i < received; ++i) follow_passed(fd, messages[i].msg_hdr, flags, epoch);
         return received;
     }
     const instant deadline = timeout == nullptr ? never : deadline_after(*timeout);

@@ -3,6 +3,7 @@
 #include "core/engine/calls/transfers.hpp"
 #include "core/engine/io/buffers.hpp"
 #include "core/engine/io/sender.hpp"
+#include "core/engine/process/hand_over.hpp"
 #include "core/transport/af_smc/af_smc_stream.hpp"
 
 namespace usersmc::calls {
@@ -77,10 +78,20 @@ step send_urgent(operation& call, io_cursor& from) {
         fd, asked, [&] { return fault; }, kernel);
 }
 
-void follow_rights(const msghdr* message) {
-    if (message != nullptr && message->msg_control != nullptr && message->msg_controllen > 0 &&
-        called_by_program())
-        inside([&] { escape::rights(*message); });
+bool may_pass_descriptors(const msghdr* message) noexcept {
+    return message != nullptr && message->msg_control != nullptr && message->msg_controllen > 0 &&
+           called_by_program();
+}
+
+/// For a descriptor that is not ours. `call` gives how many of the messages it has sent, or an error.
+void around_passing(int fd, std::size_t count, function_ref<const msghdr*(std::size_t)> message,
+                    kernel_call call) {
+    for (std::size_t i = 0; i < count; ++i) {
+        if (may_pass_descriptors(message(i))) inside([&] { hand_over::before_sending(fd, *message(i)); });
+    }
+    for (auto i = static_cast<std::size_t>(std::max(call(), 0L)); i < count; ++i) {
+        if (may_pass_descriptors(message(i))) inside([&] { hand_over::sending_failed(fd, *message(i)); });
+    }
 }
 
 }  // namespace
@@ -104,8 +115,11 @@ long write_at(int fd, const iovec* parts, std::size_t count, off_t offset, int f
 
 long send_message(int fd, const msghdr* message, int flags, kernel_call kernel) {
     if (!is_ours(fd) || message == nullptr) {
-        follow_rights(message);
-        return pass_through(fd, direction::send, kernel);
+        long result = 0;
+        around_passing(
+            fd, 1, [&](std::size_t) { return message; },
+            [&] { return (result = pass_through(fd, direction::send, kernel)) < 0 ? 0L : 1L; });
+        return result;
     }
     // Those that TCP acts on ask for timestamps, and only the kernel can judge the others.
     if (message->msg_controllen >= sizeof(cmsghdr)) keep_on_tcp(fd, "a control message");
@@ -115,8 +129,11 @@ long send_message(int fd, const msghdr* message, int flags, kernel_call kernel) 
 long send_messages(int fd, mmsghdr* messages, unsigned count, int flags, kernel_call kernel) {
     const std::span all{messages, messages == nullptr ? 0 : std::min<unsigned>(count, UIO_MAXIOV)};
     if (!is_ours(fd) || all.empty()) {
-        for (const mmsghdr& each : all) follow_rights(&each.msg_hdr);
-        return pass_through(fd, direction::send, kernel);
+        long result = 0;
+        around_passing(
+            fd, all.size(), [&](std::size_t i) { return &all[i].msg_hdr; },
+            [&] { return result = pass_through(fd, direction::send, kernel); });
+        return result;
     }
     long done = 0;
     for (mmsghdr& each : all) {

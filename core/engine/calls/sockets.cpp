@@ -16,7 +16,23 @@ namespace {
 bool is_tcp(int domain, int type, int protocol) noexcept {
     return (domain == AF_INET || domain == AF_INET6) &&
            (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
-           (protocol == 0 || protocol == IPPROTO_TCP);
+           (protocol == 0 || protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
+}
+
+int protocol_of(int fd) noexcept {
+    int protocol = 0;
+    sys::get_option(fd, SOL_SOCKET, SO_PROTOCOL, protocol);
+    return protocol;
+}
+
+void keep_multipath_on_tcp(socket_entry& ours) noexcept {
+    escape::socket(ours, diag::reason::multipath, "IPPROTO_MPTCP");
+}
+
+void prepare_listener(socket_entry& ours) noexcept {
+    const std::lock_guard guard{ours};
+    if (!ours.is_multipath) announcement::mark_listener(ours);
+    discovery::prepare_listener(ours);
 }
 
 void mark(int fd, void (*as)(connection&) noexcept) noexcept {
@@ -33,10 +49,9 @@ void follow_creation_flags(int fd, int flags) noexcept {
 /// A listener that came through exec or SCM_RIGHTS is followed from its first use. Its connections are ours
 /// alone.
 ref<socket_entry> adopt_listener(int fd) noexcept {
-    int protocol = 0;
+    const int protocol = escape::ban() == diag::reason::seccomp ? 0 : protocol_of(fd);
     int listens = 0;
-    if (escape::ban() == diag::reason::seccomp ||
-        sys::get_option(fd, SOL_SOCKET, SO_PROTOCOL, protocol) < 0 || protocol != IPPROTO_TCP ||
+    if ((protocol != IPPROTO_TCP && protocol != IPPROTO_MPTCP) ||
         sys::get_option(fd, SOL_SOCKET, SO_ACCEPTCONN, listens) < 0 || listens == 0) {
         return {};
     }
@@ -44,13 +59,12 @@ ref<socket_entry> adopt_listener(int fd) noexcept {
     const std::lock_guard guard{one_at_a_time};
     if (ref<socket_entry> adopted = look_up<socket_entry>(fd)) return adopted;
     ref<socket_entry> listener = descriptors::add_socket(fd);
-    if (listener) descriptors::start_listening(*listener);
-    mark(fd, announcement::mark_listener);
+    if (!listener) return {};
+    listener->is_multipath = protocol == IPPROTO_MPTCP;
+    descriptors::start_listening(*listener);
+    prepare_listener(*listener);
     // An earlier holder's TCP_SAVE_SYN was nearly surely this library's.
-    mark(fd, [](connection& ours) noexcept {
-        discovery::prepare_listener(ours);
-        ours.identity.hides_saved_syn = true;
-    });
+    mark(fd, [](connection& ours) noexcept { ours.identity.hides_saved_syn = true; });
     return listener;
 }
 
@@ -71,6 +85,7 @@ void follow_accepted(int listener_fd, int fd, std::optional<endpoint> peer) noex
     ours->reports_unread = listener->reports_unread.load();
     // A connection inherits its listener's options, but not its holders.
     if (inherited == diag::reason::socket_option) escape::socket(*ours, inherited, {});
+    if (listener->is_multipath && protocol_of(fd) != IPPROTO_TCP) keep_multipath_on_tcp(*ours);
     upgrade_check::accepted(*ours, {listening.net, *local, *peer});
 }
 
@@ -89,7 +104,8 @@ long socket(int domain, int type, int protocol, kernel_call kernel) {
     return make_lowest_descriptor(kernel, [&](int fd) {
         if (!is_tcp(domain, type, protocol)) return;
         front_end::watch_forks();
-        descriptors::add_socket(fd);
+        if (const ref<socket_entry> ours = descriptors::add_socket(fd))
+            ours->is_multipath = protocol == IPPROTO_MPTCP;
         follow_creation_flags(fd, type);
     });
 }
@@ -99,8 +115,7 @@ long listen(int fd, kernel_call kernel) {
     if (io::is_ours(fd)) {
         const entry stay;
         discovery::announce_listener(fd);
-        mark(fd, announcement::mark_listener);
-        mark(fd, discovery::prepare_listener);
+        if (const ref<socket_entry> ours = look_up<socket_entry>(fd)) prepare_listener(*ours);
     }
     const long result = kernel();
     if (result < 0 || !called_by_program()) return result;
@@ -129,6 +144,8 @@ long connect(int fd, const sockaddr* address, socklen_t length, kernel_call kern
     inside([&] {
         if (server) {
             discovery::announce_client(server->port);
+            if (const ref<socket_entry> ours = look_up<socket_entry>(fd); ours && ours->is_multipath)
+                keep_multipath_on_tcp(*ours);
             mark(fd, [](connection& ours) noexcept {
                 announcement::mark_client(ours);
                 ours.identity.before_connect(ours.socket, clock_now());

@@ -40,7 +40,7 @@ bool needs_us(int fd, kernel_pollers::call& polling) {
         auto& ours = static_cast<socket_entry&>(*found);
         return polling.includes(ours.pollers, [&] { return ours.is_involved(); });
     }
-    if (!static_cast<const epoll_set*>(found)->has_escaped()) {
+    if (!static_cast<const epoll_set*>(found)->is_lost()) {
         inside([&] { escape::descriptor(fd, diag::reason::nested_epoll, {}); });
     }
     return false;
@@ -166,7 +166,7 @@ long epoll_wait(int fd, epoll_event* events, int room, const timespec* timeout, 
     const bool is_valid = events != nullptr && room > 0 &&
                           room <= INT_MAX / static_cast<int>(sizeof(epoll_event)) && !is_refused(timeout);
     ref<epoll_set> set = is_valid && called_by_program() ? look_up<epoll_set>(fd) : ref<epoll_set>{};
-    if (!set || (set->has_escaped() && !set->has_ever_managed())) return kernel(events, room);
+    if (!set || (set->is_lost() && !set->has_ever_managed())) return kernel(events, room);
     const scratch<epoll_event, 64> storage{static_cast<std::size_t>(std::min(room, most_events))};
     epoll_event only{};
     const std::span<epoll_event> found = storage.items().empty() ? std::span{&only, 1} : storage.items();

@@ -4,6 +4,7 @@
 #include "core/engine/entry.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/engine/process/homecoming.hpp"
+#include "core/engine/process/loans.hpp"
 #include "core/engine/table/memberships.hpp"
 #include "core/engine/vfork.hpp"
 #include "core/negotiate/announcement.hpp"
@@ -20,13 +21,15 @@ using diag::reason;
 bool sets_report_lanes(socket_entry& ours) noexcept {
     reason obstacle = reason::none;
     bool is_shared = false;
+    bool is_lost = false;
     for_each_set(ours, [&](epoll_set& set) {
         set.manage(ours);
         if (set.obstacle() != reason::none) obstacle = set.obstacle();
         is_shared = is_shared || set.sharers().is_shared();
+        is_lost = is_lost || set.sharers().is_lost();
     });
     if (obstacle != reason::none) {
-        escape::socket(ours, obstacle, "an epoll set that holds it is out of our sight");
+        escape::socket(ours, obstacle, "an epoll set that holds it is out of our sight", !is_lost);
         return false;
     }
     const std::lock_guard guard{ours};
@@ -98,6 +101,11 @@ void accepted(socket_entry& ours, const flow& ends) noexcept {
 void again(socket_entry& ours) noexcept {
     homecoming::check();
     std::unique_lock guard{ours};
+    if (ours.is_lent()) {
+        guard.unlock();
+        loans::try_reclaim(ours);
+        guard.lock();
+    }
     if (ours.is<state::connecting>()) announcement::finish_connecting(ours);
     if (prospects::is_in_band(ours)) {
         guard.unlock();

@@ -6,6 +6,8 @@
 
 #include "core/diag/process.hpp"
 #include "core/engine/process/escape.hpp"
+#include "core/engine/process/hand_over.hpp"
+#include "core/engine/process/loans.hpp"
 #include "core/engine/table/memberships.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/vfork.hpp"
@@ -117,7 +119,7 @@ ref<socket_entry> add_socket(int fd) noexcept {
     const reason why = fd <= STDERR_FILENO ? reason::escaped_stdio : escape::ban();
     if (why != reason::none) {
         const std::lock_guard guard{*ours};
-        ours->on(event::pinned{why, {}});
+        ours->on(event::pinned{why, {}, escape::ban() == reason::none});
     }
     return ours;
 }
@@ -139,13 +141,12 @@ void start_listening(socket_entry& ours) noexcept {
 }
 
 void duplicated(int fd, int copy) noexcept {
-    if (vfork_child::is_running())
-        return escape::descriptor(fd, reason::escaped_exec, "duplicated by a vfork child");
+    if (vfork_child::is_running()) return hand_over::copied_by_vfork_child(fd, copy);
     drop(copy, true);
     if (!add_alias<socket_entry>(fd, copy) || !add_alias<epoll_set>(fd, copy)) {
         escape::descriptor(fd, reason::memory, "none to follow a duplicate");
     }
-    if (copy <= STDERR_FILENO) escape::descriptor(fd, reason::escaped_stdio, "it became a standard stream");
+    if (copy <= STDERR_FILENO) escape::to_stdio(fd, "it became a standard stream", true);
 }
 
 void reissued(int fd) noexcept {
@@ -160,6 +161,8 @@ void finish(socket_entry& ours, diag::take_back_cause cause) noexcept {
     // Another thread's exec may yet fail, and this close is not the one that it has arranged for.
     if (std::exchange(ours.resets_at_exec, false)) ours.socket.reset_on_death(false);
     discovery::explain_before_close(ours);
+    // Streams are flushed after this.
+    if (ours.is_lent() && loans::is_out_of_sight(ours)) ours.sharers.mark_escaped(ours.pinned_for);
     ours.on(event::closed{cause});
 }
 

@@ -12,16 +12,15 @@ namespace usersmc::escape {
 
 /// Leaves the lanes for now.
 void suspend(socket_entry& ours, diag::take_back_cause cause) noexcept;
-/// Leaves them for good.
-void socket(socket_entry& ours, diag::reason why, std::string_view detail) noexcept;
-void set(epoll_set& ours, diag::reason why) noexcept;
+/// Leaves them for good, or until the loan is over.
+void socket(socket_entry& ours, diag::reason why, std::string_view detail, bool is_loan = false) noexcept;
+/// Its first half, with the socket locked; a settling must follow.
+void pin(socket_entry& ours, const event::pinned& how) noexcept;
+void set(epoll_set& ours, diag::reason why, bool is_loan = false) noexcept;
 /// Whatever `fd` is; nothing if we do not follow it.
 void descriptor(int fd, diag::reason why, std::string_view detail) noexcept;
-/// The descriptors that `message` passes with SCM_RIGHTS.
-void rights(const msghdr& message) noexcept;
-/// The descriptors that a new program will inherit, but for those that `is_spared` names.
-void inheritable(bool (*is_spared)(int fd, const void* context) = nullptr,
-                 const void* context = nullptr) noexcept;
+/// Until the process ends or execs. If it `is_by_number`, only while the socket is descriptor 0, 1 or 2.
+void to_stdio(int fd, std::string_view detail, bool is_by_number = false) noexcept;
 /// Every socket, and every later one; the control plane is torn down.
 void everything(diag::reason why, std::string_view detail) noexcept;
 /// As `socket` and `everything`, for the control thread: they do not wait, and it sees to the rest itself.

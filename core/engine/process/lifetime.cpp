@@ -5,6 +5,7 @@
 #include "core/engine/process/descriptors.hpp"
 #include "core/engine/process/escape.hpp"
 #include "core/engine/table/table.hpp"
+#include "core/engine/table/used_sockets.hpp"
 #include "core/engine/vfork.hpp"
 #include "core/engine/wait/settling.hpp"
 #include "core/negotiate/control_socket.hpp"
@@ -12,19 +13,6 @@
 
 namespace usersmc::lifetime {
 namespace {
-
-/// Those that this process has used. One that it has only inherited needs nothing but its holders told.
-template <class Visit>
-void for_each_used_socket(Visit visit) noexcept {
-    for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
-        const socket_entry* seen = glimpse<socket_entry>(fd);
-        const auto ours =
-            seen == nullptr || seen->gate.is_untouched() ? ref<socket_entry>{} : look_up<socket_entry>(fd);
-        if (!ours) continue;
-        std::unique_lock guard{*ours};
-        if (ours->socket.fd() == fd) visit(guard);
-    }
-}
 
 void tell_holders(void (holders::*news)() const noexcept) noexcept {
     for (int fd = table.next(0); fd >= 0; fd = table.next(fd + 1)) {
@@ -59,8 +47,8 @@ void arrange_reset_at_exec(socket_entry& ours) noexcept {
 
 }  // namespace
 
-void before_exec() noexcept {
-    escape::inheritable();
+void before_exec(const hand_over::heir& next) noexcept {
+    hand_over::bequeath(next, [](int fd) { return hand_over::is_inheritable(fd); });
     if (vfork_child::is_running()) return;
     for_each_used_socket([](socket_guard& guard) {
         socket_entry& ours = *guard.mutex();
@@ -73,11 +61,13 @@ void before_exec() noexcept {
         arrange_reset_at_exec(*guard.mutex());
         guard.mutex()->suspend_report();
     });
+    hand_over::leave_to_heir();
     tell_holders(&holders::begin_exec);
 }
 
 void exec_failed() noexcept {
     if (vfork_child::is_running()) return;
+    hand_over::exec_failed();
     tell_holders(&holders::exec_failed);
     for_each_used_socket([](socket_guard& guard) {
         socket_entry& ours = *guard.mutex();

@@ -38,12 +38,26 @@ public:
     /// A blocking send has put part of its message on the lane, and others should not cut in.
     bool mid_message = false;
     bool has_sent = false;
+    /// It is followed only for its reason, or for the plain connections that it accepts. Set before it is
+    /// used.
+    bool is_multipath = false;
     /// The program has set TCP_INQ. Needs no lock, and orders nothing.
     std::atomic<bool> reports_unread{false};
     /// An exec is under way, whose close has to be a reset.
     bool resets_at_exec = false;
     /// Counts its epoll registrations, to give each a mark; see holders.
     std::uint8_t registrations = 0;
+    /// A stream of this process may have its number, whatever that is.
+    bool may_be_in_stdio = false;
+    /// This process has left its holders for an exec that is under way.
+    bool is_left_to_heir = false;
+    /// The last exec or spawn that has issued a ticket for it, since each alias would issue another.
+    std::uint32_t bequest = 0;
+    /// A duplicate that a vfork child has made, and has yet to exec with.
+    struct {
+        int pid = 0;
+        int fd = -1;
+    } vfork_copy;
     instant first_send_deadline = never;
 
 private:

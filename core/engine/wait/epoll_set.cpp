@@ -295,10 +295,25 @@ void epoll_set::remove(registration& known) noexcept {
     delete &known;
 }
 
-void epoll_set::go_raw(diag::reason why) noexcept {
+duration epoll_set::time_since_boot() noexcept {
+    timespec time{};
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return from_timespec(time);
+}
+
+void epoll_set::reclaim() noexcept {
+    escaped_ = diag::reason::none;
+    holders_.reclaim();
+    holders_.set_mark(holders::put_right, false);
+}
+
+void epoll_set::go_raw(diag::reason why, bool is_loan) noexcept {
+    // A spawn lends the set before there is a child to be found.
+    constexpr duration time_to_spawn = 100ms;
+    next_search = std::max(next_search, clock_now() + time_to_spawn);
     if (is_unused_inheritance_) put_right();
-    escaped_ = why;
-    holders_.mark_escaped(why);
+    if (!is_loan || !is_lost()) escaped_ = why;
+    holders_.mark_escaped(why, is_loan);
     for (auto at = members_.begin(); at != members_.end() && managed_count() > 0;) {
         registration& each = *at++;
         if (each.is_managed) hand_back(each);

@@ -50,10 +50,12 @@ public:
         if (leaving_ > 0) [[unlikely]]
             hand_back_closed();
     }
-    /// Why this set will never be able to report lanes, or none.
+    /// Why this set cannot report lanes, or none.
     [[nodiscard]] diag::reason obstacle() const noexcept;
-    /// Gives every registration back to the kernel for good, because code that we cannot see gets the set.
-    void go_raw(diag::reason why) noexcept;
+    /// Gives every registration back to the kernel, because code that we cannot see gets the set.
+    void go_raw(diag::reason why, bool is_loan = false) noexcept;
+    /// The loan is over.
+    void reclaim() noexcept;
     /// One of its sockets that uses lanes although this set cannot report them.
     ref<socket_entry> blinded_socket() noexcept;
     /// Who keeps a socket open, and with it the kernel's registration, once one descriptor has closed.
@@ -66,7 +68,7 @@ public:
     [[nodiscard]] int managed_count() const noexcept { return managed_.load(); }
     /// Whether the kernel can have returned an event of ours.
     [[nodiscard]] bool has_ever_managed() const noexcept { return tag_.load() != 0; }
-    [[nodiscard]] bool has_escaped() const noexcept { return escaped_.load() != diag::reason::none; }
+    [[nodiscard]] bool is_lost() const noexcept { return has_escaped() && holders_.is_lost(); }
     /// The descriptor, or bell_number, if the event is one of ours.
     [[nodiscard]] std::optional<int> own_number(const epoll_event& event) const noexcept {
         const auto fd = static_cast<int>(event.data.u64);
@@ -78,11 +80,17 @@ public:
     kernel_pace pace;
     std::uint64_t kernel_events_seen = 0;
     bool lanes_go_first = false;
+    /// On the clock of the kernel's process start times.
+    const duration made_at = time_since_boot();
+    /// For whoever has inherited it.
+    instant next_search{};
 
 private:
     explicit epoll_set(int fd) noexcept : tracked{own_kind}, fd_{fd} {}
     ~epoll_set() = default;
     void destroy() noexcept override;
+    static duration time_since_boot() noexcept;
+    [[nodiscard]] bool has_escaped() const noexcept { return escaped_.load() != diag::reason::none; }
 
     [[nodiscard]] std::uint64_t tagged(int fd) const noexcept {
         return tag_.load() | static_cast<std::uint32_t>(fd);
@@ -110,7 +118,7 @@ private:
     /// This child has at most closed things so far, which concerns no relative.
     bool is_unused_inheritance_ = false;
     holders holders_;
-    std::atomic<diag::reason> escaped_{};  // Set under the lock, and never cleared.
+    std::atomic<diag::reason> escaped_{};  // Written under the lock.
     intrusive_list<registration, epoll_set> members_;
     std::atomic<int> managed_{0};  // Written under the lock.
     // The upper half of the data of our own events; the lower is the descriptor. Random, and like no pointer.
