@@ -25,7 +25,8 @@ struct custody_record {
     std::uint64_t has_syn : 1 = 0;
     std::uint64_t has_timestamp : 1 = 0;
     std::uint64_t timestamp_high : 4 = 0;
-    std::uint64_t format : 12 = 0;
+    std::uint64_t has_outcome : 1 = 0;
+    std::uint64_t format : 11 = 0;
     std::uint64_t beyond_first_time : 4 = 0;
 
     std::uint64_t sequence : 32 = 0;
@@ -100,6 +101,7 @@ bool custody::issue(ticket named, bool may_repeat, const legacy& facts) const no
     now.format = custody_record::own_format;
     now.ticket = named;
     now.is_client = facts.is_client ? 1 : 0;
+    now.has_outcome = family_.has_mark(holders::outcome_counted) ? 1 : 0;
     now.hides_saved_syn = facts.hides_saved_syn ? 1 : 0;
     if (facts.syn) {
         now.has_syn = 1;
@@ -128,6 +130,7 @@ std::optional<custody::legacy> custody::claim(ticket named) const noexcept {
     now.add_family();
     if (!record.save()) return std::nullopt;
     family_.set_mark(holders::in_custody, true);
+    if (now.has_outcome != 0) family_.set_mark(holders::outcome_counted, true);
     legacy facts{now.is_client != 0, now.hides_saved_syn != 0, std::nullopt};
     if (now.has_syn != 0) facts.syn = {static_cast<std::uint32_t>(now.sequence), std::nullopt};
     if (facts.syn && now.has_timestamp != 0)

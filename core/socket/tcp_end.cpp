@@ -37,7 +37,8 @@ void tcp_end::resume_report(bool is_on_lanes) noexcept {
 void tcp_end::end_report(bool is_last_holder) noexcept {
     bool decides =
         is_last_holder || has_switched || upgrade.has_proved_busy() || pinned_for != diag::reason::none;
-    if (const auto others = is_lent() ? custody{socket.fd(), sharers}.others() : custody::company::none;
+    const bool may_pass_on = pinned_for == diag::reason::none || is_lent();
+    if (const auto others = may_pass_on ? custody{socket.fd(), sharers}.others() : custody::company::none;
         others != custody::company::none) {
         decides = others == custody::company::heir_to_come && upgrade.has_proved_busy() && !has_switched;
     }

@@ -46,8 +46,8 @@ def test_the_heir_gets_lanes_and_the_connection_counts_once(pair, way, turns):
 def test_a_holder_that_we_cannot_see_keeps_it_on_tcp(pair, way):
     _, client = hand_over(pair, way, 8)
     assert_stays_on_tcp(pair, client)
-    [row] = pair.client.tool("smcss", "--json").json()
-    assert (row["why"], row["peer_why"][:8]) == ("PEER_DECLINED", "ESCAPED_")
+    event = wait_until(lambda: share_on_tcp(pair, client) and client.events("fallback"), "a reason")[-1]
+    assert (event["why"], event["peer_why"][:8]) == ("PEER_DECLINED", "ESCAPED_")
 
 
 def test_lanes_wait_until_the_sender_has_closed_its_copy(pair):
