@@ -48,11 +48,16 @@ timespec time_of(std::uint64_t bits) noexcept {
     return {static_cast<time_t>(bits >> fraction_bits), static_cast<long>(bits % (1U << fraction_bits))};
 }
 
+/// A new socket can have the times of a dead one. With this mask that one's ticket names nobody.
+std::uint32_t mask_for(const struct stat& status) noexcept {
+    return static_cast<std::uint32_t>(status.st_ino) * 0x9e3779b1;
+}
+
 std::optional<custody_record> record_of(int fd) noexcept {
     struct stat status {};
     if (sys::call(SYS_fstat, fd, &status) < 0) return std::nullopt;
-    const auto found =
-        std::bit_cast<custody_record>(std::array{bits_of(status.st_mtim), bits_of(status.st_atim)});
+    auto found = std::bit_cast<custody_record>(std::array{bits_of(status.st_mtim), bits_of(status.st_atim)});
+    found.ticket ^= mask_for(status);
     return found.format == custody_record::own_format ? std::optional{found} : std::nullopt;
 }
 
@@ -62,7 +67,11 @@ public:
     explicit open_record(int fd) noexcept : fd_{fd}, alone_{kernel_socket{fd}, true}, found{record_of(fd)} {}
 
     [[nodiscard]] bool save() const noexcept {
-        const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(*found);
+        struct stat status {};
+        if (sys::call(SYS_fstat, fd_, &status) < 0) return false;
+        custody_record masked = *found;
+        masked.ticket ^= mask_for(status);
+        const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(masked);
         const std::array times{time_of(words[1]), time_of(words[0])};
         return sys::call(SYS_utimensat, fd_, nullptr, times.data(), 0) == 0;
     }
@@ -95,7 +104,8 @@ bool custody::issue(ticket named, bool may_repeat, const legacy& facts) const no
     open_record record{fd_};
     const bool is_counted = family_.has_mark(holders::in_custody);
     if (!record.found && is_counted) return false;
-    custody_record& now = record.found ? *record.found : record.found.emplace();
+    // Only the family that made the socket is not counted, so what it finds is a dead socket's.
+    custody_record& now = is_counted ? *record.found : record.found.emplace();
     if (now.ticket != 0 && (now.ticket != named || !may_repeat)) return false;
     if (!is_counted) now.add_family();
     now.format = custody_record::own_format;
