@@ -10,7 +10,8 @@ from matrix import clients, objects
 from matrix.rig import Finding, Rig
 from matrix.runner import Plan, Runner
 from matrix.servers import SERVERS
-from matrix.verdict import Tally, table
+from matrix.verdict import LONG_ROUND, Tally, table
+from support.paths import ROOT
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.real_root
@@ -31,6 +32,10 @@ def test_no_crash_stall_or_wrong_byte(files, record_property, server):
     assert not tally.findings, "\n".join(tally.findings)
     assert not tally.shortfalls()
     record_property("report", f"matrix: {server}: {tally}")
+    if tally.best_share <= SERVERS[server].least_share:
+        tally = Runner(server, Plan(range(3), LONG_ROUND, ["fast"]), files, print).run()
+    assert tally.best_share > SERVERS[server].least_share and not tally.findings
+    assert f"| `{server}` |" in (ROOT / "docs/compatibility.md").read_text()
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from matrix.servers import Site, mariadb
 from support import servers, talk
 from support.paths import PYTHON, ROOT
 from support.waiting import wait_until
@@ -248,3 +249,18 @@ def test_a_static_program_is_unharmed(pair):
     server = pair.server.serve(["busybox", "nc", "-l", "-p", 7000, "-e", "busybox", "cat"], 7000, smc=True)
     check_manual("A static program", pair.client, [echo_client(pair)], server)
     assert "static" in server.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.real_root
+def test_mariadb_with_io_uring_stays_on_tcp_and_the_tools_name_the_remedy(pair):
+    """The matrix follows the remedy."""
+    site = Site(pair.server, pair.server.network.directory, smc=True)
+    mariadb(site, native_aio=True)
+    client = pair.client.run(["mariadb", "--host", pair.server.address, "--skip-column-names"], smc=True,
+                             stdin="select repeat('x', 5000);" * 500)
+    assert client.stdout.split() == ["x" * 5000] * 500
+    check_manual("MariaDB with its default `innodb_use_native_aio=1`", pair.client, [client], *site.processes)
+    assert client.events("fallback")[-1]["peer_why"] == "ESCAPED_IO_URING"
+    for words in (["--program", "mariadbd"], ["--explain", "ESCAPED_IO_URING"]):
+        assert "innodb_use_native_aio=0" in pair.server.tool("smc_chk", *words).stdout

@@ -60,7 +60,7 @@ def run_here(given: argparse.Namespace) -> None:
     print(table(tallies), flush=True)
     failures = [finding for tally in tallies for finding in tally.findings]
     if not given.client:
-        failures += [shortfall for tally in tallies for shortfall in tally.shortfalls(plan.smc)]
+        failures += [shortfall for tally in tallies for shortfall in tally.shortfalls(plan.smc, plan.seconds)]
     assert not failures, "\n".join(["the matrix fails:", *failures])
 
 

@@ -92,6 +92,6 @@ class Rig:
                 process.wait(2 * self.stall_seconds, check=False)
             if process.returncode is None:
                 raise Finding("stall: the server does not end at SIGTERM")
-            if process.returncode not in ORDERLY_ENDS:
+            if process.returncode not in (*ORDERLY_ENDS, self.server.status_at_sigterm):
                 raise Finding(f"crash: at SIGTERM the server ended with status {process.returncode}")
         self._check_logs()

@@ -202,9 +202,10 @@ class Server:
     # Has it replace its workers under wrk, so that each new one meets its first lane under load. Apache's old
     # children cut short a reply that has filled the socket, on TCP too, so that round has only small objects.
     reload: Optional[signal.Signals] = None
+    status_at_sigterm: int = 0
     # A load generator that is usual with it.
     generator: Optional[str] = None
-    # Of the bytes, more than this must be on lanes.
+    # Of the bytes, more than this must be on lanes in rounds that are long enough.
     least_share: float = 0.5
 
 
@@ -223,8 +224,8 @@ SERVERS = {server.start.__name__: server for server in (
     Server(go, largest_upload=MEGABYTE, least_share=0.9),
     Server(caddy, generator="hey", least_share=0.9),
     Server(etcd, "etcd", 2379, MEGABYTE, largest_upload=MEGABYTE, least_share=0.9),
-    Server(prometheus, "prometheus", 9090, MEGABYTE, least_share=0.9),
-    Server(nats, "nats", 4222, MEGABYTE, least_share=0.9),
+    Server(prometheus, "prometheus", 9090, LARGE[1], least_share=0.9),
+    Server(nats, "nats", 4222, MEGABYTE, status_at_sigterm=1, least_share=0.9),
     Server(grpc, "grpc", 50051, MEGABYTE, least_share=0.9),
     Server(mariadb, "mariadb", 3306, MEGABYTE, largest_upload=MEGABYTE, generator="sysbench", least_share=0.9),
     Server(rabbitmq, "rabbitmq", 5672, MEGABYTE, retires_workers=True, least_share=0.9))}

@@ -18,7 +18,7 @@ MESSAGE = b"x" * 4000
 ANSWER = b"tag" + MESSAGE
 TCP_FASTOPEN_CONNECT = 30
 IPPROTO_MPTCP = 262
-SO_ZEROCOPY = 60
+SO_TIMESTAMP = 29
 SYS_IO_URING_SETUP = 425
 LIBC = ctypes.CDLL(None)
 kept: list[object] = []
@@ -90,7 +90,7 @@ AFTER_CONNECT: dict[str, Callable[[socket.socket], object]] = {
     "urgent": lambda connection: connection.send(b"!", socket.MSG_OOB),
     "async": lambda connection: fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC),
     "nested_epoll": nest_epoll,
-    "option": lambda connection: connection.setsockopt(socket.SOL_SOCKET, SO_ZEROCOPY, 1),
+    "option": lambda connection: connection.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1),
     "seccomp": allow_everything,
 }
 

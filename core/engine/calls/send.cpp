@@ -49,7 +49,8 @@ step send_urgent(operation& call, io_cursor& from) {
     return from.left() == 0 ? call.done() : step{step::kind::wait};
 }
 
-/// For bad buffers, urgent data and TCP Fast Open. Returns nothing if the call goes on as any other.
+/// For bad buffers, urgent data, MSG_ZEROCOPY and TCP Fast Open. Returns nothing if the call goes on as any
+/// other.
 [[gnu::noinline]] std::optional<long> send_unusually(int fd, const buffers& from, const io::request& asked,
                                                      kernel_call kernel) {
     if ((asked.flags & MSG_OOB) != 0) {
@@ -62,6 +63,8 @@ step send_urgent(operation& call, io_cursor& from) {
         if (sent != -EOPNOTSUPP) return sent;
         inside([&] { escape::descriptor(fd, diag::reason::urgent_data, "the program sent MSG_OOB"); });
     }
+    // SO_ZEROCOPY alone does nothing, and gRPC sets it on every listener.
+    if ((asked.flags & MSG_ZEROCOPY) != 0) keep_on_tcp(fd, "MSG_ZEROCOPY");
     if ((asked.flags & MSG_FASTOPEN) != 0) {
         const entry stay;
         escape::descriptor(fd, diag::reason::option_unsupported, "TCP Fast Open");
@@ -101,7 +104,7 @@ long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call 
     const buffers from{parts, count};
     if (from.is_invalid) return kernel();
     const io::request asked{direction::send, from.size, flags, parts, (flags & MSG_NOSIGNAL) == 0};
-    if (from.has_null || (flags & (MSG_OOB | MSG_FASTOPEN)) != 0) {
+    if (from.has_null || (flags & (MSG_OOB | MSG_ZEROCOPY | MSG_FASTOPEN)) != 0) {
         if (const std::optional<long> result = send_unusually(fd, from, asked, kernel)) return *result;
     }
     return operation::perform(

@@ -26,7 +26,7 @@ struct named_option {
 
 /// These are about the packets or the kernel's queues, which a lane has none of.
 constexpr std::array beyond_lanes = std::to_array<named_option>({
-    {SOL_SOCKET, SO_ZEROCOPY, "SO_ZEROCOPY"},
+
     {SOL_SOCKET, SO_PEEK_OFF, "SO_PEEK_OFF"},
     {SOL_SOCKET, SO_TIMESTAMP_OLD, "SO_TIMESTAMP"},
     {SOL_SOCKET, SO_TIMESTAMP_NEW, "SO_TIMESTAMP"},
