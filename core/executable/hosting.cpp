@@ -62,6 +62,17 @@ bool passes_kernels_check(int fd) noexcept {
     return result == 0 || result == -EINVAL;
 }
 
+/// A debugger must find the program that it has named.
+bool is_traced() noexcept {
+    std::array<char, 512> buffer{};
+    const auto fd =
+        static_cast<int>(sys::call(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC));
+    if (fd < 0) return false;
+    const std::string_view status = text_in(buffer, sys::call(SYS_read, fd, buffer.data(), buffer.size()));
+    sys::close(fd);
+    return status.find("\nTracerPid:\t0\n") == std::string_view::npos;
+}
+
 std::span<char* const> items_of(char* const* list) noexcept {
     std::size_t count = 0;
     while (list != nullptr && list[count] != nullptr) ++count;
@@ -125,7 +136,8 @@ bool needs_host(const char* path) noexcept {
     const mapping content = content_of(fd);
     const elf_image file{content.bytes()};
     const bool is_needed = !file.has_segment(PT_INTERP) &&
-                           go::examine(file).hindrance == go::obstacle::none && is_ordinary_exec(fd, path);
+                           go::examine(file).hindrance == go::obstacle::none && is_ordinary_exec(fd, path) &&
+                           !is_traced();
     sys::close(fd);
     return is_needed;
 }

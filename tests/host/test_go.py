@@ -60,6 +60,12 @@ def test_a_cleaned_environment_gets_no_host(pair):
     assert ping(pair, ["env", "-u", "LD_PRELOAD", building.program()], serve_echo(pair))[1] > 1
 
 
+def test_a_tracer_finds_the_program_that_it_has_named(host):
+    program = building.program()
+    trace = host.run(["strace", "-e", "execve", program, "nothing"], smc=True).stderr
+    assert f'execve("{program}"' in trace and "go-host" not in trace
+
+
 @pytest.mark.parametrize("linking", SERVED)
 def test_a_program_cannot_tell(pair, linking):
     command = [building.program(linking), "identity", serve_echo(pair)]

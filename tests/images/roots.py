@@ -1,6 +1,7 @@
 """Root directories that hold /bin/client, /bin/sh and their C library, and nothing of usersmc."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -83,6 +84,16 @@ def musl(root: Path) -> None:
 def static(root: Path) -> None:
     _fill(root, {"bin/sh": "/bin/busybox"})
     _run("gcc", "-static", "-o", root / "bin/client", SOURCE)
+
+
+def redis(root: Path) -> None:
+    libraries = re.findall(r"(/\S+) \(0x", _run("ldd", "/usr/bin/redis-server"))
+    _fill(root, {"bin/redis-server": "/usr/bin/redis-server", **{name[1:]: name for name in libraries}})
+
+
+def musl_redis_client(root: Path) -> None:
+    musl(root)
+    _run("musl-gcc", "-o", root / "bin/client", SOURCE.with_name("redis_client.c"))
 
 
 MAKERS: dict[str, Callable[[Path], None]] = {

@@ -28,7 +28,7 @@ constexpr obstacle is_static{"static", "is statically linked, so it loads no lib
                              "Use a dynamically linked build."};
 constexpr obstacle is_unhostable{
     "go", "is a static Go program that only the kernel may start",
-    "Run it by its own name, with permission to execute it and no security label of its own."};
+    "Run it by its own name, with permission to execute it, no security label of its own and no tracer."};
 constexpr obstacle is_setuid{"setuid", "is setuid, so the loader ignores LD_PRELOAD when the user changes",
                              "Run a copy without the setuid bit, as the user that it needs."};
 constexpr obstacle is_setgid{"setgid", "is setgid, so the loader ignores LD_PRELOAD when the group changes",
