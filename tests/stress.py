@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 
+import deployment
 from differential import on_rdma
 from faults import runner
 from faults.rig import SIDES, Rig
@@ -69,6 +70,14 @@ def rdma(given: argparse.Namespace) -> None:
     assert not differing, f"{differing} of {len(names)} scenarios differ"
 
 
+def systemd(_: argparse.Namespace) -> None:
+    guest = Guest(1, [])
+    try:
+        deployment.follow_manual(guest)
+    finally:
+        guest.stop()
+
+
 def faults(given: argparse.Namespace) -> None:
     for seeds in batches(given):
         with Network() as network:
@@ -113,6 +122,7 @@ def main() -> None:
     for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
                           (simulation, "the engine on a model kernel, under a seeded scheduler"),
                           (rdma, "the differential scenarios on RDMA lanes, in a guest"),
+                          (systemd, "the manual's steps for Debian's units, under systemd in a guest"),
                           (calls, "each of the library's system calls fails in turn"),
                           (matrix, "real servers against slow, bursty, stopped and churning clients"),
                           (go, "checked Go streams under profiling, collection, thread churn and os/exec"),
@@ -129,7 +139,7 @@ def main() -> None:
     commands["go"].add_argument("--minutes", type=float, default=30, help="default: 30")
     matrix_command.add_arguments(commands["matrix"])
     given = parser.parse_args()
-    in_guest = given.work is rdma or (given.work is matrix and given.guest)
+    in_guest = given.work in (rdma, systemd) or (given.work is matrix and given.guest)
     needs_root = not in_guest and given.work is not simulation
     if needs_root and not (become_root() if given.work is sequences else is_real_root()):
         sys.exit("stress: needs root")

@@ -17,8 +17,10 @@ class Run:
     def __init__(self, network, smc, package, linking, *options):
         host = network.host()
         sources = Path(building.go("env", "GOROOT").strip(), "src", package)
+        # As the leader of a session it would be hung up by a terminal that one test opens.
         self.process = host.start(
-            ["env", "-C", sources, building.package_test(package, linking), "-test.v", "-test.short", *options],
+            ["sh", "-c", 'cd "$0" && "$@"; exit', sources, building.package_test(package, linking), "-test.v",
+             "-test.short", "-test.timeout=5m", *options],
             smc=smc, env={"SMC_SWITCH": "early", "TMPDIR": str(servers.scratch(host))})
         self.process.close_input()
 

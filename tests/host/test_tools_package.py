@@ -1,42 +1,19 @@
 """The Debian package and `meson install` each run the main job with no source or build tree in reach."""
 
-import os
 import re
 import shlex
 import shutil
-import subprocess
 
 import pytest
 
 from support import talk
-from support.paths import PYTHON, ROOT, SYSTEM_PATH
+from support.packaging import SAME_OPTIONS, build_package, clone_into, run
+from support.paths import PYTHON, ROOT
 from support.privileges import is_real_root
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 COMMANDS = ["smc_run", "smcss", "smcr", "smcd", "smc_chk", "smc_dbg", "smc_pnet", "smc_option", "smc_switch"]
-# The options of scripts/test's own build, so that ccache has every object already.
-SAME_OPTIONS = ["--buildtype=debugoptimized", "-Dwerror=true"]
-
-
-def run(*argv, cwd=None, **variables):
-    reuse = {"CCACHE_NOHASHDIR": "1", "CCACHE_BASEDIR": str(cwd or ROOT)}
-    environment = {**os.environ, "PATH": SYSTEM_PATH, **reuse, **variables}
-    result = subprocess.run(argv, cwd=cwd, env=environment, text=True, stdout=subprocess.PIPE,
-                            stderr=subprocess.STDOUT)
-    assert result.returncode == 0, result.stdout[-5000:]
-    return result.stdout
-
-
-@pytest.fixture
-def clone(tmp_path):
-    """Of the working tree as it is, whether or not that is committed."""
-    git = ["git", "--git-dir", tmp_path / "origin.git", "-c", "user.name=test", "-c", "user.email=test"]
-    run(*git, "init", "--bare")
-    run(*git, "--work-tree", ROOT, "add", "--all", cwd=ROOT)
-    run(*git, "--work-tree", ROOT, "commit", "--message", "The working tree", cwd=ROOT)
-    run("git", "clone", f"file://{tmp_path}/origin.git", tmp_path / "usersmc")
-    return tmp_path / "usersmc"
 
 
 def run_main_job(pair, prefix):
@@ -68,7 +45,8 @@ def check_drop_in(pair, root):
     assert talk.converse(pair.client, pair.server.address, "--rounds", 4000, smc=False, env=env).accelerated
 
 
-def test_meson_installs_under_a_prefix_with_a_space(clone, tmp_path, pair):
+def test_meson_installs_under_a_prefix_with_a_space(tmp_path, pair):
+    clone = clone_into(tmp_path)
     prefix = tmp_path / "my prefix"
     run("meson", "setup", "B", "--prefix", prefix, *SAME_OPTIONS, cwd=clone)
     run("meson", "install", "-C", "B", cwd=clone)
@@ -76,14 +54,8 @@ def test_meson_installs_under_a_prefix_with_a_space(clone, tmp_path, pair):
     run_main_job(pair, prefix)
 
 
-def test_the_package_is_lintian_clean_and_works(clone, tmp_path, pair):
-    # debhelper sets LC_ALL, which ccache takes for another compiler.
-    locale = f"LC_ALL={os.environ['LC_ALL']}" if "LC_ALL" in os.environ else "-u LC_ALL"
-    run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=clone, MESON_OPTIONS=" ".join(SAME_OPTIONS),
-        DEB_BUILD_OPTIONS="noautodbgsym nocheck", DEB_CXXFLAGS_SET="", DEB_CPPFLAGS_SET="",
-        CXX=f"env {locale} ccache c++", CCACHE_DIR=run("ccache", "--get-config", "cache_dir").strip())
-    shutil.rmtree(clone)
-    [package] = tmp_path.glob("usersmc_*.deb")
+def test_the_package_is_lintian_clean_and_works(tmp_path, pair):
+    package = build_package(tmp_path)
     run("lintian", "--allow-root", "--fail-on", "error,warning", package)
     assert run("dpkg-deb", "--field", package, "Conflicts") == "smc-tools\n"
 

@@ -1,6 +1,7 @@
 """Answers provoke.py for a while, and hands the connection on in the middle of a message."""
 
 import contextlib
+import itertools
 import os
 import select
 import signal
@@ -91,11 +92,16 @@ def by_vfork(connection: socket.socket, *before: str, env: dict[str, str] | None
 
 
 def watch_with_lent_set(connection: socket.socket, child: list[str]) -> None:
+    """The child closes its copy of the connection before it execs."""
     events = select.epoll()
-    subprocess.Popen(child, pass_fds=[events.fileno()])
     events.register(connection, select.EPOLLIN)
     connection.sendall(connection.recv(MESSAGE - FIRST_PART, socket.MSG_WAITALL))
-    while events.poll() and connection.recv(1, socket.MSG_PEEK):
+    for turn in itertools.count():
+        if turn == 100:
+            subprocess.Popen(child, pass_fds=[events.fileno()])
+        assert events.poll() == [(connection.fileno(), select.EPOLLIN)]
+        if not connection.recv(1, socket.MSG_PEEK):
+            return
         answer(connection, 1)
 
 

@@ -167,6 +167,7 @@ long epoll_wait(int fd, epoll_event* events, int room, const timespec* timeout, 
                           room <= INT_MAX / static_cast<int>(sizeof(epoll_event)) && !is_refused(timeout);
     ref<epoll_set> set = is_valid && called_by_program() ? look_up<epoll_set>(fd) : ref<epoll_set>{};
     if (!set || (set->is_lost() && !set->has_ever_managed())) return kernel(events, room);
+    if (set->is_half_raw()) inside([&] { escape::set(*set, set->obstacle(), true); });
     const scratch<epoll_event, 64> storage{static_cast<std::size_t>(std::min(room, most_events))};
     epoll_event only{};
     const std::span<epoll_event> found = storage.items().empty() ? std::span{&only, 1} : storage.items();

@@ -1,8 +1,10 @@
 #include "core/engine/process/hand_over.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/tcp.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "core/config/preloading.hpp"
 #include "core/engine/process/descriptors.hpp"
@@ -63,6 +65,11 @@ ticket ticket_for(const heir& next) noexcept {
 
 bool has_ends(int fd, const socket_entry& ours) noexcept {
     return endpoint::local_of(fd) == ours.ends.local;
+}
+
+bool may_be_epoll_set(int fd) noexcept {
+    struct statfs system {};
+    return sys::call(SYS_fstatfs, fd, &system) < 0 || system.f_type == ANON_INODE_FS_MAGIC;
 }
 
 /// With the socket locked. It is lost unless `name()` gives a ticket that can be issued.
@@ -133,10 +140,14 @@ void bequeath(const heir& next, function_ref<bool(int)> is_inherited) noexcept {
     });
     const instant began = clock_now();
     for_each_descriptor<socket_entry>([&](int fd, socket_entry& ours) {
-        if (ours.is_involved() && is_inherited(fd)) settle(ours, stream::purpose::hand_over, began);
+        if (!ours.is_involved()) return;
+        std::unique_lock guard{ours};
+        if (ours.bequest == round || (vfork_pid < 0 && is_inherited(fd)))
+            settle(guard, stream::purpose::hand_over, began);
     });
     for_each_descriptor<epoll_set>([&](int fd, epoll_set& ours) {
-        if (is_inherited(fd)) escape::set(ours, reason::escaped_exec, true);
+        if (is_inherited(fd) && (vfork_pid < 0 || may_be_epoll_set(fd)))
+            escape::set(ours, reason::escaped_exec, true);
     });
 }
 

@@ -8,6 +8,7 @@
 #include "base/sys.hpp"
 #include "core/connection/prospects.hpp"
 #include "core/engine/table/table.hpp"
+#include "core/engine/vfork.hpp"
 
 namespace usersmc {
 namespace {
@@ -39,6 +40,11 @@ bool is_beyond_kernel(socket_entry& member, bool must_be_closed) noexcept {
 bool must_stay_managed(registration& known, bool must_be_closed) noexcept {
     const std::lock_guard guard{*known.socket};
     return !known.socket->sharers.has_mark(known.mark) && is_beyond_kernel(*known.socket, must_be_closed);
+}
+
+/// A vfork child may have closed its copy of the descriptor, or put something else in its place.
+bool is_in_reach(socket_entry& member) noexcept {
+    return !vfork_child::is_running() || endpoint::local_of(member.socket.fd()) == member.ends.local;
 }
 
 bool asks_exclusively(int operation, const epoll_event* event) noexcept {
@@ -316,15 +322,20 @@ void epoll_set::go_raw(diag::reason why, bool is_loan) noexcept {
     holders_.mark_escaped(why, is_loan);
     for (auto at = members_.begin(); at != members_.end() && managed_count() > 0;) {
         registration& each = *at++;
-        if (each.is_managed) hand_back(each);
+        const epoll_event same{registration::kernel_interest, {.u64 = tagged(each.fd)}};
+        if (each.is_managed &&
+            (!vfork_child::is_running() ||
+             (is_in_reach(*each.socket) && tell_kernel(EPOLL_CTL_MOD, each.fd, same) == 0)))
+            hand_back(each);
     }
-    drop_bell();
+    if (managed_count() == 0) drop_bell();
 }
 
 ref<socket_entry> epoll_set::blinded_socket() noexcept {
     for (registration& each : members_) {
         const std::lock_guard guard{*each.socket};
-        if (!each.socket->is_plain() && each.socket->pinned_for == diag::reason::none)
+        if (!each.is_managed && !each.socket->is_plain() && each.socket->pinned_for == diag::reason::none &&
+            is_in_reach(*each.socket))
             return ref{*each.socket};
     }
     return {};

@@ -54,6 +54,8 @@ public:
     [[nodiscard]] diag::reason obstacle() const noexcept;
     /// Gives every registration back to the kernel, because code that we cannot see gets the set.
     void go_raw(diag::reason why, bool is_loan = false) noexcept;
+    /// A vfork child has had to leave some of that to its parent. Needs no lock.
+    [[nodiscard]] bool is_half_raw() const noexcept { return has_escaped() && managed_count() > 0; }
     /// The loan is over.
     void reclaim() noexcept;
     /// One of its sockets that uses lanes although this set cannot report them.

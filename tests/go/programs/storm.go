@@ -28,7 +28,12 @@ func storm(arguments []string) {
 	forever(runtime.GC)
 	forever(func() { go runtime.LockOSThread() })
 	forever(func() {
-		check(exec.Command(os.Args[0], "nothing").Run())
+		// The child puts these in the places of its parent's epoll set and sockets.
+		child := exec.Command(os.Args[0], "nothing")
+		for len(child.ExtraFiles) < 12 {
+			child.ExtraFiles = append(child.ExtraFiles, os.Stderr)
+		}
+		check(child.Run())
 		expect(string(must(exec.Command("echo", "here").Output())) == "here\n", "a child's wrong output")
 	})
 	if arguments[0] == "echo" {
