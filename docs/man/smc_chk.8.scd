@@ -44,7 +44,8 @@ program's user and with the program's variables.
 
 *--program* _PATH_
 	Say whether a program, or a script's interpreter, will use the library. It
-	spots static, Go, setuid, setgid, file-capability and 32-bit programs.
+	spots static, setuid, setgid, file-capability and 32-bit programs, Go
+	programs that cannot be served, and those that can use io_uring.
 
 *-i*, *--pnetid* _IFACE_
 	Print the PNET ID of an interface, or of the one that it rests on.

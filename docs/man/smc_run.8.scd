@@ -16,8 +16,9 @@ other end does the same. Children inherit the library. *usersmc*(7) lists the
 variables that control it.
 
 It warns about a program that will not load the library or will bypass it
-(static, Go, setuid, setgid, file capabilities, 32-bit), and runs it all
-the same.
+(static, an unknown Go release, setuid, setgid, file capabilities, 32-bit), and
+runs it all the same. A static Go program is run inside _usersmc-go-host_, which
+loads the library for it.
 
 *LD_PRELOAD* cannot hold a path with a space. From such a prefix the library is
 named without its directory, which is added to *LD_LIBRARY_PATH* instead.
