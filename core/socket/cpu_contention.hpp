@@ -35,9 +35,13 @@ public:
         last_ = total;
     }
 
+    /// What a preemption is taken to cost where that cannot be measured. Changed only before the program
+    /// starts.
+    static inline constinit duration usual_preemption = 100us;
+
 private:
     static constexpr duration sample_interval = 2ms;
-    static constexpr duration usual_preemption = 100us;
+
     /// Contention is high once a thread is denied this much at a stretch, or one part in `weight` for long.
     static constexpr duration tolerated = 10ms;
     static constexpr int weight = 50;

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/sys.hpp"
+#include "core/socket/cpu_contention.hpp"
 #include "preload/go/trampoline.hpp"
 
 namespace usersmc::go::patches {
@@ -84,6 +85,8 @@ bool apply(const program& found, std::uintptr_t bias) noexcept {
     const bool is_writable =
         std::ranges::all_of(sites, [](const site& place) { return protect(place, executable | PROT_WRITE); });
     if (is_writable) write_stubs(stubs);
+    // The runtime's monitor thread preempts the others often, and for only a moment.
+    if (is_writable) cpu_contention::usual_preemption = 2us;
     for (const site& place : sites) protect(place, executable);
     sys::call(SYS_mprotect, stubs, page, executable);
     return is_writable;
