@@ -17,6 +17,7 @@ from go import building
 from matrix import command as matrix_command
 from sequences.compare import difference
 from simulation import runner as simulator
+from support import switching
 from support.lab import recipes
 from support.lab.guest import Guest
 from support.network import Network
@@ -68,6 +69,17 @@ def rdma(given: argparse.Namespace) -> None:
     finally:
         guest.stop()
     assert not differing, f"{differing} of {len(names)} scenarios differ"
+
+
+def switch(given: argparse.Namespace) -> None:
+    guest = Guest(1, [])
+    try:
+        guest.sh(recipes.LOOPBACK_DEVICE)
+        guest.env["SMC_FABRIC"] = "rdma"
+        switching.take_turns(guest, guest, given.count, "lo")
+        print(f"{given.count} turns; {guest.packets()} RDMA packets")
+    finally:
+        guest.stop()
 
 
 def systemd(_: argparse.Namespace) -> None:
@@ -122,6 +134,7 @@ def main() -> None:
     for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
                           (simulation, "the engine on a model kernel, under a seeded scheduler"),
                           (rdma, "the differential scenarios on RDMA lanes, in a guest"),
+                          (switch, "smc_switch never and auto under load on RDMA lanes, in a guest"),
                           (systemd, "the manual's steps for Debian's units, under systemd in a guest"),
                           (calls, "each of the library's system calls fails in turn"),
                           (matrix, "real servers against slow, bursty, stopped and churning clients"),
@@ -136,10 +149,11 @@ def main() -> None:
                                        help="SMC_SWITCH")
     commands["rdma"].add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
     commands["soak"].add_argument("--minutes", type=float, default=20, help="default: 20")
+    commands["switch"].add_argument("--count", type=int, default=100, help="default: 100")
     commands["go"].add_argument("--minutes", type=float, default=30, help="default: 30")
     matrix_command.add_arguments(commands["matrix"])
     given = parser.parse_args()
-    in_guest = given.work in (rdma, systemd) or (given.work is matrix and given.guest)
+    in_guest = given.work in (rdma, switch, systemd) or (given.work is matrix and given.guest)
     needs_root = not in_guest and given.work is not simulation
     if needs_root and not (become_root() if given.work is sequences else is_real_root()):
         sys.exit("stress: needs root")

@@ -131,6 +131,7 @@ public:
 
     next_state on(event::forked& news) noexcept {
         end_.sharers.follow_fork();
+        end_.has_forked = !news.is_child;
         if (news.is_child) forget_parent();
         if (!is_connected(now_)) return std::nullopt;
         if (lanes() != nullptr)

@@ -35,8 +35,10 @@ void tcp_end::resume_report(bool is_on_lanes) noexcept {
 }
 
 void tcp_end::end_report(bool is_last_holder) noexcept {
-    bool decides =
-        is_last_holder || has_switched || upgrade.has_proved_busy() || pinned_for != diag::reason::none;
+    // A child cannot always tell that it is the last, since a sibling may be in the making.
+    const bool is_its_user = !has_forked && !upgrade.is_unused();
+    bool decides = is_last_holder || is_its_user || has_switched || upgrade.has_proved_busy() ||
+                   pinned_for != diag::reason::none;
     const bool may_pass_on = pinned_for == diag::reason::none || is_lent();
     if (const auto others = may_pass_on ? custody{socket.fd(), sharers}.others() : custody::company::none;
         others != custody::company::none) {

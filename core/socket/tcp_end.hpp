@@ -38,6 +38,8 @@ public:
     diag::reason pinned_for{};
     bool has_joined = false;
     bool has_switched = false;
+    /// This process has given it to a child, which may be the one to use it.
+    bool has_forked = false;
     /// Only a parent can drop the marker that a late RDMA writer is still to send.
     bool expects_marker = false;
     /// Bytes that made the socket readable may have been ours, and dropped since.

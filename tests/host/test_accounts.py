@@ -103,3 +103,25 @@ def test_multipath_is_named_at_both_ends_and_its_listener_gives_plain_clients_la
     assert reasons_at_both_ends(pair, server.wait(), client.wait()) == ["MULTIPATH"] * 2
     pair.server.serve([PYTHON, "-c", program, -1], talk.PORT, smc=True)
     assert talk.converse(pair.client, pair.server.address).accelerated
+
+
+@pytest.mark.real_root
+def test_a_busy_connection_whose_lane_never_opened_is_not_short_lived(pair):
+    """The server reads nothing until the end, so TCP never catches up."""
+    server = pair.server.serve([PYTHON, "-c", """if True:
+        import socket, sys
+        connection, _ = socket.create_server(("", 7000)).accept()
+        sys.stdin.read()
+        while connection.recv(65536):
+            pass"""], talk.PORT, smc=True)
+    client = pair.client.run([PYTHON, "-c", """if True:
+        import socket, sys, time
+        connection = socket.socket()
+        connection.setsockopt(socket.SOL_SOCKET, 32, 1 << 26)  # SO_SNDBUFFORCE
+        connection.connect((sys.argv[1], 7000))
+        connection.sendall(bytes(1 << 24))
+        for _ in range(300):
+            connection.sendall(b"x")
+            time.sleep(0.005)""", pair.server.address], smc=True)
+    server.close_input()
+    assert reasons_at_both_ends(pair, server.wait(), client) == ["LANE_NOT_OPENED"] * 2

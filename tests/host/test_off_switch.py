@@ -5,8 +5,7 @@ import signal
 
 import pytest
 
-from go import building
-from support import servers, talk
+from support import switching, talk
 from support.paths import tool
 from support.waiting import wait_until
 
@@ -57,33 +56,7 @@ def test_checked_streams_leave_their_lanes_and_come_back(pair, end, strict):
 
 @pytest.mark.slow
 def test_a_hundred_turns_under_redis_nginx_and_go_lose_nothing(pair):
-    servers.redis(pair.server, smc=True)
-    servers.nginx(pair.server, smc=True)
-    talk.serve(pair.server)
-    pair.server.serve([building.program(), "echo", ":7001"], 7001, smc=True)
-    address = pair.server.address
-    clients = [pair.client.start(["redis-cli", "-h", address, "-r", -1, "-i", 0.001, "incr", "count"],
-                                 smc=True),
-               pair.client.start(["wrk", "-t", 1, "-c", 2, "-d", 600, f"http://{address}/"], smc=True),
-               talk.connect(pair.client, address, "--endless"),
-               pair.client.start([building.program(), "ping", f"{address}:7001", 1, 600], smc=True)]
-
-    def counts(direction):
-        return {each["local"]: each[direction] for each in pair.client.tool("smcss", "--json").json()}
-
-    def wait_until_each_has_used(direction):
-        before = counts(direction)
-        wait_until(lambda: all(count > before[end] for end, count in counts(direction).items()), direction)
-
-    wait_until(lambda: len(counts("smc_rx")) == 5, "the connections")
-    for _ in range(100):
-        for setting, direction in (("never", "tcp_rx"), ("auto", "smc_rx")):
-            pair.server.tool("smc_switch", setting, check=False)
-            wait_until_each_has_used(direction)
-    assert [client.returncode for client in clients] == [None] * 4
-    answers = clients[0].stdout.split()[:-1]
-    assert answers == [str(number) for number in range(1, len(answers) + 1)] != []
-    assert "Socket errors" not in clients[1].stop(signal.SIGINT).stdout
+    switching.take_turns(*pair, 100)
 
 
 @pytest.mark.parametrize("strict", ["0", "1"])

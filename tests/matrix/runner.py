@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Optional, Sequence
 
-from matrix import clients
+from matrix import accounts, clients
 from matrix.objects import LARGE
 from matrix.rig import Finding, Rig
 from matrix.servers import SERVERS
@@ -110,6 +110,8 @@ class Runner:
         # After a reload, spare workers would go on retiring into the next round.
         if last or (kind == "wrk" and rig.server.reload):
             rig.stop()
+            if rig.smc and (found := accounts.disagreements(rig)):
+                raise Finding(f"wrong account: {'; '.join(found)}")
             self._close()
 
     @staticmethod

@@ -195,6 +195,8 @@ class Server:
     largest: int = max(LARGE)
     largest_upload: int = 0
     has_backend: bool = False
+    # To a backend, to itself, or from a client beside it.
+    has_other_connections: bool = False
     # Its processes come and go, so only its log tells of a crash.
     retires_workers: bool = False
     # Seconds after a request from which it may close the connection, if that can come within a round.
@@ -213,7 +215,7 @@ SERVERS = {server.start.__name__: server for server in (
     Server(nginx),
     # Whenever a child has no idle thread, or retires, it closes the connections that are between requests.
     Server(apache, retires_workers=True, keep_alive=0, reload=signal.SIGUSR1),
-    Server(haproxy, has_backend=True),
+    Server(haproxy, has_backend=True, has_other_connections=True),
     Server(redis, "redis", 6379, largest_upload=max(LARGE)),
     Server(postgres, "postgres", 5432, largest_upload=MEGABYTE, retires_workers=True),
     Server(memcached, "memcached", 11211, largest=MEGABYTE, largest_upload=MEGABYTE),
@@ -223,9 +225,11 @@ SERVERS = {server.start.__name__: server for server in (
     Server(cluster, largest_upload=MEGABYTE, keep_alive=4, least_share=0.9),
     Server(go, largest_upload=MEGABYTE, least_share=0.9),
     Server(caddy, generator="hey", least_share=0.9),
-    Server(etcd, "etcd", 2379, MEGABYTE, largest_upload=MEGABYTE, least_share=0.9),
-    Server(prometheus, "prometheus", 9090, LARGE[1], least_share=0.9),
+    Server(etcd, "etcd", 2379, MEGABYTE, largest_upload=MEGABYTE, has_other_connections=True, least_share=0.9),
+    Server(prometheus, "prometheus", 9090, LARGE[1], has_other_connections=True, least_share=0.9),
     Server(nats, "nats", 4222, MEGABYTE, status_at_sigterm=1, least_share=0.9),
     Server(grpc, "grpc", 50051, MEGABYTE, least_share=0.9),
-    Server(mariadb, "mariadb", 3306, MEGABYTE, largest_upload=MEGABYTE, generator="sysbench", least_share=0.9),
-    Server(rabbitmq, "rabbitmq", 5672, MEGABYTE, retires_workers=True, least_share=0.9))}
+    Server(mariadb, "mariadb", 3306, MEGABYTE, largest_upload=MEGABYTE,
+           has_other_connections=True, generator="sysbench", least_share=0.9),
+    Server(rabbitmq, "rabbitmq", 5672, MEGABYTE, retires_workers=True, has_other_connections=True,
+           least_share=0.9))}

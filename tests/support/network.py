@@ -43,6 +43,7 @@ class Host:
     def __init__(self, network: "Network", label: str):
         self.network = network
         self.label = label
+        self.directory = network.directory
         self.name = f"smc-{network.id}-{len(network.hosts)}-{label}"
         self.address = "127.0.0.1"
         self.address6 = "::1"

@@ -20,7 +20,7 @@ class Server(NamedTuple):
 
 
 def scratch(host: Host, owner: Optional[str] = None) -> Path:
-    directory = Path(tempfile.mkdtemp(dir=host.network.directory))
+    directory = Path(tempfile.mkdtemp(dir=host.directory))
     directory.chmod(0o755)
     if owner:
         shutil.chown(directory, owner)

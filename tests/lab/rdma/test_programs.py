@@ -2,6 +2,7 @@
 
 import signal
 
+from support import switching
 from support.lab.rdma import AS_USER, Streams, echo_server, groups, script
 from support.paths import helper, tool
 from support.waiting import wait_until
@@ -92,3 +93,9 @@ def test_a_small_message_costs_one_doorbell_and_a_stream_less(guest):
     assert 0 < streaming["doorbells"] < 0.9
     assert streaming["work_requests"] < 1.8
     assert all(row["packets"] > 0 for row in rows)
+
+
+def test_smc_switch_takes_programs_off_rdma_and_lets_them_back(guest):
+    """scripts/stress switch takes a hundred turns."""
+    switching.take_turns(guest, guest, 2, "lo")
+    assert guest.packets() > 100
