@@ -31,7 +31,8 @@ def follow_manual(guest: Guest) -> None:
     init = wait_until(lambda: guest.sh(f"cat /proc/{boot.pid}/task/*/children").strip(), "systemd")
 
     def sh(script: str) -> str:
-        return guest.run(["nsenter", "--target", init, "--pid", "--mount", "sh", "-ec", script], timeout=600).stdout
+        return guest.run(["nsenter", "--target", init, "--pid", "--mount", "sh", "-ec", script],
+                         timeout=600).stdout
 
     sh("until systemctl --quiet is-active basic.target 2>/dev/null; do sleep 1; done")
     sh(f"rm -f /usr/sbin/policy-rc.d; dpkg --install {package}")

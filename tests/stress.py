@@ -119,7 +119,8 @@ def go(given: argparse.Namespace) -> None:
         client = near.run([building.program(), "storm", f"{far.address}:7000", 4, given.minutes * 60],
                           smc=True, timeout=given.minutes * 60 + 120)
         moved = sum(close["smc_tx"] + close["smc_rx"] for close in client.events("close"))
-        print(f"{client.json()['count']} checked exchanges; {moved} bytes on lanes, {near.wire_bytes()} on TCP")
+        print(f"{client.json()['count']} checked exchanges; {moved} bytes on lanes, "
+              f"{near.wire_bytes()} on TCP")
         assert server.returncode is None and near.wire_bytes() < moved, server.describe()
 
 

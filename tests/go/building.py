@@ -11,7 +11,7 @@ from support.paths import BUILD, SYSTEM_PATH
 GO = os.environ.get("USERSMC_GO", "/usr/bin/go")
 SOURCES = sorted(Path(__file__).with_name("programs").glob("*.go"))
 #: Whether it has cgo, and the options.
-LINKINGS = {
+LINKINGS: dict[str, tuple[bool, list[str]]] = {
     "static": (False, ["-ldflags=-s -w"]),
     "pie": (False, ["-buildmode=pie"]),
     "cgo": (True, []),

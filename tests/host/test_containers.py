@@ -30,7 +30,8 @@ def podman(host, make_image, *arguments):
     *options, program = arguments
     return ["sh", "-c", script, "sh", "env", "-i", f"PATH={host.network.env['PATH']}", f"HOME={home}",
             f"XDG_RUNTIME_DIR={home}", "podman", "--runtime=runc", "--storage-driver=vfs",
-            "--cgroup-manager=cgroupfs", "--events-backend=none", "run", "--rm", "--read-only", "--network=host",
+            "--cgroup-manager=cgroupfs", "--events-backend=none", "run", "--rm", "--read-only",
+            "--network=host",
             "--env=SMC_TRUST=rundir", *options, "--rootfs", home / "root", *program]
 
 
@@ -65,7 +66,8 @@ def test_redis_talks_to_a_musl_client_through_a_translated_address_with_no_udp(p
     assert client.stdout == "5000 echoes\n"
     assert pair.client.wire_bytes() < PAYLOAD / 10
 
-    [pid] = {row["pid"] for row in pair.client.tool("smcss", "--all-namespaces", "--listening", "--json").json()}
+    listeners = pair.client.tool("smcss", "--all-namespaces", "--listening", "--json").json()
+    [pid] = {row["pid"] for row in listeners}
     status = Path(f"/proc/{pid}/status").read_text()
     assert all(line in status for line in ("Name:\tredis-server\n", f"NSpid:\t{pid}\t1\n", "Seccomp:\t2\n"))
     assert "Uid:\t0" not in status

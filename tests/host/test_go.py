@@ -156,6 +156,7 @@ def test_the_bundle_serves_an_image_with_no_libc(pair):
     rundir = pair.client.network.rundir
     (root / "run").mkdir()
     launcher = next(root.glob("**/bin/smc_run")).relative_to(root)
-    enter = ["sh", "-c", f'mount --bind {rundir} {root}/run && exec chroot {root} /{launcher} /parts "$@"', "sh"]
+    enter = ["sh", "-c", f'mount --bind {rundir} {root}/run && exec chroot {root} /{launcher} /parts "$@"',
+             "sh"]
     variables = {"SMC_RUNDIR": "/run", "SMC_LOG_FILE": None}
     assert ping(pair, enter, serve_echo(pair), smc=False, env=variables)[1] < 0.1

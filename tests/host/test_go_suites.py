@@ -39,12 +39,14 @@ def test_every_result_is_the_same(network, record_property, linking):
         runs = [Run(network, smc, package, linking) for smc in (False, True)]
         usual, ours = (run.outcomes() for run in runs)
         count += list(usual.values()).count("PASS")
-        lanes += len({frozenset((event["local"], event["peer"])) for event in runs[1].process.events("switch")})
+        switches = runs[1].process.events("switch")
+        lanes += len({frozenset((event["local"], event["peer"])) for event in switches})
         # Some of these tests measure time, and fail now and then on a busy machine, with or without us.
         differing = sorted({name for name, _ in usual.items() ^ ours.items()})
         assert len(differing) <= 5, differing
         for name in differing:
-            record_property("report", f"Go: again {package} {name} ({usual.get(name)}; with us {ours.get(name)})")
+            record_property("report",
+                            f"Go: again {package} {name} ({usual.get(name)}; with us {ours.get(name)})")
             again = [Run(network, smc, package, linking, f"-test.run=^{name}$") for smc in (False, True)]
             assert again[0].outcomes() == again[1].outcomes() != {}
     version = building.go("env", "GOVERSION").strip()

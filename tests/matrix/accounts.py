@@ -27,4 +27,5 @@ def disagreements(rig: Rig) -> list[str]:
         "the veth carried what was received on TCP": wire + SPARE_BYTES >= client["tcp_rx"],
         "the veth carried little more than was sent on TCP":
             wire <= 1.5 * (client["tcp_tx"] + server["tcp_tx"]) + SPARE_BYTES}
-    return [f"not so: {claim}; {client}; {server}; veth {wire}" for claim, holds in checks.items() if not holds]
+    false = [claim for claim, holds in checks.items() if not holds]
+    return [f"not so: {claim}; {client}; {server}; veth {wire}" for claim in false]

@@ -218,7 +218,8 @@ def hey(play: Round) -> None:
     play.await_end(load)
     statuses = dict(re.findall(r"\[(\d+)\]\s+(\d+) responses", load.stdout))
     total = re.search(r"Total data:\s+(\d+)", load.stdout)
-    if list(statuses) != ["200"] or "Error" in load.stdout or not total or int(total[1]) != size * int(statuses["200"]):
+    all_answered = list(statuses) == ["200"] and "Error" not in load.stdout
+    if not all_answered or not total or int(total[1]) != size * int(statuses["200"]):
         raise Finding(f"broken stream: hey counts {load.stdout}")
     play.done.update(bytes=int(total[1]), large=int(statuses["200"]))
 
@@ -240,7 +241,8 @@ def sysbench(play: Round) -> None:
     traffic = "show global status like 'Bytes%'"
     before = ask(traffic)
     run("prepare")
-    queries = re.search(r"queries:\s+(\d+)", run("--threads=2", f"--time={math.ceil(play.seconds)}", "run").stdout)
+    report = run("--threads=2", f"--time={math.ceil(play.seconds)}", "run").stdout
+    queries = re.search(r"queries:\s+(\d+)", report)
     play.done.update(bytes=ask(traffic) - before, small=int(queries[1]) if queries else 0)
     if ask("select count(*) from sbtest.sbtest1; drop table sbtest.sbtest1") != rows:
         raise Finding("wrong byte: sysbench's table has lost or gained rows")
@@ -251,5 +253,5 @@ KINDS: dict[str, Callable[[Round], None]] = {
 
 
 def kinds_for(server: Server) -> list[str]:
-    unsuited = {"hey", "sysbench", *(() if server.protocol == "http" else ("wrk", "curl"))} - {server.generator}
-    return [name for name in KINDS if name not in unsuited]
+    unsuited = {"hey", "sysbench", *(() if server.protocol == "http" else ("wrk", "curl"))}
+    return [name for name in KINDS if name not in unsuited or name == server.generator]

@@ -18,7 +18,7 @@ def grpc(address: str, port: int) -> Session:
     import grpc as library
     channel = library.insecure_channel(f"{address}:{port}", [("grpc.use_local_subchannel_pool", 1)])
     echo = channel.unary_unary("/matrix/Echo")
-    return lambda body, _: echo(body), channel.close
+    return lambda body, _: bytes(echo(body)), channel.close
 
 
 def protobuf_field(number: int, content: bytes) -> bytes:
@@ -47,7 +47,8 @@ def prometheus(address: str, port: int) -> Session:
 
     def ask(body: bytes, _: bool) -> bytes:
         query = b"query=%22" + body.replace(b"+", b"%2B") + b"%22"
-        connection.request("POST", "/api/v1/query", query, {"Content-Type": "application/x-www-form-urlencoded"})
+        connection.request("POST", "/api/v1/query", query,
+                           {"Content-Type": "application/x-www-form-urlencoded"})
         return str(json.load(connection.getresponse())["data"]["result"][1]).encode()
     return ask, connection.close
 
@@ -66,7 +67,11 @@ def nats(address: str, port: int) -> Session:
             connection.sendall(b"PONG\r\n")
         assert head == b"MSG %b 1 %d\r\n" % (subject, len(body)), head
         return replies.read(len(body) + 2).removesuffix(b"\r\n")
-    return ask, lambda: [each.close() for each in (replies, connection)]
+
+    def close() -> None:
+        replies.close()
+        connection.close()
+    return ask, close
 
 
 def mariadb(address: str, port: int) -> Session:
@@ -76,8 +81,7 @@ def mariadb(address: str, port: int) -> Session:
     def ask(body: bytes, upload: bool) -> bytes:
         with connection.cursor() as cursor:
             if upload:
-                cursor.execute(b"insert into objects values (%d, '%b') on duplicate key update body = values(body)"
-                               % (len(body), body))
+                cursor.execute(b"replace into objects values (%d, '%b')" % (len(body), body))
             cursor.execute(f"select body from objects where size = {len(body)}")
             return bytes(cursor.fetchone()[0])
     return ask, connection.close

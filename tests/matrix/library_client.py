@@ -32,7 +32,8 @@ class Orders:
         with self._lock:
             moved, small, large = struct.unpack_from("3q", self._ledger)
             is_large = size >= LARGE[0]
-            self._ledger[:24] = struct.pack("3q", moved + size * ways, small + (not is_large), large + is_large)
+            self._ledger[:24] = struct.pack("3q", moved + size * ways, small + (not is_large),
+                                            large + is_large)
 
 
 class Caller(threading.Thread):

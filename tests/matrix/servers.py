@@ -156,8 +156,9 @@ def etcd(site: Site) -> None:
 
 
 def prometheus(site: Site) -> None:
-    site.serve(["prometheus", "--config.file", site.configuration("prometheus") / "prometheus.yml",
-                "--storage.tsdb.path", site.directory("var/lib/prometheus")], 9090).wait_output("Server is ready")
+    server = site.serve(["prometheus", "--config.file", site.configuration("prometheus") / "prometheus.yml",
+                         "--storage.tsdb.path", site.directory("var/lib/prometheus")], 9090)
+    server.wait_output("Server is ready")
 
 
 def nats(site: Site) -> None:
@@ -181,10 +182,12 @@ def mariadb(site: Site, native_aio: bool = False) -> None:
 def rabbitmq(site: Site) -> None:
     data = site.directory("var/lib/rabbitmq")
     (data / "rabbitmq.conf").write_text("loopback_users = none\n")
-    paths = {"CONFIG_FILE": "rabbitmq.conf", "MNESIA_BASE": "", "LOG_BASE": "", "ENABLED_PLUGINS_FILE": "none"}
+    paths = {"CONFIG_FILE": "rabbitmq.conf", "MNESIA_BASE": "", "LOG_BASE": "",
+             "ENABLED_PLUGINS_FILE": "none"}
     variables = {"HOME": str(data), "RABBITMQ_NODENAME": "rabbit@localhost",
                  **{f"RABBITMQ_{name}": str(data / path) for name, path in paths.items()}}
-    site.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], 5672, env=variables).wait_output("completed with", 120)
+    site.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], 5672, env=variables).wait_output("completed with",
+                                                                                           120)
 
 
 @dataclass(frozen=True)
@@ -225,7 +228,8 @@ SERVERS = {server.start.__name__: server for server in (
     Server(cluster, largest_upload=MEGABYTE, keep_alive=4, least_share=0.9),
     Server(go, largest_upload=MEGABYTE, least_share=0.9),
     Server(caddy, generator="hey", least_share=0.9),
-    Server(etcd, "etcd", 2379, MEGABYTE, largest_upload=MEGABYTE, has_other_connections=True, least_share=0.9),
+    Server(etcd, "etcd", 2379, MEGABYTE, largest_upload=MEGABYTE, has_other_connections=True,
+           least_share=0.9),
     Server(prometheus, "prometheus", 9090, LARGE[1], has_other_connections=True, least_share=0.9),
     Server(nats, "nats", 4222, MEGABYTE, status_at_sigterm=1, least_share=0.9),
     Server(grpc, "grpc", 50051, MEGABYTE, least_share=0.9),

@@ -114,11 +114,11 @@ WAYS: dict[str, Callable[[socket.socket], object]] = {
     "vfork": by_vfork,
     "spawn": lambda connection: os.posix_spawn(
         sys.executable, command("inherited", connection.fileno()), os.environ),
-    "moved_from_stdin": lambda connection: subprocess.Popen(command("moved", 0), stdin=connection),
+    "moved_from_stdin": lambda connection: subprocess.Popen(command("moved", 0), stdin=connection.fileno()),
     "set_once_inherited": lambda connection: watch_with_lent_set(connection, ["true"]),
     "kept": by_rights_and_kept,
     "failed_exec": after_a_failed_exec,
-    "still_stdin": lambda connection: subprocess.Popen(command("standard", 0), stdin=connection),
+    "still_stdin": lambda connection: subprocess.Popen(command("standard", 0), stdin=connection.fileno()),
     "peeked_at": lambda connection: by_rights(connection, "peeks"),
     "unseen_receiver": lambda connection: by_rights(connection, env=without_library()),
     "unseen_heir": lambda connection: by_vfork(connection, env=without_library()),
