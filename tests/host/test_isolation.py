@@ -86,7 +86,7 @@ def test_another_user_is_a_peer_only_through_a_shared_run_directory(pair, shared
     on_tcp = host.wire_bytes(device) > conversation.client.json()["sent"] / 2
     close = conversation.client.wait_event("close")
     assert (on_tcp, close["mode"], close.get("why")) == ((False, "SMCD", None)
-                                                         if shared else (True, "TCP", "PEER_NO_SMC"))
+                                                         if shared else (True, "TCP", "OTHER_RUN_DIRECTORY"))
 
 
 def test_a_server_gives_back_what_killed_clients_made_it_hold(pair):

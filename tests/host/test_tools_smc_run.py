@@ -32,7 +32,7 @@ def elf(path, loader=None, bits=64, sections=b""):
     struct.pack_into("HHHH", header, 56, 1 if loader else 0, 64, 1, 0)
     loader = loader or b""
     segment = struct.pack("IIQQQQQQ", 3, 4, 184, 0, 0, len(loader), len(loader), 1)
-    names = struct.pack("IIQQQQIIQQ", 0, 3, 0, 0, 184 + len(loader), len(sections), 0, 0, 1, 0)
+    names = struct.pack("IIQQQQIIQQ", 1, 3, 0, 0, 184 + len(loader), len(sections), 0, 0, 1, 0)
     path.write_bytes(header + segment + names + loader + sections)
     path.chmod(0o755)
     return path

@@ -3,6 +3,7 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
+#include <linux/tls.h>
 #include <cstring>
 
 #include "core/connection/on_tcp.hpp"
@@ -37,7 +38,8 @@ constexpr std::array beyond_lanes = std::to_array<named_option>({
     {SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER"},
     {SOL_SOCKET, SO_ATTACH_BPF, "SO_ATTACH_BPF"},
     {SOL_SOCKET, SO_MAX_PACING_RATE, "SO_MAX_PACING_RATE"},
-    {IPPROTO_TCP, TCP_ULP, "TCP_ULP"},
+    {SOL_TLS, TLS_TX, "kernel TLS"},
+    {SOL_TLS, TLS_RX, "kernel TLS"},
     {IPPROTO_TCP, TCP_REPAIR, "TCP_REPAIR"},
 
     {IPPROTO_TCP, TCP_FASTOPEN_CONNECT, "TCP_FASTOPEN_CONNECT"},
@@ -47,6 +49,13 @@ bool switches_off(int name, const void* value, socklen_t length) noexcept {
     int number = 1;
     if (length == sizeof number && value != nullptr) std::memcpy(&number, value, sizeof number);
     return number == 0 && name != SO_PEEK_OFF && name != SO_ATTACH_BPF;
+}
+
+/// Kernel TLS does nothing until it is given keys, and OpenSSL 3.0 attaches it to every socket.
+bool is_active_layer(int level, int name, const void* value, socklen_t length) noexcept {
+    if (level != IPPROTO_TCP || name != TCP_ULP || value == nullptr) return false;
+    const auto* const text = static_cast<const char*>(value);
+    return std::string_view{text, strnlen(text, length)} != "tls";
 }
 
 /// It means "never wait", and reads back as "wait for ever", so no other holder could be told of it.
@@ -122,6 +131,8 @@ long set_option(socket_entry& ours, int level, int name, const void* value, sock
         escape::socket(ours, is_fast_open ? diag::reason::option_unsupported : diag::reason::socket_option,
                        option.text);
     }
+    if (is_active_layer(level, name, value, length))
+        escape::socket(ours, diag::reason::socket_option, "TCP_ULP");
     if (is_negative_timeout(level, name, value, length))
         escape::socket(ours, diag::reason::socket_option, "a negative time-out");
     const std::lock_guard guard{ours};

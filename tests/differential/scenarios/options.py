@@ -293,3 +293,24 @@ def a_busy_connection_looks_busy_and_keeps_its_own_keepalive(t):
     s.setsockopt(IPPROTO_TCP, socket.TCP_KEEPIDLE, 77)
     t.note(keepalive())
     t.reap(t.child(lambda: t.note(keepalive())))
+
+
+@scenario(option=["zero_copy", "tls"])
+def an_option_that_does_nothing_yet_costs_no_lane(t, option):
+    so_zerocopy, tcp_ulp = 60, 31
+    s, peer = t.connection()
+    t(s.setsockopt, *((socket.SOL_SOCKET, so_zerocopy, 1) if option == "zero_copy" else
+                      (socket.IPPROTO_TCP, tcp_ulp, b"tls")))
+    t.prove_lane(s, peer)
+
+
+@scenario()
+def kernel_tls_encrypts_only_what_follows_its_keys(t):
+    tcp_ulp, sol_tls, tls_tx, tls_1_2, aes_gcm_128 = 31, 282, 1, 0x303, 51
+    s, peer = t.connection()
+    t(s.setsockopt, socket.IPPROTO_TCP, tcp_ulp, b"tls")
+    s.sendall(b"in the clear")
+    t(s.setsockopt, sol_tls, tls_tx, struct.pack("HH", tls_1_2, aes_gcm_128) + bytes(36))
+    s.sendall(b"secret")
+    s.close()
+    t(peer.do, receive)
