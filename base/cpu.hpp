@@ -24,4 +24,21 @@ inline void claim_line(const void* address) noexcept {
 #endif
 }
 
+/// A copy leaves its last bytes in these, where a core dump would show them after the program has wiped its
+/// own. Little else ever overwrites the upper sixteen.
+[[gnu::noinline]] inline void clear_vector_registers() noexcept {
+#if defined(__x86_64__)
+    // libc's copies end with vzeroupper, which does the rest.
+    asm volatile(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n pxor %%xmm\\n, %%xmm\\n\n .endr"
+                 :
+                 :
+                 : "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
+                   "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+    if (__builtin_cpu_supports("avx512vl"))
+        asm volatile(
+            ".irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n vpxord %xmm\\n, %xmm\\n, %xmm\\n\n "
+            ".endr");
+#endif
+}
+
 }  // namespace usersmc::cpu

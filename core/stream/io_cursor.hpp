@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstring>
 #include <span>
+#include "base/cpu.hpp"
 
 namespace usersmc {
 
@@ -30,6 +31,7 @@ public:
         walk(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             std::memcpy(target.data() + at, mine, count);
         });
+        cpu::clear_vector_registers();
     }
     /// `copy` has memcpy's arguments.
     template <class Copy>
@@ -37,11 +39,13 @@ public:
         walk(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             copy(target.data() + at, mine, count);
         });
+        cpu::clear_vector_registers();
     }
     void fill_from(std::span<const std::byte> source) noexcept {
         walk(source.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             std::memcpy(mine, source.data() + at, count);
         });
+        cpu::clear_vector_registers();
     }
     void skip(std::size_t count) noexcept {
         walk(count, [](std::byte*, std::size_t, std::size_t) {});
