@@ -21,7 +21,7 @@ struct option {
     reader read;
 };
 
-inline constexpr std::size_t option_count = 19;
+inline constexpr std::size_t option_count = 20;
 std::span<const option, option_count> options() noexcept;
 
 /// A value that was refused.

@@ -95,6 +95,10 @@ setuid program it ignores them all.
 	auto, always. InfiniBand and iWARP links are set up through RDMA CM; with
 	always, RoCE links between usersmc peers are too. Default: auto.
 
+*SMC_RDMA_TOS*
+	The traffic-class byte of RDMA packets, from 0 to 255. A RoCE fabric is
+	usually lossless for one class only. Default: 0.
+
 *SMC_KERNEL_PEERS*
 	0, 1. 1 also accepts the kernel's AF_SMC as a peer. Such a connection has no
 	way back to TCP. Default: 0.

@@ -186,8 +186,8 @@ def rabbitmq(site: Site) -> None:
              "ENABLED_PLUGINS_FILE": "none"}
     variables = {"HOME": str(data), "RABBITMQ_NODENAME": "rabbit@localhost",
                  **{f"RABBITMQ_{name}": str(data / path) for name, path in paths.items()}}
-    site.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], 5672, env=variables).wait_output("completed with",
-                                                                                           120)
+    server = site.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], 5672, env=variables)
+    server.wait_output("completed with", 120)
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,18 @@ def test_tshark_reads_what_we_send(hosts, version):
     assert sum("CDC" in info for *_, info in frames) >= 4
 
 
+@pytest.mark.parametrize("manager", ["auto", "always"])
+def test_rdma_packets_have_the_traffic_class_that_was_set(hosts, manager):
+    for guest in hosts:
+        guest.env.update(SMC_RDMA_TOS="0x68", SMC_RDMA_CM=manager)
+    with hosts.capture() as capture:
+        calling, _ = echo(*hosts, 7004)
+    assert closes(calling) == ["SMCR"]
+    # Opcodes from 100 are the datagrams of RDMA CM.
+    frames = dissect(capture, "infiniband.bth.opcode < 100", "ip.src", "ip.dsfield.dscp")
+    assert {tuple(frame) for frame in frames} == {(guest.address, "26") for guest in hosts}
+
+
 def test_between_subnets_v2_is_routed_and_v1_declines(hosts):
     """Each guest is the other's gateway."""
     client, server = hosts

@@ -3,6 +3,7 @@
 #include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
 #include "core/config/files.hpp"
+#include "core/config/settings.hpp"
 #include "core/transport/smcr/cm/driver.hpp"
 #include "core/transport/smcr/cm/library.hpp"
 
@@ -59,7 +60,11 @@ public:
 
     int create(id& made) override {
         calls_->refresh_devices();
-        return status_of(calls_->rdma_create_id(channel_, &made, nullptr, RDMA_PS_TCP));
+        if (calls_->rdma_create_id(channel_, &made, nullptr, RDMA_PS_TCP) != 0) return -errno;
+        // The kernel chooses the path and its priority by it. A device that has no use for it may refuse.
+        if (std::uint8_t tos = config::current().rdma_traffic_class; tos != 0)
+            calls_->rdma_set_option(made, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos);
+        return 0;
     }
 
     void destroy(id which) noexcept override { calls_->rdma_destroy_id(which); }

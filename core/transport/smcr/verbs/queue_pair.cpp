@@ -1,6 +1,8 @@
 #include "core/transport/smcr/verbs/queue_pair.hpp"
 
 #include "base/random.hpp"
+#include "base/sys.hpp"
+#include "core/config/settings.hpp"
 #include "core/diag/log.hpp"
 
 namespace usersmc::verbs {
@@ -74,18 +76,20 @@ std::string queue_pair::create(interrupt_listener& listener) {
     shape_ = shape_for(limits_);
     domain_ = ibv().alloc_pd(device_->context());
     if (domain_ == nullptr) return failure_of("ibv_alloc_pd", errno);
+    // Each vector is an interrupt, which processes should not all share.
+    const int vector = sys::getpid() % std::max(device_->context()->num_comp_vectors, 1);
     completions_ = ibv().create_cq(device_->context(), static_cast<int>(shape_.sends + shape_.receives),
-                                   &listener, device_->completions(), 0);
+                                   &listener, device_->completions(), vector);
     if (completions_ == nullptr) return failure_of("ibv_create_cq", errno);
-    // No query tells how much a device can send inline.
-    for (const std::uint32_t wanted : {188U, 44U, 0U}) {
+    // No query tells how much a device can send inline. Some refuse too much, and others grant less.
+    for (const std::uint32_t wanted : {188U, 96U, 44U, 0U}) {
         ibv_qp_init_attr wish{.send_cq = completions_,
                               .recv_cq = completions_,
                               .cap = {shape_.sends, shape_.receives, 1, link_shape::receive_segments, wanted},
                               .qp_type = IBV_QPT_RC};
         pair_ = ibv().create_qp(domain_, &wish);
         if (pair_ == nullptr) continue;
-        inline_size_ = wanted;
+        inline_size_ = std::min(wanted, wish.cap.max_inline_data);
         local_.queue_pair = pair_->qp_num;
         return {};
     }
@@ -149,7 +153,8 @@ void queue_pair::connect(const link::address& peer, link::role /*own*/) {
         .sq_psn = local_.initial_psn,
         .dest_qp_num = peer.queue_pair,
         .ah_attr = {.grh = {.sgid_index = static_cast<std::uint8_t>(port_.gid.index),
-                            .hop_limit = static_cast<std::uint8_t>(port_.gid.is_roce_v2 ? 64 : 1)},
+                            .hop_limit = static_cast<std::uint8_t>(port_.gid.is_roce_v2 ? 64 : 1),
+                            .traffic_class = config::current().rdma_traffic_class},
                     .is_global = 1,
                     .port_num = port_.port.number},
         .min_rnr_timer = 5,
