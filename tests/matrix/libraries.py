@@ -89,6 +89,11 @@ def mariadb(address: str, port: int) -> Session:
 
 def rabbitmq(address: str, port: int) -> Session:
     import pika
+
+    def unix_pair() -> tuple[socket.socket, socket.socket]:
+        return socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    # pika wakes its loop through a TCP connection to itself, which the two ends' accounts would differ by.
+    pika.compat._nonblocking_socketpair = unix_pair
     connection = pika.BlockingConnection(pika.ConnectionParameters(address, port))
     channel = connection.channel()
     queue = channel.queue_declare("", exclusive=True).method.queue
