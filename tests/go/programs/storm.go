@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"runtime"
 	"runtime/pprof"
+	"syscall"
 	"time"
 )
 
@@ -24,6 +25,10 @@ func forever(step func()) {
 // storm is `echo ADDRESS` or `ADDRESS CONNECTIONS SECONDS` of checked streams, while the runtime profiles,
 // collects, makes and ends threads, and starts programs.
 func storm(arguments []string) {
+	// Go leaks the profiling timer of each thread that ends, and timers count among the user's pending signals.
+	// Past this limit it profiles with the process's timer.
+	const pendingSignals = 11
+	check(syscall.Setrlimit(pendingSignals, &syscall.Rlimit{Cur: 4096, Max: 4096}))
 	check(pprof.StartCPUProfile(io.Discard))
 	forever(runtime.GC)
 	forever(func() { go runtime.LockOSThread() })
