@@ -193,6 +193,10 @@ void take_back_refusal(connection& ours) noexcept {
     if (peer_registry::open() == 0) peer_registry::leave_stamp(tuple_of(ours), ours.socket.is_client());
 }
 
+bool peer_has_refused(connection& ours) noexcept {
+    return peers_stamp(ours).value_or(reason::none) != reason::none;
+}
+
 void nobody_came(connection& ours, bool trusts_stamps) noexcept {
     if (const std::optional<absence> found = explain_absence(ours, trusts_stamps))
         return found->decline(ours);

@@ -28,6 +28,8 @@ bool should_seek(connection& ours) noexcept;
 /// Lets the peer know what keeps the connection on TCP at this end, if anything does.
 void tell_peer(connection& ours) noexcept;
 void take_back_refusal(connection& ours) noexcept;
+/// Whether the peer has left word of what keeps it on TCP.
+bool peer_has_refused(connection& ours) noexcept;
 /// A search has ended without a trace of the peer.
 void nobody_came(connection& ours, bool trusts_stamps) noexcept;
 /// Before connection::close: tells a plain peer from a connection that was only brief.

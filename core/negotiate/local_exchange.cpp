@@ -253,6 +253,8 @@ void local_exchange::on_deadline() {
     std::unique_lock guard{*ours_};
     // It has proved its namespace, and will try again when it has something to show.
     const bool peer_is_waiting = ours_->identity.peer_needs_bytes;
+    // A client that has declined no longer answers the challenge that its Decline brings.
+    if (doubt_ == reason::peer_unproven && discovery::peer_has_refused(*ours_)) doubt_ = reason::none;
     guard.unlock();
     if (peer_is_waiting) return stop_waiting_for_fingerprint();
     if (doubt_ != reason::none && doubt_ != reason::short_lived) {
