@@ -14,6 +14,7 @@ struct wanted {
     std::string pnet_id;
     ip_address local;
     std::uint16_t vlan = 0;
+    bool same_subnet = false;
 };
 
 std::string id_or_none(const std::string& id) {
@@ -73,6 +74,9 @@ public:
         if (!port.active) return reject(port, cause::port_down, "port down");
         std::optional<usable_port> usable = choose_gid(port, seen_, want_.local, want_.vlan, needs_);
         if (!usable) return reject(port, cause::no_gid, missing_gid(port));
+        if (want_.same_subnet && !seen_.is_in_subnet_of(want_.local, usable->address)) {
+            return reject(port, cause::other_interface, "in another subnet, and with no PNET id");
+        }
         if (std::string text = needs_.objection ? needs_.objection(port) : ""; !text.empty()) {
             return reject(port, cause::objection, std::move(text));
         }
@@ -174,7 +178,7 @@ choice choose_alternate(const inventory& seen, const pnet_table& pnets, const us
     alike.roce_v2 = used.gid.is_roce_v2;
     alike.roce_v1 = !used.gid.is_roce_v2;
     alike.address_family = used.address.is_v4() ? port_needs::family::ipv4 : port_needs::family::ipv6;
-    chooser ports{seen, pnets, alike, {used.pnet_id, used.address, used.vlan}};
+    chooser ports{seen, pnets, alike, {used.pnet_id, used.address, used.vlan, used.pnet_id.empty()}};
     for (const rdma_port& port : seen.ports) {
         if (port.is(used.port) || !ports.has_id(port)) continue;
         if (used.pnet_id.empty() && port.interface_index == 0 && used.port.interface_index != 0) {

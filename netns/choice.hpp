@@ -68,8 +68,8 @@ std::string pnet_id_of(const rdma_port& port, const inventory& seen, const pnet_
 choice choose_first(const inventory& seen, const pnet_table& pnets, int carrier, const ip_address& local,
                     const port_needs& needs);
 /// Another port for a group that has a link on `used`: one with the same transport, kind of GID, address
-/// family, VLAN and PNET id, where no id matches no id. Another device is preferred to the same one's other
-/// port.
+/// family, VLAN and PNET id. With no id it must be in the same subnet, or it could lead to any network.
+/// Another device is preferred to the same one's other port.
 choice choose_alternate(const inventory& seen, const pnet_table& pnets, const usable_port& used,
                         const port_needs& needs);
 

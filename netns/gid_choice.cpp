@@ -13,11 +13,7 @@ fit fit_of(const ip_address& address, const inventory& seen, const ip_address& l
         return fit::none;
     }
     if (address == local) return fit::same_address;
-    if (const interface* owner = seen.owner_of(local)) {
-        for (const ip_prefix& subnet : owner->addresses) {
-            if (subnet.address == local && subnet.contains(address)) return fit::same_subnet;
-        }
-    }
+    if (seen.is_in_subnet_of(local, address)) return fit::same_subnet;
     if (address.is_v4()) return address.bytes[12] == IN_LOOPBACKNET ? fit::host_only : fit::ipv4;
     if (address == ip_address::from(in6addr_loopback)) return fit::host_only;
     return address.is_link_local() ? fit::link_local : fit::ipv6;
@@ -38,6 +34,14 @@ std::vector<ip_address> addresses_on(const rdma_port& port, const inventory& see
     return addresses;
 }
 
+/// A RoCE peer sends to the MAC that it is told, and a macvlan has one of its own.
+void take_mac_of_gid(usable_port& chosen, const inventory& seen) {
+    const interface* link = seen.owner_of(chosen.address);
+    if (link == nullptr || link->is_loopback || link->name != chosen.gid.interface_name) return;
+    if (link->hardware_address.size() == chosen.port.mac.size())
+        std::copy(link->hardware_address.begin(), link->hardware_address.end(), chosen.port.mac.begin());
+}
+
 }  // namespace
 
 std::optional<usable_port> choose_gid(const rdma_port& port, const inventory& seen, const ip_address& local,
@@ -55,6 +59,7 @@ std::optional<usable_port> choose_gid(const rdma_port& port, const inventory& se
             if ((gid.is_roce_v2 ? needs.roce_v2 : needs.roce_v1) && gid.vlan == vlan)
                 consider(gid, gid.value);
         }
+        if (best) take_mac_of_gid(*best, seen);
     } else if (!port.gids.empty()) {
         for (const ip_address& address : addresses_on(port, seen)) {
             if (seen.vlan_of(seen.owner_of(address)->index) == vlan) consider(port.gids.front(), address);

@@ -46,6 +46,14 @@ const rdma_port* inventory::find_port(std::string_view device, int number) const
                  [&](const rdma_port& port) { return port.device == device && port.number == number; });
 }
 
+bool inventory::is_in_subnet_of(const ip_address& own, const ip_address& other) const noexcept {
+    const interface* owner = owner_of(own);
+    if (owner == nullptr || other.is_link_local()) return false;
+    return std::any_of(owner->addresses.begin(), owner->addresses.end(), [&](const ip_prefix& subnet) {
+        return subnet.address == own && subnet.contains(other);
+    });
+}
+
 std::vector<const interface*> inventory::stack_of(int index) const {
     std::vector<const interface*> stack;
     const auto add = [&](const interface* link) {

@@ -92,6 +92,10 @@ struct inventory {
     [[nodiscard]] const interface* owner_of(const ip_address& address) const noexcept;
     [[nodiscard]] const rdma_port* find_port(std::string_view device, int number) const noexcept;
 
+    /// Whether `other` is in the subnet of our address `own`. Every network has link-local addresses, so
+    /// those never are.
+    [[nodiscard]] bool is_in_subnet_of(const ip_address& own, const ip_address& other) const noexcept;
+
     /// The interface, and then all that it rests on: a VLAN's parent, a bond's members, and so on down.
     [[nodiscard]] std::vector<const interface*> stack_of(int index) const;
     /// The topmost VLAN id in that stack, or 0.

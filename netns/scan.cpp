@@ -46,11 +46,30 @@ std::vector<device> list_devices(device_source& source, inventory& into) {
     return devices;
 }
 
-std::vector<gid_entry> read_gids(device_source& source, const std::string& directory) {
-    // A table may have 1024 slots, and the kernel fills the lowest free one.
-    constexpr int longest_gap = 32;
+/// This namespace's addresses for which the port may have a GID.
+std::vector<ip_address> addresses_above(const rdma_port& port, const inventory& seen) {
+    std::vector<ip_address> addresses;
+    if (port.kind != transport::roce || !port.active) return addresses;
+    const auto leads_to_port = [&](const interface* lower) {
+        return lower->index == port.interface_index || lower->lower_is_elsewhere;
+    };
+    for (const interface& link : seen.interfaces) {
+        const auto stack = seen.stack_of(link.index);
+        if (link.is_loopback || std::none_of(stack.begin(), stack.end(), leads_to_port)) continue;
+        for (const ip_prefix& prefix : link.addresses) {
+            if (!prefix.address.is_link_local()) addresses.push_back(prefix.address);
+        }
+    }
+    return addresses;
+}
+
+std::vector<gid_entry> read_gids(device_source& source, const std::string& directory,
+                                 std::vector<ip_address> unfound) {
+    // A table may have 1024 slots, and the kernel fills the lowest free one. Departed containers leave longer
+    // gaps, so the search goes on while an address is missing.
+    constexpr int usual_gap = 32;
     std::vector<gid_entry> gids;
-    for (int index = 0, gap = 0; gap < longest_gap; ++index, ++gap) {
+    for (int index = 0, gap = 0; gap < usual_gap || !unfound.empty(); ++index, ++gap) {
         const std::string slot = std::to_string(index);
         const auto text = source.read(directory + "gids/" + slot);
         gid_entry gid{.index = index};
@@ -62,6 +81,7 @@ std::vector<gid_entry> read_gids(device_source& source, const std::string& direc
         }
         gid.is_roce_v2 = source.read(directory + "gid_attrs/types/" + slot) == "RoCE v2";
         gid.interface_name = source.read(directory + "gid_attrs/ndevs/" + slot).value_or("");
+        if (gid.is_roce_v2) std::erase(unfound, gid.value);
         gids.push_back(std::move(gid));
         gap = -1;
     }
@@ -136,7 +156,7 @@ void add_ports(device_source& source, const device& owner, inventory& into) {
     });
     for (rdma_port& port : ports) {
         const std::string directory = port.device + "/ports/" + std::to_string(port.number) + '/';
-        port.gids = read_gids(source, directory);
+        port.gids = read_gids(source, directory, addresses_above(port, into));
         if (port.gids.empty() && !source.read(directory + "state")) {
             into.problem = "/sys is not mounted for this namespace, so GIDs cannot be read";
         }

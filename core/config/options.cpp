@@ -62,6 +62,11 @@ std::optional<std::uint8_t> parse_byte(std::string_view text) noexcept {
                                       is_hex ? 16 : 10);
 }
 
+refusal read_traffic_class(const option& row, std::string_view text, settings& into) noexcept {
+    if (text.empty()) return std::nullopt;
+    return read_with<&settings::rdma_traffic_class, parse_byte>(row, text, into);
+}
+
 /// Made absolute at once, because daemons change directory before their first connection.
 template <auto Member>
 refusal read_path(const option& /*row*/, std::string_view text, settings& into) noexcept {
@@ -126,8 +131,8 @@ constexpr std::array<option, option_count> option_rows{{
      read_with<&settings::capture_limit, parse_size>},
     {"SMC_RDMA_CM", "auto", "auto, always",
      "always sets up RoCE links between usersmc peers through RDMA CM too", read_choice<&settings::rdma_cm>},
-    {"SMC_RDMA_TOS", "0", "a number from 0 to 255, such as 106 or 0x6a",
-     "The traffic-class byte of RDMA packets", read_with<&settings::rdma_traffic_class, parse_byte>},
+    {"SMC_RDMA_TOS", "", "a number from 0 to 255, such as 106 or 0x6a",
+     "The traffic-class byte of RDMA packets, in place of the socket's own", read_traffic_class},
     {"SMC_KERNEL_PEERS", "0", "0, 1", "1 also accepts the kernel's AF_SMC as a peer",
      read_with<&settings::kernel_peers, parse_flag>},
     {"SMC_VERSION", "auto", "auto, 1", "1 keeps RDMA connections to version 1 of SMC-R",

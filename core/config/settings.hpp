@@ -39,7 +39,7 @@ struct settings {
     path_text capture_file;
     std::uint64_t capture_limit = 0;
     rdma_cm_policy rdma_cm{};
-    std::uint8_t rdma_traffic_class = 0;
+    std::optional<std::uint8_t> rdma_traffic_class;
     bool kernel_peers = false;
     version_policy version{};
 

@@ -43,6 +43,11 @@ void clc_machine::receive(const clc::message& message) {
     }
 }
 
+std::uint8_t clc_machine::traffic_class() const noexcept {
+    const std::lock_guard guard{end_};
+    return end_.socket.traffic_class(ends_.local.address.is_v4());
+}
+
 void clc_machine::send(const clc::message& message) {
     awaits_answer_ = !is_client_ || std::holds_alternative<clc::proposal>(message);
     carrier_.transmit(message);

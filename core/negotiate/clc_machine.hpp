@@ -1,4 +1,5 @@
 #pragma once
+#include "core/connection/connection.hpp"
 #include "core/negotiate/fabric_set.hpp"
 
 namespace usersmc {
@@ -24,7 +25,7 @@ public:
         bool is_kernel = false;
     };
 
-    clc_machine(fabric_set& fabrics, carrier& way, tcp_end& end, peer_facts peer) noexcept
+    clc_machine(fabric_set& fabrics, carrier& way, connection& end, peer_facts peer) noexcept
         : fabrics_{fabrics}, carrier_{way}, end_{end}, ends_{end.ends}, peer_{peer} {}
 
     /// The client begins. Under SMC_FABRIC=auto it offers shared memory, unless the `peer_wants_rdma`.
@@ -37,6 +38,7 @@ public:
     [[nodiscard]] const flow& connection_flow() const noexcept override { return ends_; }
     [[nodiscard]] std::uint64_t peer_key() const noexcept override { return peer_.key; }
     [[nodiscard]] bool peer_is_kernel() const noexcept override { return peer_.is_kernel; }
+    [[nodiscard]] std::uint8_t traffic_class() const noexcept override;
     tcp_end& own_end() noexcept override { return end_; }
     void send(const clc::message& message) override;
     void succeed(std::unique_ptr<stream> lanes, std::uint32_t link_group) override;
@@ -47,7 +49,7 @@ private:
 
     fabric_set& fabrics_;
     carrier& carrier_;
-    tcp_end& end_;
+    connection& end_;
     const flow ends_;
     const peer_facts peer_;
     bool is_client_ = false;

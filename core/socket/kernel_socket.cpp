@@ -260,6 +260,11 @@ void kernel_socket::abort() noexcept {
     sys::call(SYS_connect, fd_, &nowhere, sizeof nowhere);
 }
 
+std::uint8_t kernel_socket::traffic_class(bool is_v4) const noexcept {
+    const int value = is_v4 ? option_of(fd_, IPPROTO_IP, IP_TOS) : option_of(fd_, IPPROTO_IPV6, IPV6_TCLASS);
+    return static_cast<std::uint8_t>(value & 0xfc);
+}
+
 unsigned kernel_socket::events(unsigned wanted) const noexcept {
     return sys::events_of(fd_, wanted);
 }

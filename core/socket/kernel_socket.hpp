@@ -67,6 +67,8 @@ public:
     void push() const noexcept;
     /// False once any holder has shut the sending side down, or the connection is gone.
     [[nodiscard]] bool can_send() const noexcept override;
+    /// What its IPv4 or IPv6 packets carry, less the bits of ECN.
+    [[nodiscard]] std::uint8_t traffic_class(bool is_v4) const noexcept;
     /// poll() without waiting.
     [[nodiscard]] unsigned events(unsigned wanted) const noexcept;
     [[nodiscard]] wait_options read_wait_options(bool expect_non_blocking) const noexcept;

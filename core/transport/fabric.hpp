@@ -18,6 +18,8 @@ public:
     /// Tells peer processes apart where CLC's own ids cannot be trusted; 0 in band. Part of a group's key.
     [[nodiscard]] virtual std::uint64_t peer_key() const noexcept = 0;
     [[nodiscard]] virtual bool peer_is_kernel() const noexcept = 0;
+    /// The socket's own.
+    [[nodiscard]] virtual std::uint8_t traffic_class() const noexcept = 0;
     /// For the stream, which may use it once it has been given to the connection.
     virtual tcp_end& own_end() noexcept = 0;
     /// Sends the server's Accept or the client's Confirm.

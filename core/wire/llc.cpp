@@ -210,8 +210,18 @@ std::optional<decoded> decode(std::span<const std::byte> bytes) noexcept {
     return result;
 }
 
-std::size_t encode(const message& value, version protocol, std::span<std::byte> out) noexcept {
-    return wire::visit([&](const auto& body) { return write_message(body, protocol, out); }, value);
+std::endian order_of_confirm_link(std::span<const std::byte> bytes) noexcept {
+    return bytes[1] == std::byte{} ? std::endian::big : std::endian::little;
+}
+
+std::size_t encode(const message& value, version protocol, std::span<std::byte> out,
+                   std::endian peers_order) noexcept {
+    const std::size_t length =
+        wire::visit([&](const auto& body) { return write_message(body, protocol, out); }, value);
+    if (length == 0 || protocol == version::v1 || peers_order == std::endian::little) return length;
+    std::swap(out[1], out[2]);
+    if (std::holds_alternative<add_link>(value) && length > base_size) std::swap(out[70], out[71]);
+    return length;
 }
 
 }  // namespace usersmc::llc

@@ -1,4 +1,5 @@
 #pragma once
+#include <bit>
 #include <optional>
 #include <variant>
 
@@ -158,8 +159,11 @@ struct decoded {
 /// `bytes` are untrusted: all that one receive brought, which may be more than the message. Nothing if they
 /// are malformed, or a CDC message. Reserved bits are ignored.
 [[nodiscard]] std::optional<decoded> decode(std::span<const std::byte> bytes) noexcept;
+/// Linux writes two fields of v2 in host order. A decoded CONFIRM LINK's length shows which its sender has.
+[[nodiscard]] std::endian order_of_confirm_link(std::span<const std::byte> bytes) noexcept;
 /// Returns how many bytes of `out` to send, at least `base_size`; or 0 if the message does not exist in
 /// `protocol` or does not fit.
-[[nodiscard]] std::size_t encode(const message& value, version protocol, std::span<std::byte> out) noexcept;
+[[nodiscard]] std::size_t encode(const message& value, version protocol, std::span<std::byte> out,
+                                 std::endian peers_order = std::endian::little) noexcept;
 
 }  // namespace usersmc::llc

@@ -97,7 +97,8 @@ setuid program it ignores them all.
 
 *SMC_RDMA_TOS*
 	The traffic-class byte of RDMA packets, from 0 to 255. A RoCE fabric is
-	usually lossless for one class only. Default: 0.
+	usually lossless for one class only. If it is not set, they have the socket's
+	*IP_TOS* or *IPV6_TCLASS*.
 
 *SMC_KERNEL_PEERS*
 	0, 1. 1 also accepts the kernel's AF_SMC as a peer. Such a connection has no

@@ -68,19 +68,14 @@ def test_roce_links_come_up_through_cm_and_fail_over(guest):
     server = echo_server(guest)
     streams = negotiated(server, guest, ["127.0.0.1"] * 2)
 
-    def carries(device):
-        before = guest.packets(device)
-        streams.move()
-        return guest.packets(device) - before > AMOUNT // 4096
-
     wait_until(lambda: len(cm_ids(guest, "CONNECT")) == 4, "both ends of two links", 60)
     assert sorted(entry["ifname"] for entry in cm_ids(guest, "LISTEN")) == ["rxe0", "rxe1"]
-    wait_until(lambda: carries("rxe0"), "traffic on the first link", 60)
+    wait_until(lambda: streams.moves_on("rxe0"), "traffic on the first link", 60)
     assert {link["path"] for link in groups(guest, "link-show")} == {"rdma_cm"}
 
     # This waits for both programs, librdmacm included, to close the device.
     guest.sh("rdma link delete rxe0", timeout=60)
-    wait_until(lambda: carries("rxe1"), "traffic on the link that is left", 60)
+    wait_until(lambda: streams.moves_on("rxe1"), "traffic on the link that is left", 60)
     assert [entry["ifname"] for entry in cm_ids(guest, "CONNECT")] == ["rxe1"] * 2
     assert streams.finish().events("fallback") == []
     assert streams.process.events("rdma_cm_error") == []

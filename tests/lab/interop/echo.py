@@ -23,7 +23,10 @@ PATTERN = random.Random(1).randbytes(1 << 18)
 def new_socket(options):
     if options.kernel:
         return kernel_smc.kernel_socket()
-    return socket.socket(socket.AF_INET6 if ":" in options.address else socket.AF_INET)
+    made = socket.socket(socket.AF_INET6 if ":" in options.address else socket.AF_INET)
+    if options.tos:
+        made.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, options.tos)
+    return made
 
 
 def report(options):
@@ -126,6 +129,7 @@ parser.add_argument("port", type=int)
 parser.add_argument("--kernel", action="store_true")
 parser.add_argument("--connections", type=int, default=1)
 parser.add_argument("--bytes", type=int, default=300_000)
+parser.add_argument("--tos", type=int, default=0)
 parser.add_argument("--late", type=float, default=0, help="seconds before the server accepts")
 arguments = parser.parse_args()
 {"serve": serve, "connect": connect}[arguments.role](arguments)

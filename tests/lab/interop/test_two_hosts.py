@@ -41,6 +41,8 @@ def test_redis_and_sockperf(hosts):
 
 def test_over_ipv6_one_link_is_cut_and_then_the_last_is_lost(hosts):
     hosts.connect(1)
+    for guest in hosts:
+        guest.tool("smc_pnet", "--import", "-", stdin="NET1 eth0 rxe0\nNET1 eth1 rxe1\n")
     calling, serving = start_echo(*hosts, 7000, "--connections", 4, address=hosts.server.address6)
     wait_for_traffic(hosts.client, "rxe0", "rxe1")
     hosts.cut(1)
@@ -79,11 +81,12 @@ def test_tshark_reads_what_we_send(hosts, version):
 
 
 @pytest.mark.parametrize("manager", ["auto", "always"])
-def test_rdma_packets_have_the_traffic_class_that_was_set(hosts, manager):
+@pytest.mark.parametrize("variable, option", [("0x68", 0x20), ("", 0x68)], ids=["variable", "socket"])
+def test_rdma_packets_have_the_traffic_class_that_was_set(hosts, manager, variable, option):
     for guest in hosts:
-        guest.env.update(SMC_RDMA_TOS="0x68", SMC_RDMA_CM=manager)
+        guest.env.update(SMC_RDMA_TOS=variable, SMC_RDMA_CM=manager)
     with hosts.capture() as capture:
-        calling, _ = echo(*hosts, 7004)
+        calling, _ = echo(*hosts, 7004, "--tos", option)
     assert closes(calling) == ["SMCR"]
     # Opcodes from 100 are the datagrams of RDMA CM.
     frames = dissect(capture, "infiniband.bth.opcode < 100", "ip.src", "ip.dsfield.dscp")

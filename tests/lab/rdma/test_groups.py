@@ -64,32 +64,27 @@ def test_cutting_one_link_and_then_the_other_loses_nothing(bare_guest):
     def becomes(kind):
         wait_until(lambda: [group["type"] for group in groups(guest)] == [kind] * 2, f"a {kind} group", 60)
 
-    def carries(device):
-        before = guest.packets(device)
-        streams.move()
-        return guest.packets(device) - before > AMOUNT // 4096
-
     becomes("SYM")
-    wait_until(lambda: carries("rxe0") and carries("rxe1"), "traffic on both links", 60)
+    wait_until(lambda: streams.moves_on("rxe0") and streams.moves_on("rxe1"), "traffic on both links", 60)
     guest.ip("link set dummy0 down")
     becomes("SINGLE")
-    wait_until(lambda: carries("rxe1"), "traffic on the link that is left", 60)
+    wait_until(lambda: streams.moves_on("rxe1"), "traffic on the link that is left", 60)
 
     guest.ip("link set dummy0 up")
     becomes("SYM")
     guest.ip("link set dummy1 down")
     becomes("SINGLE")
-    wait_until(lambda: carries("rxe0"), "traffic on the port that came back", 60)
+    wait_until(lambda: streams.moves_on("rxe0"), "traffic on the port that came back", 60)
     assert len({event["link_group"] for event in streams.process.events("link_added")}) == 1
 
     guest.ip("link set dummy0 down")
     wait_until(lambda: groups(guest) == [], "the group to end", 60)
-    assert not carries("rxe0")
+    assert not streams.moves_on("rxe0")
     streams.finish()
 
     guest.ip("link set dummy1 up")
     streams = Streams(guest, ["127.0.0.1"], AMOUNT)
-    wait_until(lambda: carries("rxe1"), "traffic in a new group", 60)
+    wait_until(lambda: streams.moves_on("rxe1"), "traffic in a new group", 60)
     streams.finish()
     downs = [event for event in server.events("link_state") if event.get("state") == "LINK_INACTIVE"]
     assert [event["ibdev"] for event in downs][:2] == ["rxe0", "rxe1"]

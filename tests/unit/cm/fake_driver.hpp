@@ -35,7 +35,7 @@ public:
         return 0;
     }
     void forget_dead_devices() override { note("forget_dead_devices"); }
-    int create(cm::id& made) override {
+    int create(cm::id& made, std::uint8_t /*traffic_class*/) override {
         if (failing.contains("create")) return -failing["create"];
         made = make_id();
         return 0;

@@ -10,7 +10,7 @@ using Catch::Contains;
 TEST_CASE("each of a device's limits is met exactly, and missed by one") {
     using verbs::device_limits;
     const device_limits least{
-        .work_requests = 16, .completions = 32, .segments = 2, .region_size = 16384, .message_size = 16384};
+        .work_requests = 16, .completions = 32, .segments = 1, .region_size = 16384, .message_size = 16384};
     CHECK(verbs::objection_to(least) == "");
     const auto [field, word] = GENERATE(table<std::uint64_t device_limits::*, std::string>({
         {&device_limits::work_requests, "work requests"},
@@ -27,7 +27,10 @@ TEST_CASE("each of a device's limits is met exactly, and missed by one") {
 TEST_CASE("queues and rings stay within the device's limits") {
     const std::uint64_t requests = GENERATE(16, 17, 128, 129, 256, 257, 1 << 20);
     const std::uint64_t completions = GENERATE(32, 33, 383, 384, 1 << 20);
-    const verbs::link_shape shape = verbs::shape_for({requests, completions});
+    const std::uint64_t segments = GENERATE(1, 2, 30);
+    const verbs::link_shape shape = verbs::shape_for({requests, completions, segments});
+    CHECK(shape.receive_segments <= segments);
+    CHECK(shape.receives <= (segments == 1 ? shape.most_whole_receives : shape.most_receives));
     CHECK(std::max(shape.sends, shape.receives) <= requests);
     CHECK(shape.sends + shape.receives <= completions);
     CHECK(std::min(shape.sends, shape.receives) >= link::queue_pair::least_depth);

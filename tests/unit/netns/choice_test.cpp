@@ -103,11 +103,23 @@ TEST_CASE_METHOD(two_adapters, "a port has its interface's id, and the connectio
 }
 
 TEST_CASE_METHOD(two_adapters, "an alternate is like the first port, and on another device if it can be") {
+    pnets.add({"NET1", "eth0"});
+    pnets.add({"NET1", "eth1"});
     kernel.devices[0].ports.push_back({3, {{0, {"203.0.113.1", "eth1"}}}});
     CHECK(alternate("192.0.2.1") == "b/1 gid 0");
     CHECK_THAT(alternate("2001:db8::1"), Catch::Contains("b/1: no GID for RoCEv2 on IPv6"));
-    kernel.devices[1].ports[0].interface = 1;
+    kernel.devices[1].ports[0].active = false;
     CHECK(alternate("192.0.2.1") == "a/2 gid 0");
+}
+
+TEST_CASE_METHOD(two_adapters,
+                 "with no PNET id an alternate must be in the same subnet, and not on loopback") {
+    CHECK(alternate("192.0.2.1") == "b/1: in another subnet, and with no PNET id");
+    kernel.links[2].addresses.emplace_back("192.0.2.2/24");
+    kernel.devices[1].ports[0].gids[1] = {"192.0.2.2", "eth1"};
+    CHECK(alternate("192.0.2.1") == "b/1 gid 1");
+    kernel.devices[1].ports[0].interface = 1;
+    CHECK(alternate("192.0.2.1") == "b/1: on the loopback interface");
 }
 
 TEST_CASE_METHOD(two_adapters, "another namespace's devices need an entry, and exclusive mode hides them") {
@@ -132,6 +144,13 @@ TEST_CASE_METHOD(two_adapters, "a container's macvlan uses the port that has its
     for (fake_device& device : kernel.devices) device.ports[0].interface = 0;
     kernel.devices[1].ports[0].gids[3] = {"192.0.2.50", "net1"};
     CHECK(first("192.0.2.50") == "b/1 gid 3");
+    CHECK(choose("192.0.2.50").port->port.mac == netns::mac_address{2, 0, 0, 0, 0, 2});
+
+    SECTION("beyond the gap that departed containers have left") {
+        auto& gids = kernel.devices[1].ports[0].gids;
+        gids[60] = gids.extract(3).mapped();
+        CHECK(first("192.0.2.50") == "b/1 gid 60");
+    }
 }
 
 TEST_CASE_METHOD(two_adapters,

@@ -106,6 +106,22 @@ TEST_CASE("v2 LLC lengths and counts are read in either byte order") {
     CHECK(!llc::decode(with(message, 2, 44)));
 }
 
+TEST_CASE("a big-endian peer is known by its CONFIRM LINK, and is written to in its own order") {
+    const auto written = [](const llc::message& message, version protocol, std::endian order) {
+        bytes out(llc::max_size);
+        out.resize(llc::encode(message, protocol, out, order));
+        return out;
+    };
+    for (const std::endian order : {std::endian::little, std::endian::big})
+        CHECK(llc::order_of_confirm_link(written(llc::confirm_link{}, version::v2, order)) == order);
+
+    const llc::add_link add{.rkeys = {{1, 2, 3}}};
+    const bytes message = written(add, version::v2, std::endian::big);
+    CHECK(bytes{message[1], message[2], message[70], message[71]} ==
+          bytes{std::byte{0}, std::byte{88}, std::byte{0}, std::byte{1}});
+    CHECK(written(add, version::v1, std::endian::big) == written(add, version::v1, std::endian::little));
+}
+
 TEST_CASE("LLC messages exist only in their versions and sizes") {
     CHECK(encoded({version::v1, llc::request_add_link{}}).empty());
     CHECK(encoded({version::v2, llc::add_link_continuation{}}).empty());

@@ -16,17 +16,19 @@ std::unique_ptr<responder> acceptor::expect(link_end end) {
 
 int acceptor::find_listener(const link_end& end, id& found) {
     for (const auto& [which, about] : listeners_) {
-        if (about.device != end.device || about.address != end.address) continue;
+        if (about.device != end.device || about.address != end.address ||
+            about.traffic_class != end.traffic_class)
+            continue;
         found = which;
         return 0;
     }
     id made = nullptr;
-    if (const int status = channel_.cm.create(made); status != 0) return status;
+    if (const int status = channel_.cm.create(made, end.traffic_class); status != 0) return status;
     if (const int status = channel_.cm.listen(made, end.address); status != 0) {
         channel_.cm.destroy(made);
         return status;
     }
-    listeners_.emplace(made, listener{end.device, end.address});
+    listeners_.emplace(made, listener{end.device, end.address, end.traffic_class});
     found = made;
     return 0;
 }

@@ -24,6 +24,7 @@ private:
     struct listener {
         std::string device;
         ip_address address;
+        std::uint8_t traffic_class = 0;
     };
 
     int find_listener(const link_end& end, id& found);

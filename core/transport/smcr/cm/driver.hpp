@@ -54,7 +54,7 @@ public:
     /// Lets go of devices that have been unplugged.
     virtual void forget_dead_devices() = 0;
 
-    virtual int create(id& made) = 0;
+    virtual int create(id& made, std::uint8_t traffic_class) = 0;
     /// Disconnects it too. None of its events follow.
     virtual void destroy(id which) noexcept = 0;
     [[nodiscard]] virtual binding binding_of(id which) const = 0;

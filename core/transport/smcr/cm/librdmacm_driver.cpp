@@ -3,7 +3,6 @@
 #include "base/hidden_fd.hpp"
 #include "base/sys.hpp"
 #include "core/config/files.hpp"
-#include "core/config/settings.hpp"
 #include "core/transport/smcr/cm/driver.hpp"
 #include "core/transport/smcr/cm/library.hpp"
 
@@ -58,12 +57,13 @@ public:
 
     void forget_dead_devices() override { calls_->refresh_devices(); }
 
-    int create(id& made) override {
+    int create(id& made, std::uint8_t traffic_class) override {
         calls_->refresh_devices();
         if (calls_->rdma_create_id(channel_, &made, nullptr, RDMA_PS_TCP) != 0) return -errno;
         // The kernel chooses the path and its priority by it. A device that has no use for it may refuse.
-        if (std::uint8_t tos = config::current().rdma_traffic_class; tos != 0)
-            calls_->rdma_set_option(made, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos);
+        if (traffic_class != 0)
+            calls_->rdma_set_option(made, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class,
+                                    sizeof traffic_class);
         return 0;
     }
 

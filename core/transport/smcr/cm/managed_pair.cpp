@@ -10,7 +10,8 @@ managed_pair::managed_pair(std::shared_ptr<service> cm, parts device, link::role
            .address = device_->port().address,
            .is_infiniband = device_->port().port.kind == netns::transport::infiniband,
            .pair = device.handle,
-           .changed = std::move(changed)},
+           .changed = std::move(changed),
+           .traffic_class = device.traffic_class},
       local_{device_->local()} {
     if (device_->port().port.kind == netns::transport::iwarp)
         gate_ = std::make_unique<credit_gate>(*device_, device.receives);

@@ -16,6 +16,7 @@ public:
         std::unique_ptr<link::queue_pair> pair;
         ibv_qp* handle = nullptr;
         std::uint32_t receives = 0;
+        std::uint8_t traffic_class = 0;
     };
 
     /// A server's starts to listen at once, and may have `failed` already. `changed` is link_end's.

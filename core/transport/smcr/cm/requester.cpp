@@ -12,7 +12,7 @@ constexpr duration resolve_limit = 2s;
 requester::requester(event_channel& channel, link_end end, const invitation& ticket)
     : session{channel, std::move(end), step::resolve_address, connect_limit} {
     ticket_ = ticket;
-    if (check(channel_.cm.create(id_))) {
+    if (check(channel_.cm.create(id_, end_.traffic_class))) {
         check(channel_.cm.resolve_address(id_, end_.address, ticket.listener, resolve_limit));
     }
 }

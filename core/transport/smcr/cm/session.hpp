@@ -24,6 +24,7 @@ struct link_end {
     /// Called when the session's state changes, perhaps from inside the call that started it. It must not
     /// destroy any session.
     std::function<void()> changed;
+    std::uint8_t traffic_class = 0;
 };
 
 class session;

@@ -87,6 +87,8 @@ void link_group::read_llc_messages(instant now) {
     for (const demultiplexer::llc_message& raw : demux_.take_llc_messages()) {
         if (!links_[raw.from]) continue;
         const auto decoded = llc::decode({raw.bytes.get(), raw.size});
+        if (decoded && std::holds_alternative<llc::confirm_link>(decoded->body))
+            links_.set_peers_order(llc::order_of_confirm_link({raw.bytes.get(), raw.size}));
         const auto handle = [&](const auto& message) { return dispatch(raw.from, message, now); };
         if (decoded && std::visit(handle, decoded->body)) continue;
         const std::string cause =

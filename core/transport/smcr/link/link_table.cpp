@@ -68,7 +68,7 @@ group_type link_table::type() const noexcept {
 
 void link_table::send(slot where, const llc::message& message) {
     std::vector<std::byte> bytes(llc::max_size);
-    bytes.resize(llc::encode(message, protocol_, bytes));
+    bytes.resize(llc::encode(message, protocol_, bytes, peers_order_));
     if (!bytes.empty()) slots_[where]->outbox.push_back(std::move(bytes));
 }
 

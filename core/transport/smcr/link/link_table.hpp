@@ -50,12 +50,14 @@ public:
     [[nodiscard]] std::size_t active_count() const noexcept;
     [[nodiscard]] group_type type() const noexcept;
 
+    void set_peers_order(std::endian order) noexcept { peers_order_ = order; }
     /// Puts the message in the link's outbox.
     void send(slot where, const llc::message& message);
 
 private:
     role role_;
     wire::version protocol_;
+    std::endian peers_order_ = std::endian::little;
     slots slots_;
 };
 

@@ -13,11 +13,11 @@ constinit diag::rate_limiter complaints;
 }  // namespace
 
 group::group(reactor& loop, group_owner& owner, ports& devices, const group_key& key, netns::usable_port port,
-             const wire::gid& peer_gid, bool through_cm)
+             const wire::gid& peer_gid, link_style style)
     : owner_{owner},
       ports_{devices},
       key_{key},
-      plan_{key.net, key.side, through_cm, [this] { kick(); }, *this},
+      plan_{key.net, key.side, style, [this] { kick(); }, *this},
       id_{diag::new_link_group_id()},
       first_port_{std::move(port)},
       first_peer_gid_{peer_gid},
@@ -36,9 +36,9 @@ group::group(reactor& loop, group_owner& owner, ports& devices, const group_key&
 group::~group() = default;
 
 std::shared_ptr<group> group::open(reactor& loop, group_owner& owner, ports& devices, const group_key& key,
-                                   const netns::usable_port& port, const wire::gid& peer_gid, bool through_cm,
-                                   link::refusal& why_not) {
-    std::shared_ptr<group> made{new group{loop, owner, devices, key, port, peer_gid, through_cm}};
+                                   const netns::usable_port& port, const wire::gid& peer_gid,
+                                   link_style style, link::refusal& why_not) {
+    std::shared_ptr<group> made{new group{loop, owner, devices, key, port, peer_gid, style}};
     auto first = devices.open_link(made->plan_, port, why_not);
     if (!first) {
         why_not.detail.insert(0, port.port.label() + ": ");
@@ -51,8 +51,8 @@ std::shared_ptr<group> group::open(reactor& loop, group_owner& owner, ports& dev
     return made;
 }
 
-bool group::serves(const netns::usable_port& port, const wire::gid& peer_gid, bool through_cm) const {
-    if (through_cm != plan_.through_cm || port.port.kind != first_port_.port.kind) return false;
+bool group::serves(const netns::usable_port& port, const wire::gid& peer_gid, link_style style) const {
+    if (style != plan_.style || port.port.kind != first_port_.port.kind) return false;
     if (port.pnet_id != first_port_.pnet_id || port.vlan != first_port_.vlan) return false;
     const auto reaches = [&](const auto& link) { return link && link->peer.gid == peer_gid; };
     return peer_gid == first_peer_gid_ ||

@@ -47,7 +47,7 @@ public:
     /// With its first link on `port`. Null, with `why_not`, on failure.
     static std::shared_ptr<group> open(reactor& loop, group_owner& owner, ports& devices,
                                        const group_key& key, const netns::usable_port& port,
-                                       const wire::gid& peer_gid, bool through_cm, link::refusal& why_not);
+                                       const wire::gid& peer_gid, link_style style, link::refusal& why_not);
     ~group();
 
     [[nodiscard]] const group_key& key() const noexcept { return key_; }
@@ -55,7 +55,7 @@ public:
     [[nodiscard]] link::link_group& engine() noexcept { return *engine_; }
     /// Whether it suits a connection that has chosen `port` here and `peer_gid` there.
     [[nodiscard]] bool serves(const netns::usable_port& port, const wire::gid& peer_gid,
-                              bool through_cm) const;
+                              link_style style) const;
 
     /// The RMB element's connection, which keeps the group alive and releases the RMB element when dropped.
     std::shared_ptr<link::smc_connection> lease(link::rmb_element& place);
@@ -70,7 +70,7 @@ public:
 
 private:
     group(reactor& loop, group_owner& owner, ports& devices, const group_key& key, netns::usable_port port,
-          const wire::gid& peer_gid, bool through_cm);
+          const wire::gid& peer_gid, link_style style);
 
     std::unique_ptr<link::queue_pair> open_link(const link::queue_pair& beside, bool same_port) override;
     void on_link(link::link_event event, const link::link_record& link, std::string_view detail) override;

@@ -67,13 +67,13 @@ std::shared_ptr<group> groups::find(const group_key& key, const std::function<bo
 }
 
 std::shared_ptr<group> groups::open(const group_key& key, const netns::usable_port& port,
-                                    const wire::gid& peer_gid, bool through_cm, link::refusal& why_not) {
+                                    const wire::gid& peer_gid, link_style style, link::refusal& why_not) {
     constexpr std::size_t most_groups = 4096;
     if (groups_.size() >= most_groups) {
         why_not = {diag::reason::memory, "the process has its limit of 4,096 RDMA link groups"};
         return nullptr;
     }
-    auto made = group::open(loop_, *this, ports_, key, port, peer_gid, through_cm, why_not);
+    auto made = group::open(loop_, *this, ports_, key, port, peer_gid, style, why_not);
     if (made) groups_.push_back(made);
     return made;
 }

@@ -23,7 +23,7 @@ public:
     /// A group with this key that has not begun to end, and that `suits`.
     std::shared_ptr<group> find(const group_key& key, const std::function<bool(group&)>& suits);
     std::shared_ptr<group> open(const group_key& key, const netns::usable_port& port,
-                                const wire::gid& peer_gid, bool through_cm, link::refusal& why_not);
+                                const wire::gid& peer_gid, link_style style, link::refusal& why_not);
     /// While enrolled, a handshake's `proceed` follows every step of every group.
     void enrol(handshake& waiter) { waiters_.insert(&waiter); }
     void dismiss(handshake& waiter) noexcept { waiters_.erase(&waiter); }

@@ -72,15 +72,20 @@ void handshake::on_proposal(const clc::proposal& proposal) {
     proceed();
 }
 
+link_style handshake::style(bool through_cm) const noexcept {
+    return {through_cm, config::current().rdma_traffic_class.value_or(exchange_.traffic_class())};
+}
+
 /// Server. One first contact at a time: the others wait to see whether they can share its group.
 void handshake::join_or_found_group() {
+    const link_style wanted = style(cm::is_marked(terms_));
     auto found = groups_.find(key_, [&](group& each) {
-        return !each.engine().is_full() && each.serves(*port_, peer_gid_, cm::is_marked(terms_));
+        return !each.engine().is_full() && each.serves(*port_, peer_gid_, wanted);
     });
     if (found && found->engine().current() == phase::forming) return;
     first_contact_ = !found;
     link::refusal why_not;
-    group_ = found ? found : groups_.open(key_, *port_, peer_gid_, cm::is_marked(terms_), why_not);
+    group_ = found ? found : groups_.open(key_, *port_, peer_gid_, wanted, why_not);
     if (!group_) return decline(why_not);
     if (first_contact_ && key_.protocol == wire::version::v2) {
         const auto route = groups_.devices().table(key_.net).route_to(port_->address, ip_address{peer_gid_});
@@ -117,7 +122,7 @@ void handshake::on_accept(const clc::message& message) {
             return decline(
                 {reason::mode_unsupported, "the server does not use RDMA CM, which our port needs"});
         }
-        group_ = groups_.open(key_, *port_, accept->gid, through_cm, why_not);
+        group_ = groups_.open(key_, *port_, accept->gid, style(through_cm), why_not);
         if (!group_) return decline(why_not);
         if (!take_element(std::nullopt)) return;
         terms_ = echo_of(accept->extension);

@@ -22,6 +22,7 @@ private:
     enum class step : std::uint8_t { message, group, rmb_element, link, nothing };
 
     std::optional<netns::usable_port> choose_v1_port(netns::port_needs needs, link::refusal& why_not);
+    [[nodiscard]] link_style style(bool through_cm) const noexcept;
     void join_or_found_group();
     void start_group(const link::address& peer, link::group_terms terms);
     bool take_element(std::optional<link::slot> where);

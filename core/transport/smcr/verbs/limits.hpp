@@ -15,11 +15,15 @@ struct device_limits {
 
 /// The sizes of one link's queues.
 struct link_shape {
-    /// A receive is a small slot, and then a buffer that all share for the rare long LLC message.
-    static constexpr std::uint32_t receive_segments = 2;
     static constexpr std::uint64_t most_receives = 256;
+    static constexpr std::uint64_t most_whole_receives = 32;
     std::uint32_t sends = 0;
     std::uint32_t receives = 0;
+    /// With two, a receive is a small slot and then a buffer that all share for the rare long LLC message.
+    /// With one, each needs a whole buffer.
+    std::uint32_t receive_segments = 2;
+
+    [[nodiscard]] constexpr bool has_whole_receives() const noexcept { return receive_segments == 1; }
 };
 
 /// Why no link can be made on such a device, or nothing.

@@ -133,15 +133,18 @@ std::unique_ptr<link::queue_pair> ports::open_link(const link_plan& plan, const 
                                                    link::refusal& why_not) {
     why_not.why = diag::reason::internal_error;
     auto owner = open_device(port.port, why_not.detail);
-    auto pair =
-        owner ? queue_pair::open(std::move(owner), port, plan.net, plan.listener, why_not.detail) : nullptr;
-    if (!pair || !plan.through_cm) return pair;
+    const std::uint8_t traffic_class = plan.style.traffic_class;
+    auto pair = owner ? queue_pair::open(std::move(owner), port, plan.net, traffic_class, plan.listener,
+                                         why_not.detail)
+                      : nullptr;
+    if (!pair || !plan.style.through_cm) return pair;
 
     why_not.why = diag::reason::cm_unavailable;
     std::shared_ptr<cm::service>& connector = namespaces_.at(plan.net).connector;
     if (!connector || connector->is_broken()) connector = cm::service::open(loop_, plan.net, why_not.detail);
     if (!connector) return nullptr;
-    cm::managed_pair::parts device{.handle = pair->handle(), .receives = pair->receives()};
+    cm::managed_pair::parts device{
+        .handle = pair->handle(), .receives = pair->receives(), .traffic_class = traffic_class};
     device.pair = std::move(pair);
     auto managed = std::make_unique<cm::managed_pair>(connector, std::move(device), plan.side, plan.on_state);
     if (managed->current() != link::queue_pair::state::failed) return managed;

@@ -8,12 +8,20 @@
 
 namespace usersmc::verbs {
 
+/// How a group's links are connected.
+struct link_style {
+    bool through_cm = false;
+    /// Of the packets that this end sends.
+    std::uint8_t traffic_class = 0;
+    bool operator==(const link_style&) const = default;
+};
+
 /// What all the links of a group have in common.
 struct link_plan {
     net_cookie net;
     link::role side;
-    /// RDMA CM connects them, and calls `on_state` when one comes up or fails.
-    bool through_cm;
+    link_style style;
+    /// RDMA CM calls it when a link comes up or fails.
     std::function<void()> on_state;
     interrupt_listener& listener;
 };

@@ -2,7 +2,6 @@
 
 #include "base/random.hpp"
 #include "base/sys.hpp"
-#include "core/config/settings.hpp"
 #include "core/diag/log.hpp"
 
 namespace usersmc::verbs {
@@ -32,9 +31,10 @@ queue_pair::queue_pair(std::shared_ptr<device> owner, netns::usable_port port, n
     : device_{std::move(owner)}, port_{std::move(port)}, net_{net} {}
 
 std::unique_ptr<queue_pair> queue_pair::open(std::shared_ptr<device> owner, const netns::usable_port& port,
-                                             net_cookie net, interrupt_listener& listener,
-                                             std::string& why_not) {
+                                             net_cookie net, std::uint8_t traffic_class,
+                                             interrupt_listener& listener, std::string& why_not) {
     std::unique_ptr<queue_pair> made{new queue_pair{std::move(owner), port, net}};
+    made->traffic_class_ = traffic_class;
     why_not = made->read_limits();
     if (why_not.empty()) why_not = made->create(listener);
     if (why_not.empty()) why_not = made->start_receiving();
@@ -49,7 +49,7 @@ queue_pair::~queue_pair() {
 }
 
 std::size_t queue_pair::own_memory() noexcept {
-    return sizeof(message_area);
+    return message_area::used_size({});
 }
 
 std::string queue_pair::read_limits() {
@@ -85,7 +85,7 @@ std::string queue_pair::create(interrupt_listener& listener) {
     for (const std::uint32_t wanted : {188U, 96U, 44U, 0U}) {
         ibv_qp_init_attr wish{.send_cq = completions_,
                               .recv_cq = completions_,
-                              .cap = {shape_.sends, shape_.receives, 1, link_shape::receive_segments, wanted},
+                              .cap = {shape_.sends, shape_.receives, 1, shape_.receive_segments, wanted},
                               .qp_type = IBV_QPT_RC};
         pair_ = ibv().create_qp(domain_, &wish);
         if (pair_ == nullptr) continue;
@@ -101,9 +101,10 @@ std::string queue_pair::start_receiving() {
     if (!messages_) return failure_of("mmap", ENOMEM);
     messages_.hide_from_children();
     message_area& area = *messages_.as<message_area>();
-    messages_region_ = (ibv().reg_mr_iova)(domain_, &area, sizeof(message_area),
-                                           reinterpret_cast<std::uintptr_t>(&area), IBV_ACCESS_LOCAL_WRITE);
-    if (messages_region_ == nullptr) return registration_failure(sizeof(message_area), errno);
+    const std::size_t size = message_area::used_size(shape_);
+    messages_region_ = (ibv().reg_mr_iova)(domain_, &area, size, reinterpret_cast<std::uintptr_t>(&area),
+                                           IBV_ACCESS_LOCAL_WRITE);
+    if (messages_region_ == nullptr) return registration_failure(size, errno);
 
     ibv_qp_attr change{
         .qp_state = IBV_QPS_INIT, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE, .port_num = port_.port.number};
@@ -154,7 +155,7 @@ void queue_pair::connect(const link::address& peer, link::role /*own*/) {
         .dest_qp_num = peer.queue_pair,
         .ah_attr = {.grh = {.sgid_index = static_cast<std::uint8_t>(port_.gid.index),
                             .hop_limit = static_cast<std::uint8_t>(port_.gid.is_roce_v2 ? 64 : 1),
-                            .traffic_class = config::current().rdma_traffic_class},
+                            .traffic_class = traffic_class_},
                     .is_global = 1,
                     .port_num = port_.port.number},
         .min_rnr_timer = 5,

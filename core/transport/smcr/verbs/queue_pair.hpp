@@ -13,11 +13,11 @@ class queue_pair final : public link::queue_pair {
 public:
     /// In the INIT state, with its receives posted. Null, with `why_not`, on failure.
     static std::unique_ptr<queue_pair> open(std::shared_ptr<device> owner, const netns::usable_port& port,
-                                            net_cookie net, interrupt_listener& listener,
-                                            std::string& why_not);
+                                            net_cookie net, std::uint8_t traffic_class,
+                                            interrupt_listener& listener, std::string& why_not);
     ~queue_pair() override;
 
-    /// What a link pins for its messages, apart from any ring.
+    /// The least that a link pins for its messages, apart from any ring.
     static std::size_t own_memory() noexcept;
     [[nodiscard]] ibv_qp* handle() const noexcept { return pair_; }
     [[nodiscard]] std::uint32_t receives() const noexcept { return shape_.receives; }
@@ -51,6 +51,7 @@ private:
     device_limits limits_;
     link_shape shape_;
     std::uint32_t inline_size_ = 0;
+    std::uint8_t traffic_class_ = 0;
     state state_ = state::unconnected;
     std::string problem_ = "the device has failed";
     ibv_pd* domain_ = nullptr;

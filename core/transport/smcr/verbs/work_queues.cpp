@@ -34,17 +34,16 @@ ibv_sge work_queues::segment(std::span<const std::byte> in_area) const noexcept 
             area_key_};
 }
 
+std::span<const std::byte> work_queues::receive_buffer(std::size_t index) const noexcept {
+    if (shape_.has_whole_receives()) return area_.whole_receives[index];
+    return area_.receives[index];
+}
+
 link::post_result work_queues::post(const link::work& request) noexcept {
-    std::span<const std::byte> message = request.message;
-    const bool inline_message = message.size() <= inline_size_;
-    const bool is_long = !inline_message && message.size() > sizeof(message_area::slot);
+    const bool is_long = request.message.size() > sizeof(message_area::slot);
     if (is_long && long_send_) return link::post_result::busy;
-    if (!inline_message) {
-        std::byte* copy =
-            is_long ? area_.long_send.data() : area_.sends[request.id % area_.sends.size()].data();
-        std::copy(message.begin(), message.end(), copy);
-        message = {copy, message.size()};
-    }
+    std::byte* copy = is_long ? area_.long_send.data() : area_.sends[request.id % area_.sends.size()].data();
+    const std::span message{copy, std::copy(request.message.begin(), request.message.end(), copy)};
     if (is_long) long_send_ = request.id;
 
     std::array<ibv_sge, 3> segments;
@@ -66,7 +65,8 @@ link::post_result work_queues::post(const link::work& request) noexcept {
                     .sg_list = &segments[count],
                     .num_sge = 1,
                     .opcode = IBV_WR_SEND,
-                    .send_flags = IBV_SEND_SOLICITED | flag_if(inline_message, IBV_SEND_INLINE) |
+                    .send_flags = IBV_SEND_SOLICITED |
+                                  flag_if(message.size() <= inline_size_, IBV_SEND_INLINE) |
                                   flag_if(request.signalled, IBV_SEND_SIGNALED)};
     const quiet_call quiet;
     ibv_send_wr* refused = nullptr;
@@ -82,10 +82,11 @@ bool work_queues::post_receives() noexcept {
 }
 
 bool work_queues::post_receive(std::size_t index) noexcept {
-    std::array<ibv_sge, link_shape::receive_segments> segments{
-        segment(area_.receives[index]),
-        segment(std::span{area_.long_receive}.subspan(sizeof(message_area::slot)))};
-    ibv_recv_wr request{.wr_id = receive_bit | index, .sg_list = segments.data(), .num_sge = segments.size()};
+    std::array segments{segment(receive_buffer(index)),
+                        segment(std::span{area_.long_receive}.subspan(sizeof(message_area::slot)))};
+    ibv_recv_wr request{.wr_id = receive_bit | index,
+                        .sg_list = segments.data(),
+                        .num_sge = static_cast<int>(shape_.receive_segments)};
     ibv_recv_wr* refused = nullptr;
     return ibv_post_recv(pair_, &request, &refused) == 0;
 }
@@ -109,12 +110,14 @@ void work_queues::deliver(const ibv_wc& done, link::completion_sink& sink) noexc
         return sink.on_sent(done.wr_id);
     }
     const std::size_t index = done.wr_id & ~receive_bit;
-    const message_area::slot head = area_.receives[index];
-    // The slot goes back first: the sink's answer may bring the next message at once.
+    const std::size_t size = std::min<std::size_t>(done.byte_len, llc::max_size);
+    message_area::slot small;
+    std::byte* message = size <= small.size() ? small.data() : area_.long_receive.data();
+    const std::span<const std::byte> buffer = receive_buffer(index);
+    std::copy_n(buffer.begin(), std::min(size, buffer.size()), message);
+    // The buffer goes back first: the sink's answer may bring the next message at once.
     if (!post_receive(index)) sink.on_failure("the device refused a receive");
-    if (done.byte_len <= head.size()) return sink.on_message(std::span{head}.first(done.byte_len));
-    std::copy(head.begin(), head.end(), area_.long_receive.begin());
-    sink.on_message(std::span{area_.long_receive}.first(std::min<std::size_t>(done.byte_len, llc::max_size)));
+    sink.on_message({message, size});
 }
 
 void work_queues::listen() noexcept {

@@ -28,6 +28,7 @@ public:
 
 private:
     [[nodiscard]] ibv_sge segment(std::span<const std::byte> in_area) const noexcept;
+    [[nodiscard]] std::span<const std::byte> receive_buffer(std::size_t index) const noexcept;
     bool post_receive(std::size_t index) noexcept;
     void deliver(const ibv_wc& done, link::completion_sink& sink) noexcept;
 
