@@ -27,7 +27,7 @@ class Streams:
     def __init__(self, place: Namespace, hosts: Sequence[str], amount: int, on_lanes: bool = True):
         self.process = place.start(script("streams.py", PORT, amount, *hosts),
                                    env={"ON_LANES": "1" if on_lanes else None}, **AS_USER)
-        self._place = place
+        self._guest = place.guest
         self._amount = amount
         self._marks = 0
         self.process.wait_output("moved after start", 240)
@@ -40,9 +40,9 @@ class Streams:
 
     def moves_on(self, device: str) -> bool:
         """Moves, and says whether the device's counters show it."""
-        before = self._place.packets(device)
+        before = self._guest.packets(device)
         self.move()
-        return self._place.packets(device) - before > self._amount // 4096
+        return self._guest.packets(device) - before > self._amount // 4096
 
     def finish(self) -> Process:
         self.process.close_input()
