@@ -37,10 +37,18 @@ link.setblocking(True)
 link.shutdown(socket.SHUT_WR)
 assert link.recv(16) == hashlib.md5(data).digest()
 """
+HEARER = """
+import socket
+link = socket.create_server(("", 7000)).accept()[0]
+assert link.recv(10, socket.MSG_WAITALL) == b"last words"
+link.send(b"!")
+assert link.recv(1) == b""
+"""
 LEAVER = """
 import ctypes, os, socket, sys
 link = socket.create_connection((sys.argv[1], 7000))
 link.sendall(b"last words")
+assert link.recv(1) == b"!"
 assert len(os.listdir("/proc/self/task")) == 2
 ctypes.CDLL(None).pthread_exit(None)
 """
@@ -74,7 +82,7 @@ def test_a_strict_connection_that_idles_before_its_first_send_is_not_reset(pair)
 
 
 def test_a_process_ends_when_its_own_last_thread_does(pair):
-    server = pair.server.serve([PYTHON, "-c", SINK.replace("link.sendall", "print")], 7000, smc=True)
+    server = pair.server.serve([PYTHON, "-c", HEARER], 7000, smc=True)
     client = pair.client.run([PYTHON, "-c", LEAVER, pair.server.address], smc=True, env={"SMC_STRICT": "1"})
     assert client.events("close")[0]["mode"] == "SMCD"
     server.wait()
