@@ -13,7 +13,7 @@ namespace usersmc {
 template <class T>
 class fd_map {
 public:
-    [[nodiscard]] T* find(int fd) const noexcept {
+    [[nodiscard, gnu::always_inline]] T* find(int fd) const noexcept {
         const auto index = static_cast<unsigned>(fd);
         if (index >= limit) return nullptr;
         const page* slots = pages_[index / page_slots].load(std::memory_order_acquire);

@@ -38,7 +38,7 @@ private:
 };
 
 /// A lock that is not given out during a fork, so that the child's copy of what it guards is whole although
-/// the fork has not written to it.
+/// the fork has not written to it. Its maker holds it at first.
 class gated_mutex {
 public:
     enum class news : std::uint8_t { none, forked, inherited };
@@ -55,7 +55,9 @@ public:
         lock_.unlock();
         return false;
     }
-    void unlock() noexcept { lock_.unlock(); }
+    [[gnu::always_inline]] void unlock() noexcept { lock_.unlock(); }
+    /// Takes it for good, before its owner is destroyed.
+    void retire() noexcept { lock_.lock(); }
 
     /// Whether no thread of this process has locked it since it was inherited. Needs no lock.
     [[nodiscard]] bool is_untouched() const noexcept {
@@ -85,7 +87,7 @@ private:
         return before == now ? news::none : fork_gate::is_inherited(before) ? news::inherited : news::forked;
     }
 
-    mutex lock_;
+    mutex lock_{std::adopt_lock};
     std::atomic<std::uint32_t> seen_{fork_gate::settled_epoch()};  // Written under the lock; only grows.
 };
 

@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 
+#include "base/clock.hpp"
 #include "base/sys.hpp"
 
 namespace usersmc {
@@ -12,12 +13,14 @@ void mutex::lock_contended() noexcept {
         if (state_.load(std::memory_order_relaxed) == unlocked && try_lock()) return;
         sys::relax();
     }
+    const timespec if_missed = to_timespec(2ms);
     while (state_.exchange(contended) != unlocked) {
-        sys::call(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, contended, nullptr);
+        sys::call(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, contended, &if_missed);
     }
 }
 
-void mutex::wake_one() noexcept {
+void mutex::unlock_contended() noexcept {
+    state_.store(unlocked);
     sys::call(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, 1);
 }
 

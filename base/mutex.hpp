@@ -10,6 +10,8 @@ namespace usersmc {
 class mutex {
 public:
     constexpr mutex() noexcept = default;
+    /// Held from the start.
+    constexpr explicit mutex(std::adopt_lock_t /*held*/) noexcept : state_{locked} {}
     void lock() noexcept {
         if (!try_lock()) lock_contended();
     }
@@ -19,7 +21,9 @@ public:
     }
     [[nodiscard]] bool is_locked() const noexcept { return state_.load() != unlocked; }
     [[gnu::always_inline]] void unlock() noexcept {
-        if (state_.exchange(unlocked, std::memory_order_release) == contended) wake_one();
+        if (state_.load(std::memory_order_relaxed) == contended) [[unlikely]]
+            return unlock_contended();
+        state_.store(unlocked, std::memory_order_release);
     }
     /// For a forked child, where the holder does not exist.
     void reset() noexcept { state_.store(unlocked, std::memory_order_relaxed); }
@@ -27,9 +31,11 @@ public:
 private:
     enum : std::uint32_t { unlocked, locked, contended };
     void lock_contended() noexcept;
-    void wake_one() noexcept;
-    // A thread sleeps only after it has stored `contended`, so the unlock that follows wakes it. Taking
-    // the lock is sequentially consistent, for gated_mutex.
+    void unlock_contended() noexcept;
+    // A thread sleeps only after it has stored `contended`, so an unlock that begins later wakes it. An
+    // exchange would cost a sixth of a send, so an unlock that is preempted between its load and its store
+    // can miss a sleeper, whose sleep is therefore timed. Taking the lock is sequentially consistent, for
+    // gated_mutex.
     std::atomic<std::uint32_t> state_{unlocked};
 };
 

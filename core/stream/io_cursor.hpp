@@ -28,24 +28,21 @@ public:
 
     /// Each of these three moves on by a count that must not exceed left().
     void copy_to(std::span<std::byte> target) noexcept {
-        walk(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
+        copy_parts(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             std::memcpy(target.data() + at, mine, count);
         });
-        cpu::clear_vector_registers();
     }
     /// `copy` has memcpy's arguments.
     template <class Copy>
     void copy_to(std::span<std::byte> target, Copy copy) noexcept {
-        walk(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
+        copy_parts(target.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             copy(target.data() + at, mine, count);
         });
-        cpu::clear_vector_registers();
     }
     void fill_from(std::span<const std::byte> source) noexcept {
-        walk(source.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
+        copy_parts(source.size(), [&](std::byte* mine, std::size_t at, std::size_t count) {
             std::memcpy(mine, source.data() + at, count);
         });
-        cpu::clear_vector_registers();
     }
     void skip(std::size_t count) noexcept {
         walk(count, [](std::byte*, std::size_t, std::size_t) {});
@@ -69,6 +66,13 @@ public:
     }
 
 private:
+    template <class Visit>
+    void copy_parts(std::size_t total, Visit visit) noexcept {
+        if (total == 0) return;
+        walk(total, visit);
+        cpu::clear_vector_registers();
+    }
+
     template <class Visit>
     void walk(std::size_t total, Visit visit) noexcept {
         left_ -= total;

@@ -117,6 +117,19 @@ public:
         return is_ring_next() ? read_ring(into, peek) : 0;
     }
 
+    /// The same, but only if that is `least` bytes or more, and all that a receive would give, in one chunk
+    /// and one stretch.
+    std::size_t read_whole(std::span<std::byte> room, std::size_t least) noexcept {
+        if (!is_ring_next()) return 0;
+        const std::size_t count = std::min(room.size(), in_ring(in_ring(false) < room.size()));
+        if (count == 0 || count < least || count > lane_chunk) return 0;
+        const auto [first, second] = ring_stretches(ring_, consumed_ - origin_, count);
+        if (!second.empty()) return 0;
+        std::memcpy(room.data(), first.data(), count);
+        cpu::clear_vector_registers();
+        return commit(count) ? count : 0;
+    }
+
     /// One call spans every switch, so that a peek sees all that has arrived and a short read has left
     /// nothing. It says use_tcp once the lane is closed or the socket has nothing left but its end.
     transfer receive(io_cursor& into, bool peek) noexcept {

@@ -84,6 +84,18 @@ public:
         return {transfer::outcome::lane, sent};
     }
 
+    /// Sends all of `bytes` if they are one chunk and fit in one stretch, or else none.
+    bool send_whole(std::span<const std::byte> bytes) noexcept {
+        if (bytes.size() > lane_chunk) return false;
+        const std::span<std::byte> place = next_place(bytes.size());
+        if (place.size() < bytes.size()) return false;
+        claim_for_copy(bytes.size());
+        copy_for_peer(place.data(), bytes.data(), bytes.size());
+        cpu::clear_vector_registers();
+        send_placed(bytes.size());
+        return true;
+    }
+
     /// Where at most `most` of the next bytes belong, for a caller that writes them and then calls
     /// `send_placed`.
     std::span<std::byte> next_place(std::size_t most) noexcept {
@@ -211,15 +223,19 @@ private:
 
     void put(io_cursor& from, std::size_t count) noexcept {
         const auto [first, second] = ring_stretches(ring_, offset(), count);
+        claim_for_copy(count);
+        from.copy_to(first, copy_for_peer);
+        from.copy_to(second, copy_for_peer);
+        if (next_stamp_.word != 0) start_run();
+        publish(count);
+    }
+
+    void claim_for_copy(std::size_t count) const noexcept {
         if (count > few_lines) {
             cpu::claim_line(&words_.produced);
         } else if (next_stamp_.word == 0) {
             claim_for_run();
         }
-        from.copy_to(first, copy_for_peer);
-        from.copy_to(second, copy_for_peer);
-        if (next_stamp_.word != 0) start_run();
-        publish(count);
     }
 
     void start_run() noexcept {

@@ -73,6 +73,11 @@ public:
     virtual transfer receive(io_cursor& /*into*/, bool /*peek*/) noexcept {
         return {transfer::outcome::use_tcp};
     }
+    /// These two move a few bytes if that takes nothing but a copy, and otherwise none.
+    virtual bool send_at_once(std::span<const std::byte> /*bytes*/) noexcept { return false; }
+    virtual std::size_t receive_at_once(std::span<std::byte> /*room*/, std::size_t /*least*/) noexcept {
+        return 0;
+    }
     /// As `send`, but moves nothing: with `lane`, the count is how many bytes the next send will take. It may
     /// be too low once it reaches `enough`. Less than a `unit`, a page at most, counts as no room.
     virtual transfer room(std::size_t /*enough*/, std::size_t /*unit*/) noexcept {

@@ -4,6 +4,7 @@
 #include "core/engine/calls/descriptors.hpp"
 #include "core/engine/calls/message_flags.hpp"
 #include "core/engine/calls/transfers.hpp"
+#include "core/engine/io/at_once.hpp"
 #include "core/engine/io/buffers.hpp"
 #include "core/engine/io/operation.hpp"
 #include "core/engine/io/options.hpp"
@@ -37,7 +38,6 @@ public:
         if (peeks_) [[unlikely]]
             return peek(call);
         transfer got = call.ours.receive(cursor_, false);
-        if (got.result == outcome::would_block && await_answer(call)) got = call.ours.receive(cursor_, false);
         if (got.result == outcome::use_tcp) {
             if (call.moved == 0 && call.keeps_its_number() && !may_be_stranded(call)) return call.to_kernel();
             got = on_tcp::receive(call.ours, cursor_, false);
@@ -61,11 +61,6 @@ private:
     /// A receive that the kernel has given a part of its bytes sleeps until SO_RCVLOWAT more have come.
     static bool may_be_stranded(operation& call) noexcept {
         return !call.ours.is_plain() && call.ours.options().low_water > 1 && call.may_block();
-    }
-
-    bool await_answer(operation& call) noexcept {
-        return own_thread.batches.has_just_sent() && !std::exchange(has_awaited_answer_, true) &&
-               call.may_block() && waiter::watch_briefly(call.ours);
     }
 
     [[gnu::noinline]] step without_bytes(operation& call, const transfer& got) {
@@ -111,7 +106,6 @@ private:
     const bool faults_;
     const bool peeks_;
     const bool wants_all_;
-    bool has_awaited_answer_ = false;
     bool has_polled_ = false;
     const std::size_t size_;
     io_cursor cursor_;
@@ -140,7 +134,7 @@ std::optional<long> receive_urgent(int fd, io_cursor into, int flags) {
     return static_cast<long>(got.count) * (got.result == transfer::outcome::failed ? -1 : 1);
 }
 
-long receive(int fd, const buffers& into, int flags, kernel_call kernel) {
+[[gnu::noinline]] long receive_in_steps(int fd, const buffers& into, int flags, kernel_call kernel) {
     // Neither this nor MSG_OOB reads any part of the stream.
     if ((flags & MSG_ERRQUEUE) != 0) return read_error_queue(fd, kernel);
     if (into.is_invalid) return kernel();
@@ -148,7 +142,6 @@ long receive(int fd, const buffers& into, int flags, kernel_call kernel) {
         const auto got = into.has_null ? std::nullopt : receive_urgent(fd, {into.parts, into.size}, flags);
         return got ? *got : kernel();
     }
-    own_thread.batches.before_receive(table.find(fd));
     const io::request asked{direction::receive, into.size, flags, into.parts, false};
     const long got = operation::perform(
         fd, asked,
@@ -160,11 +153,22 @@ long receive(int fd, const buffers& into, int flags, kernel_call kernel) {
     return got;
 }
 
+/// Returns 0 if it takes more than a copy.
+std::size_t receive_at_once(int fd, const iovec* parts, std::size_t count, int flags) {
+    own_thread.batches.before_receive(fd);
+    return io::at_once::receive(fd, parts, count, flags);
+}
+
+long receive(int fd, const iovec* parts, std::size_t count, int flags, kernel_call kernel) {
+    if (const std::size_t got = receive_at_once(fd, parts, count, flags)) return static_cast<long>(got);
+    return receive_in_steps(fd, {parts, count}, flags, kernel);
+}
+
 /// For a call that returns more than bytes: `fill_in()` does that where the kernel has not.
 template <class FillIn>
-long receive(int fd, const buffers& into, int flags, kernel_call kernel, FillIn fill_in) {
+long receive(int fd, const iovec* parts, std::size_t count, int flags, kernel_call kernel, FillIn fill_in) {
     bool is_kernels = false;
-    const long got = receive(fd, into, flags, [&] {
+    const long got = receive(fd, parts, count, flags, [&] {
         const long result = kernel();
         is_kernels = result >= 0;
         return result;
@@ -201,8 +205,9 @@ void follow_passed(int fd, msghdr& message, int flags, std::uint32_t epoch) {
 /// Unlike recv, it returns at once when asked for nothing.
 long read_with(int flags, int fd, const iovec* parts, std::size_t count, kernel_call kernel) {
     if (!is_ours(fd)) return pass_through(fd, direction::receive, kernel);
+    if (const std::size_t got = receive_at_once(fd, parts, count, flags)) return static_cast<long>(got);
     const buffers into{parts, count};
-    return into.size == 0 ? kernel() : receive(fd, into, flags, kernel);
+    return into.size == 0 ? kernel() : receive_in_steps(fd, into, flags, kernel);
 }
 
 }  // namespace
@@ -220,8 +225,8 @@ long receive_from(int fd, void* buffer, std::size_t size, int flags, const socka
                   socklen_t* length, kernel_call kernel) {
     const iovec part{buffer, std::min<std::size_t>(size, INT_MAX)};
     if (!is_ours(fd)) return pass_through(fd, direction::receive, kernel);
-    if (address == nullptr || length == nullptr) return receive(fd, {&part, 1}, flags, kernel);
-    return receive(fd, {&part, 1}, flags, kernel, [&] { *length = 0; });
+    if (address == nullptr || length == nullptr) return receive(fd, &part, 1, flags, kernel);
+    return receive(fd, &part, 1, flags, kernel, [&] { *length = 0; });
 }
 
 long receive_message(int fd, msghdr* message, int flags, kernel_call kernel) {
@@ -231,7 +236,7 @@ long receive_message(int fd, msghdr* message, int flags, kernel_call kernel) {
         if (result >= 0 && message != nullptr) follow_passed(fd, *message, flags, epoch);
         return result;
     }
-    return receive(fd, {message->msg_iov, message->msg_iovlen}, flags, kernel, [&] {
+    return receive(fd, message->msg_iov, message->msg_iovlen, flags, kernel, [&] {
         if (message->msg_name != nullptr) message->msg_namelen = 0;
         message->msg_flags = flags & MSG_CMSG_CLOEXEC;
         fill_in_control(fd, *message);

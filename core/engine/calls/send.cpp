@@ -1,6 +1,7 @@
 #include "core/connection/prospects.hpp"
 #include "core/engine/calls/message_flags.hpp"
 #include "core/engine/calls/transfers.hpp"
+#include "core/engine/io/at_once.hpp"
 #include "core/engine/io/buffers.hpp"
 #include "core/engine/io/sender.hpp"
 #include "core/engine/process/hand_over.hpp"
@@ -97,9 +98,8 @@ void around_passing(int fd, std::size_t count, function_ref<const msghdr*(std::s
     }
 }
 
-}  // namespace
-
-long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call kernel) {
+[[gnu::noinline]] long send_in_steps(int fd, const iovec* parts, std::size_t count, int flags,
+                                     kernel_call kernel) {
     if (!is_ours(fd)) return pass_through(fd, direction::send, kernel);
     const buffers from{parts, count};
     if (from.is_invalid) return kernel();
@@ -109,6 +109,13 @@ long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call 
     }
     return operation::perform(
         fd, asked, [&] { return send_step{from}; }, kernel);
+}
+
+}  // namespace
+
+long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call kernel) {
+    if (const std::size_t sent = io::at_once::send(fd, parts, count, flags)) return static_cast<long>(sent);
+    return send_in_steps(fd, parts, count, flags, kernel);
 }
 
 long write_at(int fd, const iovec* parts, std::size_t count, off_t offset, int flags, kernel_call kernel) {

@@ -64,14 +64,14 @@ bool needs_us(const select_sets& sets, kernel_pollers::call& polling) {
 }
 
 long control_set(int set_fd, int operation, int fd, const epoll_event* event, kernel_call kernel) {
-    const ref<epoll_set> set = look_up<epoll_set>(set_fd);
     const bool adds = operation == EPOLL_CTL_ADD;
     const bool is_valid =
         operation == EPOLL_CTL_DEL || ((adds || operation == EPOLL_CTL_MOD) && event != nullptr);
-    if (set && is_valid) {
-        const std::lock_guard guard{*set};
-        if (const std::optional<long> result = set->control_recent(operation, fd, event)) return *result;
+    if (epoll_set* at_hand = is_valid ? try_lock_at<epoll_set>(set_fd) : nullptr) {
+        const std::lock_guard guard{*at_hand, std::adopt_lock};
+        if (const std::optional<long> result = at_hand->control_recent(operation, fd, event)) return *result;
     }
+    const ref<epoll_set> set = look_up<epoll_set>(set_fd);
     const ref<socket_entry> member = look_up<socket_entry>(fd);
     long result = 0;
     if (set && member && is_valid) {

@@ -17,10 +17,9 @@ public:
     }
     [[nodiscard]] bool has_just_sent() const noexcept { return has_just_sent_; }
 
-    /// Before a receive on `lane`.
-    void before_receive(const void* lane) noexcept {
-        if (lane != lane_) streak_ = 0;
-        lane_ = lane;
+    void before_receive(int fd) noexcept {
+        if (fd != fd_) streak_ = 0;
+        fd_ = fd;
         if (!std::exchange(was_small_, false) || streak_ < streak_until_pause) return;
         const instant resume = last_ + gathering;
         while ((last_ = clock_now()) < resume) sys::relax();
@@ -37,8 +36,8 @@ private:
     static constexpr std::size_t large = std::size_t{16} * 1024;
     static constexpr int streak_until_pause = 16;
 
-    const void* lane_ = nullptr;
     instant last_{};
+    int fd_ = -1;
     int streak_ = 0;
     bool was_small_ = false;
     bool has_just_sent_ = false;

@@ -70,6 +70,12 @@ operation::unlocked::~unlocked() {
     --ours_.sleepers;
 }
 
+socket_entry* operation::wait_for_lock(int fd, ref<socket_entry>& held) noexcept {
+    held = look_up<socket_entry>(fd);
+    if (held) held->lock();
+    return held.get();
+}
+
 void operation::prepare() {
     // Only the parent can drop a marker that is still to come, so a child that wants the stream resets it.
     const bool has_stream = ours.current_stream().what != stream::kind::tcp;
@@ -84,6 +90,7 @@ void operation::check_upgrade() {
 
 void operation::clean_up() noexcept {
     give_up_turn();
+    hold();
     descriptors::close_if_abandoned(ours);
 }
 
@@ -168,6 +175,7 @@ step operation::fail(int error) noexcept {
 
 step operation::to_kernel() noexcept {
     if (!keeps_its_number()) return fail(EBADF);
+    hold();
     on_tcp::enter_kernel(ours, asked_.which);
     return {step::kind::to_kernel};
 }

@@ -62,6 +62,7 @@ public:
     /// For work that may be slow, and is not on the socket.
     template <class Work>
     auto while_unlocked(Work work) {
+        hold();
         const unlocked meanwhile{ours};
         return work();
     }
@@ -86,10 +87,9 @@ private:
         socket_entry& ours_;
     };
 
-    operation(socket_entry& socket, int fd, const request& asked) noexcept
-        : ours{socket}, asked_{asked}, fd_{fd} {
-        ours.lock();
-    }
+    /// Takes over the socket's lock. `held` is given a reference before that is let go of for a time.
+    operation(socket_entry& socket, ref<socket_entry>& held, int fd, const request& asked) noexcept
+        : ours{socket}, held_{held}, asked_{asked}, fd_{fd} {}
     [[gnu::always_inline]] ~operation() {
         note_wake(ours);
         if (owns_turn_ || ours.kept_open) [[unlikely]]
@@ -97,6 +97,11 @@ private:
         ours.unlock();
     }
 
+    /// Null if the descriptor is no longer a socket of ours.
+    static socket_entry* wait_for_lock(int fd, ref<socket_entry>& held) noexcept;
+    void hold() noexcept {
+        if (!held_) held_ = ref{ours};
+    }
     template <class Step>
     step run(Step take_step) {
         if (ours.upgrade.is_check_due() || ours.expects_marker) [[unlikely]]
@@ -118,6 +123,7 @@ private:
                                             kernel_call kernel);
     static void raise_broken_pipe() noexcept;
 
+    ref<socket_entry>& held_;
     const request& asked_;
     int fd_;
     bool owns_turn_ = false;
@@ -130,10 +136,13 @@ long operation::perform(int fd, const request& asked, MakeStep make_step, kernel
         front_end::test_cancellation();
         ref<socket_entry> for_kernel;
         const step result = inside([&] {
-            ref<socket_entry> socket = look_up<socket_entry>(fd);
-            const step last =
-                socket ? operation{*socket, fd, asked}.run(make_step()) : step{step::kind::restart};
-            if (last.next == step::kind::to_kernel) for_kernel = std::move(socket);
+            ref<socket_entry> held;
+            socket_entry* socket = try_lock_at<socket_entry>(fd);
+            if (socket == nullptr) [[unlikely]]
+                socket = wait_for_lock(fd, held);
+            if (socket == nullptr) return step{step::kind::restart};
+            const step last = operation{*socket, held, fd, asked}.run(make_step());
+            if (last.next == step::kind::to_kernel) for_kernel = std::move(held);
             return last;
         });
         if (result.next == step::kind::done) {

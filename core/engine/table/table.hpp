@@ -24,6 +24,19 @@ template <class T>
     return {};
 }
 
+/// The object behind `fd` with its lock, or null if that would take a wait. The lock stands in for a
+/// reference, which would cost two more atomic operations: whoever takes an entry out of the table locks the
+/// object before letting go of it, and an object that is dead or not yet whole is locked.
+template <class T>
+[[gnu::always_inline]] inline T* try_lock_at(int fd) noexcept {
+    T* found = glimpse<T>(fd);
+    if (found == nullptr || !found->try_lock()) return nullptr;
+    if (table.find(fd) == found) [[likely]]
+        return found;
+    found->unlock();
+    return nullptr;
+}
+
 /// Calls `visit(fd, object)` for each descriptor of a T.
 template <class T, class Visit>
 void for_each_descriptor(Visit visit) {

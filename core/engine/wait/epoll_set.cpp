@@ -60,12 +60,14 @@ ref<epoll_set> epoll_set::create(int fd) noexcept {
     auto* made = new (block) epoll_set{fd};
     made->seen_epoch_ = fork_gate::epoch();
     all_sets().push_back(*made);
+    made->unlock();
     return ref<epoll_set>::adopt(made);
 }
 
 void epoll_set::destroy() noexcept {
     const std::lock_guard guard{all_sets_lock};
     all_sets().erase(all_sets().iterator_to(*this));
+    lock_.lock();
     this->~epoll_set();
     set_pool.give(this);
 }

@@ -113,7 +113,8 @@ private:
     void start_leaving(registration& known) noexcept;
     void hand_back_closed() noexcept;
 
-    mutex lock_;
+    /// Held while the object is not whole; see try_lock_at.
+    mutex lock_{std::adopt_lock};
     std::uint32_t seen_epoch_ = 0;
     int fd_;
     int leaving_ = 0;

@@ -1,6 +1,7 @@
 #include "core/engine/wait/epoll_wait.hpp"
 
 #include "core/connection/on_tcp.hpp"
+#include "core/control/sleepers.hpp"
 #include "core/engine/table/table.hpp"
 #include "core/engine/wait/arrival_order.hpp"
 #include "core/engine/wait/sleep.hpp"
@@ -22,7 +23,7 @@ public:
         : set_{set}, ready_{set.ready}, events_{events}, harvested_{harvested}, is_fresh_{harvested > 0} {}
 
     finding look(waiter& wait) {
-        control_thread::poll_fabrics(false);
+        poll_fabrics();
         const std::lock_guard guard{set_};
         const instant now = wait.now();
         const bool is_overtaken = own_round_ != ready_.round();
@@ -74,6 +75,10 @@ public:
     }
 
 private:
+    void poll_fabrics() const noexcept {
+        if (ready_.has_armed() || sleepers::watched.load()) control_thread::poll_fabrics(false);
+    }
+
     /// Takes our own events out of what the kernel has returned, and returns how many of the program's are
     /// left. They are stale if another thread may have absorbed later ones first.
     std::size_t absorb(std::span<epoll_event> harvested, bool is_stale, instant now,
@@ -131,7 +136,7 @@ private:
                                    arrival_order& order) noexcept {
         if (may_harvest && (order.follows() & send_stamp::after_kernel) != 0)
             count += harvest(events_.subspan(count), clock_now(), order);
-        control_thread::poll_fabrics(false);
+        poll_fabrics();
         return count + scan(count, false, false, wait, order).count;
     }
 

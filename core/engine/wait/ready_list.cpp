@@ -25,7 +25,14 @@ void ready_list::ring_for_sleepers() noexcept {
     if (has_sleepers()) bells::ring(bell.load());
 }
 
+void ready_list::set_armed(registration& known, bool is_armed) noexcept {
+    constexpr auto relaxed = std::memory_order_relaxed;
+    if (std::exchange(known.is_armed, is_armed) != is_armed)
+        armed_.store(armed_.load(relaxed) + (is_armed ? 1 : -1), relaxed);
+}
+
 void ready_list::make_hot(registration& known) noexcept {
+    set_armed(known, false);
     known.idle_rounds = 0;
     if (known.is_managed && !known.list_hook<hot_tag>::is_linked()) hot_.push_back(known);
 }
@@ -41,6 +48,7 @@ void ready_list::take_pending() noexcept {
 
 void ready_list::remove(registration& known) noexcept {
     take_pending();
+    set_armed(known, false);
     if (known.list_hook<hot_tag>::is_linked()) hot_.erase(hot_.iterator_to(known));
 }
 
@@ -85,6 +93,7 @@ ready_list::scan_result ready_list::scan(std::span<epoll_event> room, bool cool_
             continue;
         }
         at = hot_.erase(at);
+        set_armed(each, each.is_listed && !each.is_spent);
         if (each.socket->is_plain() && each.is_level_triggered()) result.unneeded = &each;
     }
     // Those that found no room come first next time.

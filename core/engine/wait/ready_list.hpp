@@ -27,6 +27,9 @@ public:
     void remove(registration& known) noexcept;
     [[nodiscard]] intrusive_list<registration, hot_tag>& hot() noexcept { return hot_; }
 
+    /// Whether a peer may have posted news of one that no scan would look at. Needs no lock.
+    [[nodiscard]] bool has_armed() const noexcept { return armed_.load(std::memory_order_relaxed) > 0; }
+
     /// Begins a look, in which each registration is reported once. Returns its number.
     std::uint64_t next_round() noexcept { return ++round_; }
     [[nodiscard]] std::uint64_t round() const noexcept { return round_; }
@@ -47,11 +50,14 @@ public:
     std::atomic<bell_id> bell{futex_bell};
 
 private:
+    void set_armed(registration& known, bool is_armed) noexcept;
+
     intrusive_list<registration, hot_tag> hot_;
     std::uint64_t round_ = 1;
     // A waiter counts itself and then looks at `pending_`; mark_pending does the reverse.
     std::atomic<int> sleepers_{0};
     std::atomic<registration*> pending_{nullptr};
+    std::atomic<int> armed_{0};  // Written under the lock. Only a hint, since the peer rings the bell too.
 };
 
 }  // namespace usersmc

@@ -64,6 +64,8 @@ public:
     /// Spent, and out of the kernel's set until it is armed again: epoll_ctl would arm it for errors.
     bool is_parked = false;
     bool is_on_lane = false;
+    /// It has gone cold while the program wanted its events.
+    bool is_armed = false;
     /// The socket would like it managed.
     bool is_wanted = false;
     /// Managed in a set that a fork has shared, for as long as the kernel alone cannot answer for the socket.

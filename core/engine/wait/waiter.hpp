@@ -9,7 +9,7 @@
 namespace usersmc {
 
 /// Tells the thread's policy if a call on `ours`, which is locked, had to wake the peer.
-inline void note_wake(connection& ours) noexcept {
+[[gnu::always_inline]] inline void note_wake(connection& ours) noexcept {
     wait_hints* hints = ours.current_stream().hints;
     if (hints != nullptr && hints->waking_time > duration{}) [[unlikely]]
         own_thread.waits.woke_peer(std::exchange(hints->waking_time, {}));

@@ -55,6 +55,26 @@ shm_stream::shm_stream(std::shared_ptr<link_group> group, slot_id id, tcp_end& e
     return after_send(put, start, from.left() == 0);
 }
 
+[[gnu::flatten]] bool shm_stream::send_at_once(std::span<const std::byte> bytes) noexcept {
+    if (!writer_.is_open() || writer_.has_tail() || has_relatives_ || !is_undisturbed() ||
+        end_.fate.is_active())
+        return false;
+    is_room_reserved_ = false;
+    if (hints_.next_stamp.word != 0) writer_.stamp_next_send(std::exchange(hints_.next_stamp, {}));
+    const bool has_gone = writer_.send_whole(bytes);
+    if (writer_.has_tail()) lane_moved();
+    const iovec sent{const_cast<std::byte*>(bytes.data()), bytes.size()};
+    if (has_gone) end_.count_sent({outcome::lane, sent.iov_len}, {&sent, sent.iov_len});
+    return has_gone;
+}
+
+[[gnu::flatten]] std::size_t shm_stream::receive_at_once(std::span<std::byte> room,
+                                                         std::size_t least) noexcept {
+    const iovec got{room.data(), reader_.read_whole(room, least)};
+    if (got.iov_len > 0) end_.count_received({outcome::lane, got.iov_len}, {&got, got.iov_len});
+    return got.iov_len;
+}
+
 std::size_t shm_stream::send_in_place(std::size_t most, filler fill) noexcept {
     if (has_relatives_ || !is_undisturbed() || end_.fate.is_active()) return 0;
     const std::span<std::byte> place = writer_.next_place(most);

@@ -19,6 +19,8 @@ public:
 
     transfer send(io_cursor& from) noexcept override;
     transfer receive(io_cursor& into, bool peek) noexcept override;
+    bool send_at_once(std::span<const std::byte> bytes) noexcept override;
+    std::size_t receive_at_once(std::span<std::byte> room, std::size_t least) noexcept override;
     std::size_t send_in_place(std::size_t most, filler fill) noexcept override;
     transfer room(std::size_t enough, std::size_t unit) noexcept override;
     bool watch(int looks) noexcept override { return reader_.watch(looks); }
