@@ -101,12 +101,14 @@ public:
         return {(start == consumed_ ? words_.run_stamp : words_.earlier_stamp).load(relaxed)};
     }
 
-    /// Spins on the writer's cursor, at most `looks` times. Returns whether it has moved.
-    bool watch(int looks) noexcept {
-        for (; looks > 0 && is_ring_next(); --looks) {
+    /// Spins on the writer's cursor, for at most that many `pauses`. Returns whether it has moved.
+    bool watch(int pauses) noexcept {
+        // A pause takes as long as a good part of a cache line's way.
+        constexpr int looks_per_pause = 8;
+        for (int looks = pauses * looks_per_pause; looks > 0 && is_ring_next(); --looks) {
             prefetch_next();
             if (words_.produced.load() != consumed_) return true;
-            sys::relax();
+            if (looks % looks_per_pause == 1) sys::relax();
         }
         return false;
     }
@@ -269,9 +271,10 @@ private:
         if (!frozen_ && !is_closed()) lose_order();
     }
 
-    /// Fetches the next bytes' cache line alongside the cursor's, not after it.
+    /// Fetches the next bytes' cache lines alongside the cursor's, not after it.
     void prefetch_next() const noexcept {
         __builtin_prefetch(&ring_[(consumed_ - origin_) & (ring_.size() - 1)]);
+        __builtin_prefetch(&ring_[(consumed_ - origin_ + 63) & (ring_.size() - 1)]);
     }
     [[nodiscard]] bool is_ring_next() const noexcept {
         return !is_closed() && drained_ && !frozen_ && !shared_;

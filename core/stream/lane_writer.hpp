@@ -104,7 +104,6 @@ public:
                                            : std::span<std::byte>{};
     }
     void send_placed(std::size_t count) noexcept {
-        if (next_stamp_.word != 0) start_run();
         publish(count);
         serve_withdrawal();
         wake_reader();
@@ -226,16 +225,15 @@ private:
         claim_for_copy(count);
         from.copy_to(first, copy_for_peer);
         from.copy_to(second, copy_for_peer);
-        if (next_stamp_.word != 0) start_run();
         publish(count);
     }
 
+    /// A reader that waits for a single message would take lines that are claimed ahead straight back.
+    [[nodiscard]] bool is_in_small_run(std::size_t count) const noexcept {
+        return count <= few_lines && next_stamp_.word == 0;
+    }
     void claim_for_copy(std::size_t count) const noexcept {
-        if (count > few_lines) {
-            cpu::claim_line(&words_.produced);
-        } else if (next_stamp_.word == 0) {
-            claim_for_run();
-        }
+        is_in_small_run(count) ? claim_for_run() : cpu::claim_line(&words_.produced);
     }
 
     void start_run() noexcept {
@@ -256,9 +254,11 @@ private:
     /// A store and a fence, not one locked store: the cursor's and the bytes' cache lines are then claimed
     /// together.
     void publish(std::size_t count) noexcept {
+        const bool claims_ahead = is_in_small_run(count);
+        if (next_stamp_.word != 0) start_run();
         words_.produced.store(produced_ += count, std::memory_order_release);
         std::atomic_thread_fence(std::memory_order_seq_cst);
-        if (count <= few_lines && claimed_ < produced_ + claim_ahead / 2) claim_lines();
+        if (claims_ahead && claimed_ < produced_ + claim_ahead / 2) claim_lines();
     }
 
     /// The reader still shares the lines ahead from the last lap, and each fence would wait for one. Claimed

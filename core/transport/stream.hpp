@@ -93,8 +93,8 @@ public:
     virtual readiness look(unsigned wanted, std::size_t /*at_least*/) noexcept {
         return {.trusted = ~0U, .ask = wanted, .needs_kernel = true};
     }
-    /// Spins for bytes, at most `looks` times, if that is cheap. Returns whether any have come.
-    virtual bool watch(int /*looks*/) noexcept { return false; }
+    /// Spins for bytes, for at most that many `pauses`, if that is cheap. Returns whether any have come.
+    virtual bool watch(int /*pauses*/) noexcept { return false; }
     /// Asks for one wake, by `bell` or through the connection's watchers, at the next change that concerns
     /// these poll() events; or stops asking. The caller looks again before it sleeps.
     virtual void arm(unsigned /*wanted*/, bell_id /*bell*/, bool /*is_on*/) noexcept {}

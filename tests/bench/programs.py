@@ -10,8 +10,9 @@ from support.process import Process, ProcessError
 
 
 def _sockperf(rig: Rig, mode: str) -> Process:
-    where = ["--tcp", "-i", rig.address, "-p", 11111, *(["--nonblocked"] if rig.way == "polled" else [])]
-    rig.serve(["sockperf", "server", *where], 11111)
+    port = fresh_port()
+    where = ["--tcp", "-i", rig.address, "-p", port, *(["--nonblocked"] if rig.way == "polled" else [])]
+    rig.serve(["sockperf", "server", *where], port)
     # sockperf sizes its tables by --mps, and aborts when the default proves too low.
     ceiling = ["--mps=8000000"] if mode == "ping-pong" and rig.way == "smc" else []
     return rig.run(["sockperf", mode, *where, "-m", 64, "-t", rig.whole_seconds, *ceiling])

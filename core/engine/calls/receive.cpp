@@ -154,7 +154,7 @@ std::optional<long> receive_urgent(int fd, io_cursor into, int flags) {
 }
 
 /// Returns 0 if it takes more than a copy.
-std::size_t receive_at_once(int fd, const iovec* parts, std::size_t count, int flags) {
+[[gnu::flatten]] std::size_t receive_at_once(int fd, const iovec* parts, std::size_t count, int flags) {
     own_thread.batches.before_receive(fd);
     return io::at_once::receive(fd, parts, count, flags);
 }

@@ -113,7 +113,7 @@ void around_passing(int fd, std::size_t count, function_ref<const msghdr*(std::s
 
 }  // namespace
 
-long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call kernel) {
+[[gnu::flatten]] long send(int fd, const iovec* parts, std::size_t count, int flags, kernel_call kernel) {
     if (const std::size_t sent = io::at_once::send(fd, parts, count, flags)) return static_cast<long>(sent);
     return send_in_steps(fd, parts, count, flags, kernel);
 }

@@ -9,6 +9,7 @@ namespace {
 /// A lane with no event for this many waits is armed and left alone.
 constexpr std::uint8_t rounds_until_cold = 250;
 constexpr int fetched_ahead = 4;
+constexpr int pauses_per_look = 24;
 
 }  // namespace
 
@@ -63,6 +64,9 @@ ready_list::scan_result ready_list::scan(std::span<epoll_event> room, bool cool_
     take_pending();
     scan_result result;
     auto at = hot_.begin();
+    // A whole look takes longer than an answer's way, so a spin on one lane is mostly spent on its cursor.
+    const bool awaits_answer = wait.is_spinning() && !wait.is_late() && own_thread.batches.has_just_sent() &&
+                               at != hot_.end() && std::next(at) == hot_.end();
     // Each lane's cursor is in another core's cache, so several are fetched at once.
     auto ahead = at;
     for (int i = 0; i < fetched_ahead && ahead != hot_.end(); ++i) (ahead++)->prefetch();
@@ -74,6 +78,7 @@ ready_list::scan_result ready_list::scan(std::span<epoll_event> room, bool cool_
             continue;
         }
         const std::lock_guard guard{*each.socket};
+        if (awaits_answer && each.is_on_lane) each.socket->current_stream().watch(pauses_per_look);
         const unsigned due = each.due_events(round_);
         if (each.is_on_lane) wait.consider(*each.socket);
         result.on_lane = result.on_lane || each.is_on_lane;

@@ -73,12 +73,12 @@ public:
     /// The first moments of a wait, for a thread that has just asked its peer something: about two
     /// microseconds on one lane's cursor, with the connection locked. Returns whether bytes have come.
     static bool watch_briefly(connection& ours) noexcept {
-        constexpr int looks = 96;
+        constexpr int pauses = 80;
         if (ours.current_stream().hints == nullptr) return false;
         const instant start = clock_now();
         const wait_policy::plan plan = choose_plan(start, trade_hints(ours, front_end::current_cpu()));
         if (plan.spin == duration{}) return false;
-        const bool has_come = ours.current_stream().watch(looks);
+        const bool has_come = ours.current_stream().watch(pauses);
         if (own_thread.costs.times_brief_spin()) [[unlikely]] {
             own_thread.costs.wait_for(ours.ends.net, true);
             own_thread.costs.add(

@@ -23,7 +23,7 @@ public:
     std::size_t receive_at_once(std::span<std::byte> room, std::size_t least) noexcept override;
     std::size_t send_in_place(std::size_t most, filler fill) noexcept override;
     transfer room(std::size_t enough, std::size_t unit) noexcept override;
-    bool watch(int looks) noexcept override { return reader_.watch(looks); }
+    bool watch(int pauses) noexcept override { return reader_.watch(pauses); }
     void arm(unsigned wanted, bell_id bell, bool is_on) noexcept override;
     stream_status status(bool exact) noexcept override;
     void notify(notice news) noexcept override;
