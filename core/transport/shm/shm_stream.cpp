@@ -395,8 +395,10 @@ std::optional<instant> shm_stream::settle(purpose why, instant began) noexcept {
     const connection_end& peer = lease_.peer();
     const bool is_harmless = lease_.own().left.load() == 0 && peer.left.load() == 0 &&
                              peer.has_relatives.load() == 0 && end_.socket.unsent() == 0;
-    if (is_harmless || end_.socket.is_dead() || clock_now() >= began + close_limit) return std::nullopt;
-    return began + close_limit;
+    const instant now = clock_now();
+    if (is_harmless || end_.socket.is_dead() || now >= began + close_limit) return std::nullopt;
+    // A relative that drops them first leaves no event for us.
+    return end_.sharers.is_shared() ? now + 1ms : began + close_limit;
 }
 
 std::optional<instant> shm_stream::settle_for_hand_over(instant began) noexcept {
