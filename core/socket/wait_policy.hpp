@@ -38,7 +38,7 @@ public:
         if (peer.shares_cpu) return {.yield = now >= yield_again_};
         const duration usual = woke_peer_ ? spin_after_waking : short_wait;
         if (savings_ >= usual || !contention.is_high(now)) return {.spin = usual};
-        return {.spin = quick_score_ < 2 ? duration{} : break_even};
+        return {.spin = quick_score_ < 2 ? duration{} : break_even()};
     }
 
     /// Beside a busy loop a yield gives a whole time slice away.
@@ -50,8 +50,8 @@ public:
         const duration waited = end - start;
         score_ = by_lane && waited < short_wait ? std::min(score_ + 1, max_score) : score_ / 2;
         quick_score_ =
-            by_lane && waited < break_even ? std::min(quick_score_ + 1, max_score) : quick_score_ / 2;
-        const duration saved = waited < followed.spin ? break_even - waited : -followed.spin;
+            by_lane && waited < break_even() ? std::min(quick_score_ + 1, max_score) : quick_score_ / 2;
+        const duration saved = waited < followed.spin ? break_even() - waited : -followed.spin;
         savings_ = std::clamp<duration>(savings_ + saved, {}, most_savings);
         is_brisk_ = by_lane && waited < brisk_wait() && start - last_end_ < brisk_wait();
         earn(credit_per_wait);
@@ -71,13 +71,16 @@ public:
 private:
     void earn(duration amount) noexcept { credit_ = std::min(credit_ + amount, credit_limit()); }
 
+    /// The wait that costs as much CPU as a sleep. The sleeper pays about twice what its waker does.
+    [[nodiscard]] duration break_even() const noexcept {
+        return std::clamp<duration>(wake_cost_ * 3, 10us, 25us);
+    }
     /// A round trip between sleepers holds two wake-ups, each paid for by both ends.
     [[nodiscard]] duration brisk_wait() const noexcept { return prompt_answer + wake_cost_ * 4; }
     [[nodiscard]] duration trial_spin() const noexcept { return brisk_wait() * 2; }
     /// Both ways: an end that has spent its credit on leading can still join its peer's trial.
     [[nodiscard]] duration credit_limit() const noexcept { return trial_spin() * 2; }
 
-    static constexpr duration break_even = 10us;
     static constexpr duration most_savings = 2ms;
     static constexpr duration short_wait = 50us;
     static constexpr duration spin_after_waking = 200us;

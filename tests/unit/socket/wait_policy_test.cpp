@@ -167,6 +167,13 @@ TEST_CASE("a thread that has been denied its CPU spins only where that is cheape
     thread.waits(40us, 10'000);
     CHECK(thread.spun < 10'000 * 1us);
 
+    // Where a wake-up is dear, longer waits are still worth a spin.
+    thread.waits(17us, 100);
+    CHECK(thread.spin() == 0us);
+    thread.policy.woke_peer(10us);
+    thread.waits(17us, 100);
+    CHECK(thread.spin() == 50us);
+
     thread.now += 3s;
     thread.waits(40us, 100);
     CHECK(thread.spin() == 50us);
