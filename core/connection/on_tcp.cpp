@@ -73,7 +73,9 @@ void keep_error(connection& ours, int error) noexcept {
 unsigned poll(connection& ours, unsigned wanted) noexcept {
     ours.identity.drop_headers(ours.socket);
     const unsigned found = ours.socket.events(wanted);
-    // A killed peer's reset may have come since the last look.
+    // A killed peer's reset may have come since the last look, and reads must then find the socket.
+    if ((found & POLLERR) != 0 && (found & POLLHUP) != 0)
+        ours.lanes()->notify({notice::kind::socket_event, found});
     if ((found & POLLERR) == 0 || !masks_ending(ours)) return found;
     return ours.fate.events(ours.outgoing.is_shut_down) & (wanted | events::broken);
 }

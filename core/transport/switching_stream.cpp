@@ -31,8 +31,9 @@ switching_stream::switching_stream(kind sort, tcp_end& end) noexcept
     is_served = true;
 }
 
+/// With no control thread no lane opens, and nothing would release a writer that was held back for one.
 bool switching_stream::has_offer() noexcept {
-    return look_sending(false).state == lane_state::changing && end_.may_open_lane() &&
+    return look_sending(false).state == lane_state::changing && is_served && end_.may_open_lane() &&
            !end_.outgoing.is_shut_down && end_.outgoing.in_kernel == 0 && !pace_.is_barred(clock_now);
 }
 

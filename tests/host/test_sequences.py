@@ -41,3 +41,9 @@ def test_an_inherited_epoll_set_reports_a_socket_that_was_passed_and_closed(host
 def test_scenes_that_have_shown_a_fault(host, seed):
     if found := difference(host, range(seed, seed + 1)):
         pytest.fail(found, pytrace=False)
+
+
+def test_an_epoll_set_still_sees_a_socket_that_was_passed_and_came_back(host):
+    """The fault showed only if a lane opened again soon enough."""
+    for _ in range(20):
+        assert not difference(host, range(13415, 13416))

@@ -21,3 +21,8 @@ def test_a_seed_plays_alike_alone_and_after_others():
     seeds = range(40)
     alone = [runner.play(range(seed, seed + 1)) for seed in seeds]
     assert sum(alone[1:], alone[0]) == +runner.play(seeds)
+
+
+def test_seeds_that_have_shown_a_fault():
+    for seed in 107880, 149049, 180581, 243142, 280434, 307999, 365632, 464860:
+        assert runner.play(range(seed, seed + 1))["with_lanes"] == 1

@@ -43,6 +43,7 @@ result play(std::uint64_t seed, const std::array<image*, 2>& engines, unsigned b
     scheduler threads{seed};
     kernel model{script.host};
     ledger books;
+    books.switches_early = has_engine && script.environment[2] == std::string_view{"SMC_SWITCH=early"};
     cpu = &threads;
     os = &model;
     char** const own_environment = std::exchange(environ, const_cast<char**>(script.environment.data()));

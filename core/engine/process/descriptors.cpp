@@ -58,6 +58,8 @@ void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
                            : ours.sharers.is_shared() ? keeper::others
                                                       : keeper::nobody;
     const std::uint16_t port = is_last && ours.is<state::listening>() ? ours.ends.local.port : 0;
+    // The set goes on watching a socket that was handed on, and would not see the next holder's lanes.
+    if (is_listed && ours.is_lent()) ours.sharers.mark_escaped(ours.pinned_for);
     if (is_last && ours.sleepers > 0) keep_open(ours);
     if (is_last && !ours.kept_open) {
         finish(ours, diag::take_back_cause::close);

@@ -144,7 +144,8 @@ void shm_stream::publish_written() noexcept {
 bool shm_stream::is_cut_short() noexcept {
     if (lease_.outgoing().repeats_due.load() == 0) return false;
     const std::uint64_t in_ring = look_receiving().available - end_.socket.unread();
-    const std::uint64_t read_ahead = reader_.awaits_repeats() ? lease_.incoming().repeats_due.load() : 0;
+    // These count even if the socket's end has closed the lane.
+    const std::uint64_t read_ahead = lease_.incoming().repeats_due.load();
     const auto in_reach = static_cast<std::uint32_t>(end_.socket.total_received() +
                                                      (reader_.is_closed() ? 0 : in_ring) + read_ahead);
     return static_cast<std::int32_t>(lease_.peer().tcp_written.load() - in_reach) > 0;
@@ -303,9 +304,13 @@ bool shm_stream::follow_absent_peer() noexcept {
         if (std::exchange(socket_may_mislead_, hides_reset || hides_end) != socket_may_mislead_) end_.wake();
     }
     if (has_ended && (hides_reset || (hides_end && end_.socket.is_dead()))) {
+        // Two FINs end a socket as well, and the peer may then be alive and have bytes yet to read.
+        const bool is_orderly = peer.has_shut_down.load() != 0 && lease_.own().has_shut_down.load() != 0 &&
+                                end_.socket.unsent() == 0;
         // Not the acknowledged bytes: a reset takes the place of a delayed acknowledgement.
-        const bool resets = hides_reset || is_cut_short() || peer.aborts.load() != 0 ||
-                            end_.socket.total_transmitted() > peer.tcp_position.load();
+        const bool left_unread = end_.socket.total_transmitted() > peer.tcp_position.load();
+        const bool resets =
+            hides_reset || is_cut_short() || (!is_orderly && (left_unread || peer.aborts.load() != 0));
         // It may have been a relative that shut the socket down, and the socket can no longer tell.
         if (lease_.own().has_shut_down.load() != 0) end_.outgoing.is_shut_down = true;
         resets ? end_.fate.fail(ECONNRESET) : end_.fate.end_cleanly();

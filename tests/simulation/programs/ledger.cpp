@@ -10,6 +10,8 @@ constexpr duration longest_wait_for_repeats = 210ms;
 constexpr duration longest_wait_for_input = 10ms;
 /// A writer may be held back for a moment so that a lane can open.
 constexpr duration longest_wait_for_room = 100ms;
+/// Under SMC_SWITCH=early a blocking first send waits for its lane for as long, by design.
+constexpr duration longest_early_send = longest_wait_for_room + longest_prompt_call;
 /// Longer than any pause or stop of a plan.
 constexpr duration deadlock_time = 15s;
 
@@ -168,7 +170,8 @@ void ledger::note_silence(duration length) {
         if (has_stopped_relative(*each.user)) continue;
         auto& [input, room] = neglected_[&each];
         add_neglect(input, each, each.overdue_input(), each.received(), length, longest_wait_for_input);
-        add_neglect(room, each, each.overdue_room(), each.sent(), length, longest_wait_for_room);
+        add_neglect(room, each, each.overdue_room(), each.sent(), length,
+                    switches_early && each.sent() == 0 ? longest_early_send : longest_wait_for_room);
     }
     for (auto& [thread_id, call] : prompt_calls_) {
         if (call.name == nullptr || call.caller->is_stopped || call.caller->is_dying) continue;

@@ -104,6 +104,7 @@ public:
     [[nodiscard]] std::size_t bytes_moved() const noexcept;
 
     std::deque<account> accounts;
+    bool switches_early = false;
 
 private:
     struct pending_call {
