@@ -15,10 +15,13 @@ PORT = 7000
 
 def start_up(rig: Rig, starts: int = 200, argv: Sequence[str] = ("/bin/true",)) -> Figures:
     launcher = str(rig.built("tools/smc_run")) if rig.way == "smc" else "/usr/bin/env"
+    # Another build may warn at every start.
+    quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
     times = []
     for _ in range(starts):
         before = time.perf_counter()
-        if os.waitpid(os.posix_spawn(launcher, [launcher, *argv], dict[str, str]()), 0)[1] != 0:
+        pid = os.posix_spawn(launcher, [launcher, *argv], dict[str, str](), file_actions=quiet)
+        if os.waitpid(pid, 0)[1] != 0:
             raise AssertionError(f"{launcher} {argv[0]} failed")
         times.append(time.perf_counter() - before)
     return {"median": statistics.median(times) * 1e6}

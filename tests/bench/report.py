@@ -101,11 +101,12 @@ def chart(results: Result) -> str:
     def text(at: float, y: float, content: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(content)}</text>'
 
-    machine = results["machine"]
+    place = (" and ".join(results["hosts"]) if "hosts" in results
+             else "{cpus} CPUs, {cpu}".format(**results["machine"]))
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {bottom + 30}" width="{width}" '
              'font-family="sans-serif" font-size="12" fill="#222">',
              '<rect width="100%" height="100%" fill="#fff"/>',
-             text(width / 2, 22, "Gain over kernel TCP ({cpus} CPUs, {cpu})".format(**machine), "middle")]
+             text(width / 2, 22, f"Gain over kernel TCP ({place})", "middle")]
     for tick in (step * 10 ** power for power in range(-2, 4) for step in (1, 3)):
         if low <= math.log10(tick) <= high:
             parts += [f'<path d="M{x(tick)} {top}V{bottom}" stroke="{"#222" if tick == 1 else "#ddd"}"/>',

@@ -18,7 +18,7 @@ class ProcessError(AssertionError):
 
 
 class Process:
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], stem: Path):
+    def __init__(self, argv: Sequence[str], env: Optional[Mapping[str, str]], stem: Path):
         """Output goes to `stem`.out and `stem`.err; `stem`.log is ready for SMC_LOG_FILE."""
         self.argv = argv
         self._stem = stem
