@@ -154,12 +154,15 @@ long duplicate_onto(int fd, int target, int flags, kernel_call kernel) {
     if (!called_by_program() || (flags & ~O_CLOEXEC) != 0) return kernel();
     if (hidden_fd::is_hidden(fd)) return -EBADF;
     if (fd == target) return kernel();
+    const auto would_fail = [&] { return sys::call(SYS_fcntl, fd, F_GETFD) < 0 || !is_within_limit(target); };
+    // Before anything is done to the target, which a call that fails must leave as it was.
+    if (table.find(target) != nullptr && would_fail()) return -EBADF;
     const loans::stdio_passage becoming_standard{target <= STDERR_FILENO && table.find(fd) != nullptr};
     const io::sending_on_tcp replaced{target};
     const io::sending_on_tcp copied{table.find(target) != nullptr ? fd : -1, false};
     const long result = inside([&]() -> long {
         const bool is_taken = table.find(target) != nullptr || hidden_fd::is_hidden(target);
-        if (is_taken && (sys::call(SYS_fcntl, fd, F_GETFD) < 0 || !is_within_limit(target))) return -EBADF;
+        if (hidden_fd::is_hidden(target) && would_fail()) return -EBADF;
         descriptors::closing(target);
         descriptors::vacate(target);
         if (!is_taken && table.find(fd) != nullptr && !vfork_child::is_running() &&

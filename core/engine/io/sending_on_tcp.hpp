@@ -28,7 +28,7 @@ public:
             // Such a write would overtake a tail, or be lost to the reset that repeats draw.
             const stream_status now = ours_->lanes()->status(false);
             if (is_going && (now.sending.tail > 0 || now.awaits_repeats))
-                return descriptors::disconnect_number(*ours_, fd);
+                return descriptors::disconnect_number(guard, fd);
             if (now.sending.tail == 0) return;
             guard.unlock();
             escape::suspend(*ours_, diag::take_back_cause::close);

@@ -42,24 +42,54 @@ void keep_open(socket_entry& ours) noexcept {
     if (ours.kept_open) ours.socket.renumber(ours.kept_open.get());
 }
 
+/// What the close of one number means for the epoll sets that list it.
+class unlisting {
+public:
+    /// With the socket locked.
+    unlisting(socket_entry& ours, int fd, bool is_last, bool is_stale) noexcept
+        : ours_{ours},
+          fd_{fd},
+          is_last_{is_last},
+          is_listed_{
+              std::ranges::any_of(ours.memberships, [&](const membership& in) { return in.fd == fd; })},
+          kept_by_{is_stale ? keeper::nobody : find_keeper(ours, is_last)} {
+        // The set goes on watching a socket that was handed on, and would not see the next holder's lanes.
+        if (is_listed_ && ours.is_lent()) ours.sharers.mark_escaped(ours.pinned_for);
+    }
+
+    /// With nothing locked. The number must still name the socket, or the kernel's entry cannot be put right.
+    void carry_out() const noexcept {
+        if (!is_listed_) return;
+        for_each_set(ours_, [&](epoll_set& set) { set.forget(ours_, fd_, kept_by_); });
+        // The kernel goes on reporting the socket under a number that nobody can name any more.
+        if (!is_last_)
+            escape::socket(ours_, reason::nested_epoll, "a duplicate was closed while in an epoll set");
+    }
+
+private:
+    using keeper = epoll_set::keeper;
+
+    static keeper find_keeper(socket_entry& ours, bool is_last) noexcept {
+        // One that has escaped may come back to this process under another number.
+        if (!is_last || ours.sleepers > 0 || ours.pinned_for != reason::none) return keeper::ourselves;
+        return ours.sharers.is_shared() ? keeper::others : keeper::nobody;
+    }
+
+    socket_entry& ours_;
+    int fd_;
+    bool is_last_;
+    bool is_listed_;
+    keeper kept_by_;
+};
+
 void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
     std::unique_lock guard{ours};
     const bool is_last = --ours.aliases == 0;
     if (ours.socket.fd() == fd && (is_stale || !is_last)) ours.socket.renumber(find_alias(ours));
     if (is_last && ours.sleepers == 0 && !ours.kept_open && !ours.is_plain())
         settle(guard, stream::purpose::close, clock_now());
-    const bool is_listed =
-        std::ranges::any_of(ours.memberships, [&](const membership& in) { return in.fd == fd; });
-    // One that has escaped may come back to this process under another number.
-    const bool may_stay_here = !is_last || ours.sleepers > 0 || ours.pinned_for != reason::none;
-    using keeper = epoll_set::keeper;
-    const keeper kept_by = is_stale                   ? keeper::nobody
-                           : may_stay_here            ? keeper::ourselves
-                           : ours.sharers.is_shared() ? keeper::others
-                                                      : keeper::nobody;
+    const unlisting from_sets{ours, fd, is_last, is_stale};
     const std::uint16_t port = is_last && ours.is<state::listening>() ? ours.ends.local.port : 0;
-    // The set goes on watching a socket that was handed on, and would not see the next holder's lanes.
-    if (is_listed && ours.is_lent()) ours.sharers.mark_escaped(ours.pinned_for);
     if (is_last && ours.sleepers > 0) keep_open(ours);
     if (is_last && !ours.kept_open) {
         finish(ours, diag::take_back_cause::close);
@@ -67,10 +97,7 @@ void close_socket(socket_entry& ours, int fd, bool is_stale) noexcept {
     }
     close_if_abandoned(ours);
     guard.unlock();
-    if (is_listed) for_each_set(ours, [&](epoll_set& set) { set.forget(ours, fd, kept_by); });
-    // The kernel goes on reporting the socket under a number that nobody can name any more.
-    if (is_listed && !is_last)
-        escape::socket(ours, reason::nested_epoll, "a duplicate was closed while in an epoll set");
+    from_sets.carry_out();
     if (port != 0 && !has_relatives.load() && !listens_on(port)) peer_registry::withdraw_listener(port);
 }
 
@@ -179,7 +206,14 @@ void close_if_abandoned(socket_entry& ours) noexcept {
     ours.kept_open.reset();
 }
 
-void disconnect_number(socket_entry& ours, int fd) noexcept {
+void disconnect_number(std::unique_lock<socket_entry>& locked, int fd) noexcept {
+    socket_entry& ours = *locked.mutex();
+    const unlisting from_sets{ours, fd, ours.aliases == 1, false};
+    locked.unlock();
+    from_sets.carry_out();
+    locked.lock();
+    // Another thread may have closed the number meanwhile.
+    if (table.find(fd) != &ours) return;
     if (ours.socket.fd() == fd && ours.aliases > 1) ours.socket.renumber(find_alias(ours, fd));
     if (ours.socket.fd() == fd) keep_open(ours);
     const descriptor_guard guard;

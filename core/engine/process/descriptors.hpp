@@ -1,4 +1,6 @@
 #pragma once
+#include <mutex>
+
 #include "core/engine/table/socket_entry.hpp"
 
 /// Keeps the table in step with the program's descriptors. Call these inside an entry, with nothing locked.
@@ -18,8 +20,9 @@ void closing(int fd) noexcept;
 void close_if_abandoned(socket_entry& ours) noexcept;
 /// With the connection locked: ends its use of the socket and writes its totals.
 void finish(socket_entry& ours, diag::take_back_cause cause) noexcept;
-/// With the connection locked: `fd` is about to be closed, and no call on it may reach the socket meanwhile.
-void disconnect_number(socket_entry& ours, int fd) noexcept;
+/// `fd` is about to be closed, and no call on it may reach the socket meanwhile. Gives up the lock for a
+/// while.
+void disconnect_number(std::unique_lock<socket_entry>& locked, int fd) noexcept;
 /// The program wants a number that one of our own descriptors has.
 void vacate(int fd) noexcept;
 /// The program has run out of descriptors: gives up the control plane's, if that frees any that it could
