@@ -24,5 +24,5 @@ def test_a_seed_plays_alike_alone_and_after_others():
 
 
 def test_seeds_that_have_shown_a_fault():
-    for seed in 107880, 149049, 180581, 243142, 280434, 307999, 365632, 464860:
+    for seed in 107880, 149049, 180581, 243142, 280434, 307999, 365632, 464860, 857496:
         assert runner.play(range(seed, seed + 1))["with_lanes"] == 1

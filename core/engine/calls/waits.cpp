@@ -63,6 +63,12 @@ bool needs_us(const select_sets& sets, kernel_pollers::call& polling) {
     return needed;
 }
 
+/// Another thread can open a lane while this one sleeps in the kernel, and a reset may then be of our making.
+bool may_be_our_error(const pollfd& answer) noexcept {
+    const socket_entry* seen = (answer.revents & POLLERR) != 0 ? glimpse<socket_entry>(answer.fd) : nullptr;
+    return seen != nullptr && seen->is_involved() && called_by_program();
+}
+
 long control_set(int set_fd, int operation, int fd, const epoll_event* event, kernel_call kernel) {
     const bool adds = operation == EPOLL_CTL_ADD;
     const bool is_valid =
@@ -113,7 +119,11 @@ constexpr int most_events = (128 * 1024 - 64) / sizeof(epoll_event);
 
 long poll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask, kernel_call kernel) {
     kernel_pollers::call polling;
-    if (is_refused(timeout) || !needs_us(fds, count, polling)) return kernel();
+    if (is_refused(timeout)) return kernel();
+    if (!needs_us(fds, count, polling)) {
+        const long found = kernel();
+        if (found <= 0 || std::none_of(fds, fds + count, may_be_our_error)) return found;
+    }
     return wait_under(mask, [&] { return poll_with_lanes({fds, count}, deadline_of(timeout), mask); });
 }
 
