@@ -21,7 +21,8 @@ def scenarios() -> list[str]:
 
 def differences(guest: Guest, names: list[str]) -> Iterator[tuple[str, str]]:
     """Each name, with its difference from the guest's own TCP, which is empty if there is none."""
-    guest.env["SMC_FABRIC"] = "rdma"
+    # The log is a file of the host's, so a call that wrote a line would sleep, and scenarios count sleeps.
+    guest.env.update(SMC_FABRIC="rdma", SMC_LOG="warn")
     for start in range(0, len(names), BATCH):
         batch = names[start:start + BATCH]
         on_tcp, on_lanes = (play(guest, batch, "--timeout", 90, smc=smc, timeout=1200)
