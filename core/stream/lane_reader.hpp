@@ -41,7 +41,7 @@ public:
     void offer(ring_id id, std::span<std::byte> ring) noexcept {
         ring_ = ring;
         produced_ = consumed_ = backlog_ = 0;
-        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = shared_ = false;
+        opened_ = drained_ = frozen_ = withdrawn_ = flushed_ = shared_ = refuses_ = false;
         words_.produced.store(0);
         words_.consumed.store(0);
         words_.tcp_received.store(0);
@@ -54,6 +54,9 @@ public:
 
     /// Until the next offer, copies of this object in other processes may act between any two calls.
     void share() noexcept { shared_ = true; }
+
+    /// The socket has the stream so far, and answers any more of it with a reset.
+    void refuse_more() noexcept { refuses_ = true; }
 
     /// Returns whether the writer has to act.
     bool withdraw() noexcept {
@@ -223,7 +226,7 @@ private:
             found.in_ring = in_ring(true);
             if (frozen_) survey_repeats(found, has_peeked);
         }
-        if (tcp.was_aborted()) found.in_ring = 0;
+        if (refuses_ || tcp.was_aborted()) found.in_ring = 0;
         if (found.has_ended && found.in_socket + found.in_ring == 0 && writer_is_done()) close();
         return found;
     }
@@ -391,6 +394,7 @@ private:
     bool withdrawn_ = false;
     bool flushed_ = false;
     bool shared_ = false;
+    bool refuses_ = false;
 };
 
 }  // namespace usersmc

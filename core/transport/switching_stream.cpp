@@ -225,6 +225,7 @@ directions switching_stream::shut_down(directions which) noexcept {
     // The kernel's SHUT_RD would refuse the bytes that the writer has yet to take back.
     const directions put_off{which.receiving && !awaits_nothing(),
                              which.sending && look_sending(false).tail > 0};
+    if (which.receiving && !put_off.receiving) is_socket_shut_for_reading_ = true;
     if (put_off.receiving && !arrived_at_shutdown_) {
         arrived_at_shutdown_ = end_.total_received + look_receiving().available;
         arm(events::readable, control_bell, true);
@@ -237,6 +238,7 @@ void switching_stream::finish_shutdown() noexcept {
     if (!arrived_at_shutdown_ || (!is_over && !awaits_nothing())) return;
     const std::uint64_t arrived = *std::exchange(arrived_at_shutdown_, std::nullopt);
     end_.socket.shut_down(SHUT_RD);
+    is_socket_shut_for_reading_ = true;
     // TCP resets a connection that is sent more bytes after both halves have been shut down.
     if (end_.outgoing.is_shut_down && !needs_polling() &&
         end_.total_received + end_.socket.unread() > arrived)

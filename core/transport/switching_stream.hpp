@@ -66,6 +66,10 @@ protected:
     /// Waiters must look again, and the control thread must time the lane.
     void lane_moved() noexcept;
     [[nodiscard]] bool is_path_in_doubt() const noexcept { return path_.is_in_doubt(); }
+    /// Whether both halves are shut down, so that the kernel answers more bytes with a reset.
+    [[nodiscard]] bool refuses_bytes() const noexcept {
+        return is_socket_shut_for_reading_ && end_.outgoing.is_shut_down;
+    }
 
     tcp_end& end_;
     diag::reason obstacle_{};
@@ -92,6 +96,7 @@ private:
     bool reads_beyond_ring_ = false;
     /// While the kernel's SHUT_RD is put off: how many bytes had arrived at the program's.
     std::optional<std::uint64_t> arrived_at_shutdown_;
+    bool is_socket_shut_for_reading_ = false;
     switch_pace pace_;
     path_watch path_;
     /// The bytes sent on lanes, and on TCP, when the sending lane last opened.

@@ -28,6 +28,15 @@ long follow_copy(int fd, long result) {
     return result;
 }
 
+/// The guard keeps our own passing descriptors off the lowest free number.
+long make_lowest_copy(kernel_call kernel) {
+    return make_descriptor([&] {
+        const entry stay;
+        const descriptor_guard guard;
+        return kernel();
+    });
+}
+
 bool is_within_limit(int fd) noexcept {
     rlimit limit{};
     return sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit) < 0 ||
@@ -142,12 +151,7 @@ long close_range(unsigned first, unsigned last, unsigned flags, kernel_call kern
 long duplicate(int fd, kernel_call kernel) {
     if (!called_by_program()) return kernel();
     if (hidden_fd::is_hidden(fd)) return -EBADF;
-    // The guard keeps our own passing descriptors off the lowest free number.
-    return follow_copy(fd, make_descriptor([&] {
-                           const entry stay;
-                           const descriptor_guard guard;
-                           return kernel();
-                       }));
+    return follow_copy(fd, make_lowest_copy(kernel));
 }
 
 long duplicate_onto(int fd, int target, int flags, kernel_call kernel) {
@@ -177,7 +181,7 @@ long duplicate_onto(int fd, int target, int flags, kernel_call kernel) {
 }
 
 long copy_from_process(int fd, kernel_call kernel) {
-    const int copy = issued(static_cast<int>(kernel()));
+    const int copy = issued(static_cast<int>(called_by_program() ? make_lowest_copy(kernel) : kernel()));
     if (copy < 0 || table.find(fd) == nullptr) return copy;
     // Another process's descriptor is beyond us; our own is recognised by its cookie.
     std::array<std::uint64_t, 2> cookies{0, 1};

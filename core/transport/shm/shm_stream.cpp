@@ -118,6 +118,7 @@ transfer shm_stream::room(std::size_t enough, std::size_t unit) noexcept {
     transfer got{outcome::use_tcp};
     if (!reader_.is_closed()) {
         const holders_lock alone = exclude_relatives(true);
+        if (refuses_bytes()) reader_.refuse_more();
         const bool has_ended = knows_of_end();
         const bool was_ahead = reader_.awaits_repeats();
         got = reader_.receive(into, peek);
@@ -168,6 +169,7 @@ bool shm_stream::knows_of_end() noexcept {
 receive_view shm_stream::look_receiving(bool is_brief) noexcept {
     if (reader_.is_closed() || (is_brief && reader_.is_merely_offered())) return {};
     const holders_lock alone = exclude_relatives(true);
+    if (refuses_bytes()) reader_.refuse_more();
     const auto [state, available] = reader_.look();
     return {.state = state, .available = available, .ended = knows_of_end(), .stamp = reader_.oldest_stamp()};
 }

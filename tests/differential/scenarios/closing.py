@@ -223,3 +223,26 @@ def disconnect_and_connect_again(t):
     second = listener.do(accept)
     t.note(events(s, select.POLLIN, QUIET))
     t.finish(s, second)
+
+
+def put_other_threads_last(_):
+    cpu = {min(os.sched_getaffinity(0))}
+    for thread in map(int, os.listdir("/proc/self/task")):
+        os.sched_setaffinity(thread, cpu)
+        if thread != os.getpid():
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+
+
+@scenario()
+def bytes_after_a_full_shutdown_are_refused_before_their_writer_knows(t):
+    for _ in range(5):
+        s, peer = t.connection()
+        peer.do(put_other_threads_last)
+        os.kill(t.puppet.pid, signal.SIGSTOP)
+        os.waitpid(t.puppet.pid, os.WUNTRACED)
+        s.shutdown(socket.SHUT_RDWR)
+        peer.begin("sendall", b"late")
+        os.kill(t.puppet.pid, signal.SIGCONT)
+        peer.result()
+        await_event(s, select.POLLERR)
+        t(s.recv, 100)

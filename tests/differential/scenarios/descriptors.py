@@ -15,12 +15,19 @@ from differential.stage import scenario
 
 CLOSE_RANGE_CLOEXEC = 4
 
+
+def own_pidfd():
+    """At a fixed number, since only duplicates are sure to get the lowest."""
+    with open(os.pidfd_open(os.getpid()), "rb", 0) as first:
+        return os.dup2(first.fileno(), 400)
+
+
 DUPLICATES = {
     "dup": lambda s: c.dup(s), "dup2": lambda s: c.dup2(s, 500), "__dup2": lambda s: c["__dup2"](s, 500),
     "dup3": lambda s: c.dup3(s, 500, os.O_CLOEXEC), "fcntl": lambda s: c.fcntl(s, fcntl.F_DUPFD, 100),
     "fcntl64": lambda s: c.fcntl64(s, fcntl.F_DUPFD_CLOEXEC, 100),
     "syscall": lambda s: c.syscall(SYS["dup3"], s, 500, 0),
-    "pidfd_getfd": lambda s: c.pidfd_getfd(os.pidfd_open(os.getpid()), s, 0)}
+    "pidfd_getfd": lambda s: c.pidfd_getfd(own_pidfd(), s, 0)}
 
 CLOSES = {
     "close": lambda fd: c.close(fd), "__close": lambda fd: c["__close"](fd),
