@@ -11,8 +11,10 @@ BATCH = 12
 _KILLED_WRITER = ["closing.written_bytes_outlive_their_writer-kill-*", "closing.an_abort_is_*-send-kill",
                   "closing.an_abort_is_*-so_error-kill", "closing.the_second_send_*-kill",
                   "closing.a_sleeping_reader_is_woken-*-kill", "transfers.a_killed_writers_*"]
-#: So are the order of events, since only shared memory carries the time of a send, and a stopped writer.
-_EXCEPTIONS = [*_KILLED_WRITER, "epoll.events_come_in_the_order_*", "inheriting.*"]
+#: So are the order of events and of a send and a shutdown, which only shared memory shows, and a stopped
+#: writer.
+_EXCEPTIONS = [*_KILLED_WRITER, "epoll.events_come_in_the_order_*", "closing.bytes_after_a_full_shutdown_*",
+               "inheriting.*"]
 
 
 def scenarios() -> list[str]:
