@@ -1,6 +1,9 @@
 #include "core/connection/clc_phase.hpp"
 
+#include <bit>
 #include <new>
+
+#include "base/random.hpp"
 
 namespace usersmc {
 namespace {
@@ -55,6 +58,22 @@ bool clc_phase::is_pristine() noexcept {
     return !program_has_sent_ && end_.socket.total_acknowledged() == 0 && end_.socket.unsent() == 0;
 }
 
+clc::meeting clc_phase::random_meeting() noexcept {
+    return std::bit_cast<clc::meeting>(
+        std::array{random_word(), random_word(), random_word(), random_word()});
+}
+
+void clc_phase::greet(const clc::meeting& place) noexcept {
+    if (talk.has_spoken()) return;
+    place_ = place;
+    talk.greet(place, clock_now());
+}
+
+void clc_phase::on_introduction(const clc::signal& theirs) noexcept {
+    end_.remote.reset(new (std::nothrow)
+                          remote_peer{end_.socket.is_client() ? theirs.place : place_, theirs.sender});
+}
+
 void clc_phase::follow() noexcept {
     read(clock_now());
     const std::optional<inband::verdict> verdict = talk.result();
@@ -74,18 +93,23 @@ void clc_phase::follow() noexcept {
     } else if (is_news) {
         end_.decline_remote(verdict->why, explanation.view(), verdict->peer_code);
     }
+    if (end_.remote && (verdict->why == reason::forked || theirs == reason::forked))
+        end_.remote->may_recall = true;
     if (!talk.is_listening() || end_.fate.is_active()) finish();
 }
 
 void clc_phase::withdraw(reason why, std::string_view explanation) noexcept {
     if (!talk.result()) {
         detail = detail_text::of(explanation);
+        // The child is going to need the secret, and the card that the client answers with.
+        if (why == reason::forked && !is_kernel && !end_.socket.is_client()) greet(random_meeting());
         talk.withdraw(why);
     }
     follow();
     // The lanes were agreed, but are not in use yet.
     if (is_over || is_released_ || is_kernel || !release()) return;
     end_.decline_remote(why, explanation);
+    if (end_.remote && why == reason::forked) end_.remote->may_recall = true;
     finish();
 }
 

@@ -19,6 +19,9 @@ public:
 
     /// Reads what has arrived, and acts on the verdict unless that is the control thread's to do.
     void follow() noexcept;
+    /// A server's first step, unless it has been taken.
+    void greet(const clc::meeting& place) noexcept;
+    static clc::meeting random_meeting() noexcept;
     /// Declines, if that can still be done.
     void withdraw(diag::reason why, std::string_view explanation) noexcept;
     /// Fails the connection.
@@ -58,12 +61,16 @@ private:
 
     void write(std::span<const std::byte> bytes) noexcept override;
     bool is_pristine() noexcept override;
+    clc::card own_card() noexcept override { return call_port::card_for(end_.ends); }
+    void on_introduction(const clc::signal& theirs) noexcept override;
     void read(instant now) noexcept;
     std::size_t keep(io_cursor& from) noexcept;
     bool is_ready_to_close() noexcept;
 
     tcp_end& end_;
     const instant began_;
+    /// That of our greeting.
+    clc::meeting place_;
     std::unique_ptr<std::byte[]> early_;
     iovec early_part_{};
     std::size_t kept_ = 0;

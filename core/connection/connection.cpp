@@ -9,7 +9,7 @@ constinit immortal<stream> plain_tcp;
 
 void explain_reset(const tcp_end& end) noexcept {
     if (end.was_left_with_parent)
-        end.log_reset("FORKED", "a child cannot use its parent's lane to a kernel peer");
+        end.log_reset("FORKED", "a child cannot use an RDMA lane that its parent could not leave");
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void connection::on(event::any happened) noexcept {
     state_ = std::move(*next);
     const std::unique_ptr<stream>* own = stream_in(state_);
     stream_ = own != nullptr && *own ? own->get() : &*plain_tcp;
-    if (had_service || is<state::seeking>() || stream_->is_served) request_service();
+    if (had_service || is<state::seeking>() || stream_->is_served || may_recall()) request_service();
 }
 
 transfer connection::send_after_end(io_cursor& from) noexcept {

@@ -9,6 +9,7 @@ using diag::reason;
 
 void postpone_upgrade_check(connection& ours) noexcept {
     if (ours.is<state::finished>() && !ours.is_lent()) return ours.upgrade.check_never();
+    if (ours.is<state::dormant>() && ours.is_remote) return ours.upgrade.check_often();
     ours.upgrade.postpone_check(ours.is<state::joined>(),
                                 ours.sharers.is_shared() || ours.lane_bars > 0 || ours.is_lent());
 }

@@ -62,9 +62,11 @@ public:
         if (is<state::connecting>()) return state::connecting{};
         if (!is_connected(now_) || is<state::finished>()) return std::nullopt;
         if (is<state::joined>()) end_.report.left_group();
-        if (is_pinned() || end_.fate.is_active() || end_.is_remote) return finish();
-        if (is<state::in_clc>()) return seek();
-        if (is<state::joined>()) {
+        if (is_pinned() || end_.fate.is_active() || (end_.is_remote && !end_.may_recall())) return finish();
+        if (is<state::in_clc>() && !end_.is_remote) return seek();
+        if (end_.is_remote) {
+            end_.upgrade.check_often();
+        } else if (is<state::joined>()) {
             end_.upgrade.check_soon();
         } else {
             end_.upgrade.postpone_check(false, end_.sharers.is_shared());
@@ -90,6 +92,7 @@ public:
         // An exchange in band is the switch, as it is for the kernel.
         if (is<state::in_clc>()) end_.note_switch();
         end_.has_joined = true;
+        if (end_.remote) end_.remote->may_recall = true;
         end_.upgrade.met_peer();
         end_.upgrade.postpone_check(true, end_.sharers.is_shared());
         if (news.lanes->what == stream::kind::af_smc)
@@ -184,7 +187,7 @@ private:
     next_state seek() noexcept {
         end_.upgrade.start_search();
         end_.upgrade.check_never();
-        if (!end_.rendezvous_token) end_.identity.gather(end_.socket, end_.ends);
+        if (!end_.rendezvous_token && !end_.is_remote) end_.identity.gather(end_.socket, end_.ends);
         return state::seeking{};
     }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/address.hpp"
 #include "base/hidden_fd.hpp"
 #include "base/immortal.hpp"
 #include "base/mutex.hpp"
@@ -69,6 +70,15 @@ struct process_state {
         hidden_fd listening;
         bool is_confined = false;
     } meeting_point;
+
+    /// call_port.hpp. Belongs to the descriptor guard.
+    struct call_port {
+        hidden_fd listening;
+        net_cookie net = 0;
+        endpoint local;
+        std::uint64_t token = 0;
+    };
+    std::array<call_port, 8> call_ports;
 
     /// staging_pipe.hpp. Belongs to the descriptor guard.
     struct {

@@ -111,6 +111,16 @@ void connection_report::switched() noexcept {
     if (logs(level::info)) log_switch(status());
 }
 
+void connection_report::set_windows(std::size_t send, window_limit send_limit, std::size_t receive,
+                                    window_limit receive_limit) noexcept {
+    if (record_ == nullptr) return;
+    const record_change change{*record_};
+    status().send_ring = static_cast<std::uint32_t>(send);
+    status().send_limit = send_limit;
+    status().receive_ring = static_cast<std::uint32_t>(receive);
+    status().receive_limit = receive_limit;
+}
+
 void connection_report::left_group() noexcept {
     if (record_ == nullptr) return;
     const record_change change{*record_};

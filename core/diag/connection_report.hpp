@@ -31,6 +31,8 @@ public:
     void joined(mode kind, std::uint32_t link_group, bool has_kernel_peer = false) noexcept;
     /// A lane opened. Logs `switch` the first time.
     void switched() noexcept;
+    void set_windows(std::size_t send, window_limit send_limit, std::size_t receive,
+                     window_limit receive_limit) noexcept;
     /// The connection is out of its link group, and may join another.
     void left_group() noexcept;
     /// Declined or pinned. Logs `fallback`, unless it repeats the last one; under SMC_STRICT that line is an

@@ -84,7 +84,7 @@
         "Use an interface without a VLAN, or SMC-R.") \
     ROW(no_active_link, 0x030a0000, "NOACTLINK", \
         "Every link of the link group is down.", \
-        "Bring an RDMA port back up, and connect again; smcr device shows their states.") \
+        "Bring an RDMA port back up; smcr device shows their states.") \
     ROW(no_server_link, 0x030b0000, "NOSRVLINK", \
         "The Accept or Confirm names a link that its receiver does not have.", \
         "Connect again; if it persists, check the links at both ends with smcr linkgroup link-show.") \
@@ -230,6 +230,10 @@
         "The socket uses Multipath TCP.", \
         "Have the client use plain TCP; the listener may stay as it is.") \
     \
+    ROW(window_too_small, 0x0a030000, "", \
+        "The RDMA lane's window could not grow, and TCP proved faster for this stream.", \
+        "See what limits the window with smcss --window at both ends. Raise that (ulimit -l, SMC_MEMORY), or " \
+        "start with larger rings (SMC_RCVBUF, SMC_SNDBUF).") \
     ROW(cm_unavailable, 0x0a030100, "", \
         "The link needs RDMA CM, which cannot be loaded, opened or listened on.", \
         "Install librdmacm1, load the rdma_ucm module, and open /dev/infiniband/rdma_cm to the user.") \
@@ -257,5 +261,9 @@
         "Have the server accept its connections within 2 seconds.") \
     ROW(too_many_handshakes, 0x0a040002, "", \
         "The process already had its limit of CLC exchanges under way.", \
-        "Open connections at a lower rate, or look for a peer that starts exchanges and does not finish them.")
+        "Open connections at a lower rate, or look for a peer that starts exchanges and does not finish them.") \
+    ROW(peer_unreachable, 0x0a040003, "", \
+        "After a fork the connection has to be negotiated again, and its peer on another host did not answer.", \
+        "Let TCP pass between the two addresses on the ports of net.ipv4.ip_local_port_range, and let only " \
+        "one end pass the connection to a child.")
 // clang-format on

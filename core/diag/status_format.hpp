@@ -99,6 +99,9 @@ struct connection_status {
     std::uint8_t has_kernel_peer : 1 = 0;
     /// The totals have yet to count it under a mode or a reason.
     std::uint8_t owes_outcome : 1 = 0;
+    window_limit send_limit : 3;
+    window_limit receive_limit : 3;
+    /// Between usersmc ends on RDMA these are the windows, and follow their growth.
     std::uint32_t send_ring = 0;
     std::uint32_t receive_ring = 0;
     stored_text<120> detail;

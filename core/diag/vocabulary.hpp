@@ -39,6 +39,11 @@ enum class link_state : std::uint8_t { unused, inactive, activating, active };
 inline constexpr auto link_state_names =
     std::to_array<std::string_view>({"LINK_UNUSED", "LINK_INACTIVE", "LINK_ACTIVATING", "LINK_ACTIVE"});
 
+/// What keeps an RDMA lane's window from growing. Records have three bits for it.
+enum class window_limit : std::uint8_t { none, memlock, memory, device, peer, largest };
+inline constexpr auto window_limit_names =
+    std::to_array<std::string_view>({"none", "memlock", "SMC_MEMORY", "device", "peer", "largest"});
+
 /// `value` may come from a later release.
 template <class Enum, std::size_t Count>
 constexpr std::string_view name_in(const std::array<std::string_view, Count>& names, Enum value) noexcept {

@@ -66,6 +66,9 @@ dialogue::step dialogue::on_whole(const frame& head, instant now) noexcept {
     has_heard_ = true;
     if (head.holds<clc::decline>()) {
         on_last_word(tcp, std::get_if<clc::decline>(&*head.message)->code);
+    } else if (head.holds(signal_type::card) && !is_client_ && due_ == due::proposal && !is_introduced_) {
+        is_introduced_ = head.signal->sender.revision == clc::card{}.revision;
+        if (is_introduced_) socket_.on_introduction(*head.signal);
     } else if (verdict_ && head.signal && !head.holds(signal_type::greeting)) {
         listening_ = false;
     } else if (head.holds(signal_type::agreed) && confirmed_) {
@@ -87,14 +90,18 @@ bool dialogue::on_due_message(const frame& head, instant now) noexcept {
     if (due_ == due::confirm) confirmed_ = true;
     if (head.message) version_ = version_of(*head.message);
     await(due::nothing, verdict_ ? never : now + step_limit);
+    const bool may_speak = head.signal && (!verdict_ || socket_.is_pristine());
+    if (may_speak) on_greeting(*head.signal);
     if (!verdict_) {
+        if (!kernel_peer_ && !is_introduced_)
+            give_up(reason::peer_incompatible, "its release speaks otherwise over RDMA");
         if (withdrawn_for_ != reason::none) decline(withdrawn_for_);
         return !verdict_;
     }
     // We gave up while this message was on its way.
     if (kernel_has_gone_on_) fail(verdict_->why, "the kernel's Confirm crossed our Decline");
     if (kernel_peer_) listening_ = false;
-    if (head.signal && socket_.is_pristine()) write_decline(verdict_->why);
+    if (may_speak) write_decline(verdict_->why);
     return false;
 }
 
@@ -152,10 +159,18 @@ void dialogue::on_timeout() noexcept {
     }
 }
 
-void dialogue::greet(const clc::signal& greeting, instant now) noexcept {
-    if (verdict_) return;
+void dialogue::on_greeting(const clc::signal& greeting) noexcept {
+    is_introduced_ = greeting.sender.revision == clc::card{}.revision;
+    if (!is_introduced_) return;
+    socket_.on_introduction(greeting);
     has_spoken_ = true;
-    socket_.write(clc::encode_signal(greeting).bytes());
+    socket_.write(clc::encode_signal({signal_type::card, {}, socket_.own_card()}).bytes());
+}
+
+void dialogue::greet(const clc::meeting& place, instant now) noexcept {
+    if (verdict_ || has_spoken_) return;
+    has_spoken_ = true;
+    socket_.write(clc::encode_signal({signal_type::greeting, place, socket_.own_card()}).bytes());
     await(due::proposal, now + step_limit);
 }
 

@@ -42,6 +42,10 @@ public:
         virtual void write(std::span<const std::byte> bytes) noexcept = 0;
         /// Whether the program has sent nothing yet, so that a message would still come first.
         virtual bool is_pristine() noexcept = 0;
+        /// Asked for only when it is going to be sent.
+        virtual clc::card own_card() noexcept { return {}; }
+        /// The peer's greeting or card has come.
+        virtual void on_introduction(const clc::signal& /*theirs*/) noexcept {}
 
     protected:
         ~output() = default;
@@ -60,7 +64,7 @@ public:
     [[nodiscard]] step advance(std::span<const std::byte> input, bool ended, instant now) noexcept;
 
     /// Our turn. These are ignored once there is a verdict.
-    void greet(const clc::signal& greeting, instant now) noexcept;
+    void greet(const clc::meeting& place, instant now) noexcept;
     void send(const clc::message& message, instant now) noexcept;
     void agree(instant now) noexcept;
     void meet(instant now) noexcept;
@@ -71,6 +75,7 @@ public:
 
     /// Once there is one, the program may send. It changes only to `reset`.
     [[nodiscard]] const std::optional<verdict>& result() const noexcept { return verdict_; }
+    [[nodiscard]] bool has_spoken() const noexcept { return has_spoken_; }
     /// The peer may still send CLC. Once there is a verdict and this is false, the program may receive.
     [[nodiscard]] bool is_listening() const noexcept { return listening_; }
     /// Whether a message is sure to come, unless the peer has ended; otherwise it only might.
@@ -85,6 +90,7 @@ private:
     step on_whole(const frame& head, instant now) noexcept;
     /// Whether it is ours to answer.
     bool on_due_message(const frame& head, instant now) noexcept;
+    void on_greeting(const clc::signal& greeting) noexcept;
     void on_last_word(last_word word, std::uint32_t code) noexcept;
     void on_end_of_clc(std::string_view detail) noexcept;
     void on_timeout() noexcept;
@@ -104,6 +110,8 @@ private:
     bool listening_ = true;
     bool has_spoken_ = false;
     bool has_heard_ = false;
+    /// The peer's greeting or card has shown a release that we can talk to.
+    bool is_introduced_ = false;
     /// A Confirm has gone one way or the other.
     bool confirmed_ = false;
     /// A kernel client does not read TCP again after a later contact's Confirm.

@@ -57,6 +57,7 @@ control_plane::control_plane(const std::atomic<bool>& stop)
 control_plane::~control_plane() {
     rendezvous_.drop_exchanges();
     inband_.drop_all();
+    recalls_.drop_all();
     for (const auto& [ours, entry] : connections_) {
         const std::lock_guard guard{*ours};
         ++ours->lane_bars;
@@ -77,13 +78,16 @@ control_plane::~control_plane() {
 
 void control_plane::run() {
     struct life_owner {
-        shm::life_sign& sign;
+        fabric_set& fabrics;
         ~life_owner() {
-            sign.give_up();
+            if (fabric* verbs = fabrics.rdma_in_use()) verbs->rest();
+            fabrics.shared_memory().life().give_up();
             rest_lookout();
         }
-    } const owner{fabrics_.shared_memory().life()};
-    owner.sign.own();
+    } const owner{fabrics_};
+    fabrics_.shared_memory().life().own();
+    if (fabric* verbs = rdma_in_use(); verbs != nullptr && !verbs->resume())
+        throw setup_failure{diag::reason::no_control_thread, "none for the interrupts of RDMA devices"};
     follow_off_switch();
     loop_.defer([this] { on_bell(); });
     loop_.run();
@@ -133,6 +137,7 @@ void control_plane::serve(connection& ours) {
     }
     schedule(ours, is_involved, due);
     inband_.follow(ours);
+    recalls_.follow(ours);
     rendezvous_.follow(ours);
 }
 

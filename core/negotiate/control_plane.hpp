@@ -5,6 +5,7 @@
 
 #include "core/negotiate/inband_exchange.hpp"
 #include "core/negotiate/lookout.hpp"
+#include "core/negotiate/recalls.hpp"
 #include "core/negotiate/rendezvous.hpp"
 
 namespace usersmc {
@@ -23,6 +24,7 @@ public:
     void run();
     /// From any thread; see fabric::poll.
     void poll(bool thorough) noexcept { fabrics_.poll(thorough); }
+    [[nodiscard]] fabric* rdma_in_use() const noexcept { return fabrics_.rdma_in_use(); }
 
 private:
     struct served_connection {
@@ -47,6 +49,7 @@ private:
     rendezvous rendezvous_;
     fabric_set fabrics_;
     inband_exchanges inband_{loop_, fabrics_};
+    recalls recalls_{loop_, fabrics_};
     /// Every connection that is seeking or joined.
     std::map<connection*, served_connection> connections_;
     std::set<std::pair<instant, connection*>> agenda_;

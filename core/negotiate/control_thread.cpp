@@ -1,13 +1,11 @@
 #include "core/negotiate/control_thread.hpp"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <sys/prctl.h>
 
-#include <csignal>
 #include <system_error>
 
 #include "base/thread_role.hpp"
+#include "core/control/own_threads.hpp"
 #include "core/control/process_state.hpp"
 #include "core/negotiate/control_plane.hpp"
 
@@ -15,7 +13,6 @@ namespace usersmc::control_thread {
 namespace {
 
 using diag::reason;
-constexpr std::size_t stack_size = std::size_t{1} << 20;
 
 constinit process_state::control_words& words = this_process->control;
 
@@ -24,6 +21,7 @@ void destroy_plane() noexcept {
     words.gate.lock();
     words.gate.unlock();
     delete old;
+    call_port::close_all();
 }
 
 void decline_requests(reason why, std::string_view detail) noexcept {
@@ -35,7 +33,7 @@ void decline_requests(reason why, std::string_view detail) noexcept {
     }
 }
 
-/// Returns when asked to words.stop, or after a failure has been given to the connections that were waiting.
+/// Returns when asked to stop, or after a failure has been given to the connections that were waiting.
 void run_plane() noexcept {
     setup_failure failure{reason::memory, "none for the control plane"};
     try {
@@ -50,13 +48,6 @@ void run_plane() noexcept {
     destroy_plane();
     bells::silence(control_bell);
     decline_requests(failure.why, failure.detail);
-}
-
-/// libc ends the process when its count of threads falls to 0, which ours must not prevent. It publishes the
-/// count for debuggers.
-void count_in_libc(int change) noexcept {
-    if (void* count = dlsym(RTLD_DEFAULT, "__nptl_nthreads"))
-        std::atomic_ref{*static_cast<int*>(count)}.fetch_add(change);
 }
 
 void* run(void* /*unused*/) {
@@ -80,46 +71,26 @@ void* prepare_control_socket(void* /*unused*/) {
     return nullptr;
 }
 
-bool create_thread(void* (*body)(void*)) noexcept {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, stack_size);
-    int error = pthread_create(&words.thread, &attributes, body, nullptr);
-    // The program's thread-local storage comes out of the stack, and may be larger.
-    if (error == EINVAL) error = pthread_create(&words.thread, nullptr, body, nullptr);
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return error == 0;
-}
-
-void await_thread() noexcept {
-    int cancellation = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    pthread_join(words.thread, nullptr);
-    pthread_setcancelstate(cancellation, nullptr);
-    // The kernel lets a joiner go before the thread has left the process, and unshare counts threads.
-    const instant limit = clock_now() + 1s;
-    while (sys::call(SYS_tgkill, sys::getpid(), words.thread_id, 0) == 0 && clock_now() < limit)
-        sys::call(SYS_sched_yield);
+template <class Action>
+void with_rdma(Action act) noexcept {
+    const read_gate::reading guard{words.gate};
+    const control_plane* current = words.plane.load();
+    if (fabric* verbs = current != nullptr ? current->rdma_in_use() : nullptr) act(*verbs);
 }
 
 bool spawn() noexcept {
     words.stop.store(false);
-    const bool is_made = create_thread(run);
+    const bool is_made = own_threads::create(words.thread, run, nullptr);
     words.running.store(is_made);
-    if (is_made) count_in_libc(-1);
+    if (is_made) own_threads::leave_libcs_count();
     return is_made;
 }
 
 void join() noexcept {
-    count_in_libc(+1);
+    own_threads::rejoin_libcs_count();
     words.stop.store(true);
     bells::ring(control_bell);
-    await_thread();
+    own_threads::await(words.thread, words.thread_id);
 }
 
 }  // namespace
@@ -139,6 +110,14 @@ reason start() noexcept {
 void poll_fabrics(bool thorough) noexcept {
     const read_gate::reading guard{words.gate};
     if (control_plane* current = words.plane.load()) current->poll(thorough);
+}
+
+leadership::leadership() noexcept {
+    with_rdma([this](fabric& verbs) { fd_ = verbs.lead(this); });
+}
+
+leadership::~leadership() {
+    if (fd_ >= 0) with_rdma([this](fabric& verbs) { verbs.stop_leading(this, was_interrupted); });
 }
 
 pause::pause() noexcept : was_running_{(words.lifecycle.lock(), words.running.load())} {
@@ -161,7 +140,8 @@ void pause::tear_down() noexcept {
 
 void pause::prepare_for_confinement() noexcept {
     // Binding takes a working directory, and the program's is not ours to change.
-    if (create_thread(prepare_control_socket)) await_thread();
+    if (own_threads::create(words.thread, prepare_control_socket, nullptr))
+        own_threads::await(words.thread, words.thread_id);
 }
 
 }  // namespace usersmc::control_thread

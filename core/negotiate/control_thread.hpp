@@ -10,6 +10,22 @@ diag::reason start() noexcept;
 /// See fabric::poll. Does nothing without a control plane.
 void poll_fabrics(bool thorough) noexcept;
 
+/// For a thread that is about to sleep; see fabric::lead.
+class leadership {
+public:
+    leadership() noexcept;
+    ~leadership();
+    leadership(const leadership&) = delete;
+    leadership& operator=(const leadership&) = delete;
+
+    /// Negative if this thread does not lead.
+    [[nodiscard]] int fd() const noexcept { return fd_; }
+    bool was_interrupted = false;
+
+private:
+    int fd_ = -1;
+};
+
 /// While it lives, the process has no thread of ours; lanes stay open. The new thread inherits the caller's
 /// credentials, root and namespaces. If it cannot be started, the control plane is torn down.
 class pause {

@@ -156,6 +156,9 @@ void prepare_listener(connection& ours) noexcept {
 bool should_seek(connection& ours) noexcept {
     const instant now = clock_now();
     const upgrade_policy& upgrade = ours.upgrade;
+    if (ours.is_remote)
+        return (is_eager() || upgrade.has_proved_busy()) && now >= ours.remote->next_call &&
+               !diag::off_switch::is_off();
     const bool is_wanted = is_eager() || upgrade.knows_peer() || upgrade.has_proved_busy() ||
                            (upgrade.has_lasted(now) && lasting_searches.has_room(now));
 

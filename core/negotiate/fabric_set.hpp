@@ -14,10 +14,12 @@ public:
     shm::shm_fabric& shared_memory() noexcept { return shared_memory_; }
     fabric& rdma();
     void peer_gone(std::uint64_t peer_key);
+    /// From any thread. Null until it has been needed.
+    [[nodiscard]] fabric* rdma_in_use() const noexcept { return polled_rdma_.load(); }
     /// From any thread; see fabric::poll.
     void poll(bool thorough) noexcept {
         shared_memory_.poll(thorough);
-        if (fabric* verbs = polled_rdma_.load()) verbs->poll(thorough);
+        if (fabric* verbs = rdma_in_use()) verbs->poll(thorough);
     }
 
 private:

@@ -2,9 +2,6 @@
 
 #include <sys/epoll.h>
 
-#include <bit>
-
-#include "base/random.hpp"
 #include "base/sys.hpp"
 #include "core/config/settings.hpp"
 #include "core/negotiate/meeting.hpp"
@@ -18,11 +15,6 @@ using ending_in = inband::verdict::outcome;
 
 /// The program's SO_RCVLOWAT can keep a short message from waking us.
 constexpr duration longest_sleep = 100ms;
-
-clc::meeting random_meeting() noexcept {
-    return std::bit_cast<clc::meeting>(
-        std::array{random_word(), random_word(), random_word(), random_word()});
-}
 
 /// After a fork, the rest of an exchange is for whichever process reads the socket.
 bool is_left_to_program(connection& ours) noexcept {
@@ -89,12 +81,12 @@ bool inband_exchange::advance() {
 void inband_exchange::open() {
     if (is_client_ && is_kernel_) answer_greeting({});
     if (is_client_ || is_kernel_) return;
-    const clc::meeting place = random_meeting();
+    const clc::meeting place = clc_phase::random_meeting();
     // Only a client that shares the run directory can see this.
     if (may_use_shared_memory()) peer_registry::leave_stamp(meeting::tuple_named(place), false);
     with_clc_phase([&](clc_phase& held) {
         ours_->rendezvous_token = std::make_unique<clc::meeting>(place);
-        held.talk.greet({clc::signal::type::greeting, place}, clock_now());
+        held.greet(place);
     });
 }
 

@@ -1,5 +1,6 @@
 #include "core/negotiate/meeting.hpp"
 
+#include <bit>
 #include <boost/uuid/name_generator_sha1.hpp>
 
 namespace usersmc::meeting {
@@ -13,17 +14,16 @@ four_tuple tuple_of(connection& ours) noexcept {
     return place ? tuple_named(*place) : four_tuple::of(ours.ends, ours.socket.is_client());
 }
 
+std::array<std::uint8_t, 16> vouch(const clc::meeting& place, std::span<const std::byte> message) noexcept {
+    const boost::uuids::name_generator_sha1 keyed{std::bit_cast<boost::uuids::uuid>(place.secret)};
+    return std::bit_cast<std::array<std::uint8_t, 16>>(keyed(message.data(), message.size()));
+}
+
 std::uint64_t answer(const clc::meeting& place, std::uint32_t attempt, const session& peer, bool is_ours,
                      bool from_client) noexcept {
-    // A keyed hash: the secret, then a message of fixed length.
-    boost::uuids::uuid key{};
-    std::copy(place.secret.begin(), place.secret.end(), key.begin());
     const bool prover_dialled = peer.we_dialled() == is_ours;
     const std::array<std::uint32_t, 4> message{attempt, peer.listener_token(), prover_dialled, from_client};
-    const boost::uuids::uuid digest = boost::uuids::name_generator_sha1{key}(message.data(), sizeof message);
-    std::uint64_t word = 0;
-    std::memcpy(&word, digest.begin() + 8, sizeof word);
-    return word;
+    return std::bit_cast<std::array<std::uint64_t, 2>>(vouch(place, std::as_bytes(std::span{message})))[1];
 }
 
 }  // namespace usersmc::meeting

@@ -127,6 +127,7 @@ std::vector<local_exchange*> rendezvous::exchanges_for(const four_tuple& tuple, 
 void rendezvous::follow(connection& ours) {
     if (status_timer_.deadline() == never) status_timer_.expire_at(clock_now() + status_lag);
     std::unique_lock guard{ours};
+    if (ours.is_remote) return;
     const bool is_seeking = ours.is<state::seeking>();
     const std::uint8_t search = ours.upgrade.search_number();
     const four_tuple tuple = meeting::tuple_of(ours);

@@ -8,7 +8,6 @@
 #include <sys/ioctl.h>
 
 #include <array>
-#include <atomic>
 #include <climits>
 #include <utility>
 
@@ -125,18 +124,6 @@ void kernel_socket::push() const noexcept {
     if (no_delay == 0) put_back(fd_, IPPROTO_TCP, TCP_NODELAY, 0);
 }
 
-std::size_t kernel_socket::sure_capacity() noexcept {
-    // Depends only on net.core.wmem_max. Threads that race here store the same value.
-    static constinit std::atomic<std::size_t> known{0};
-    if (known.load(std::memory_order_relaxed) == 0) {
-        const roomy_send_buffer room{fd_};
-        // A third leaves room for the overhead of small segments.
-        known.store(static_cast<std::size_t>(option_of(fd_, SOL_SOCKET, SO_SNDBUF)) / 3,
-                    std::memory_order_relaxed);
-    }
-    return known.load(std::memory_order_relaxed);
-}
-
 std::size_t kernel_socket::unread() noexcept {
     return sys::queue_length(fd_, SIOCINQ);
 }
@@ -172,6 +159,11 @@ bool kernel_socket::is_dead() noexcept {
 
 duration kernel_socket::silence() const noexcept {
     return std::chrono::milliseconds{info_of(fd_).tcpi_last_ack_recv};
+}
+
+duration kernel_socket::least_round_trip() const noexcept {
+    const std::uint32_t least = info_of(fd_).tcpi_min_rtt;
+    return std::chrono::microseconds{least == UINT32_MAX ? 0 : least};
 }
 
 void kernel_socket::set_keepalive(const keepalive& wanted) const noexcept {

@@ -35,7 +35,6 @@ public:
     bool flush(io_cursor& bytes) noexcept override;
     /// The connection's error, if a flush has met it and so used it up. Else 0.
     int take_used_error() noexcept { return std::exchange(used_error_, 0); }
-    std::size_t sure_capacity() noexcept override;
     std::size_t unread() noexcept override;
     std::size_t unsent() noexcept override;
     std::uint64_t total_acknowledged() noexcept override;
@@ -54,6 +53,8 @@ public:
 
     /// The time since the peer's kernel last acknowledged anything, a keepalive probe included.
     [[nodiscard]] duration silence() const noexcept;
+    /// 0 if unknown.
+    [[nodiscard]] duration least_round_trip() const noexcept;
     /// While on, the kernel probes the path after `probe_interval` of silence: once, so it never gives up.
     void probe_path(bool on) noexcept;
     void probe_again() const noexcept;

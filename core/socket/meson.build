@@ -1,6 +1,7 @@
 socket_needs = [wire_dep, diag_dep, control_dep]
 socket_lib = static_library('socket',
   files(
+    'call_port.cpp',
     'custody.cpp',
     'fingerprint.cpp',
     'holder_cell.cpp',

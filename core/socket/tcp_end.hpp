@@ -5,6 +5,7 @@
 
 #include "core/diag/connection_report.hpp"
 #include "core/diag/off_switch.hpp"
+#include "core/socket/call_port.hpp"
 #include "core/socket/ending.hpp"
 #include "core/socket/fingerprint.hpp"
 #include "core/socket/holders.hpp"
@@ -66,6 +67,8 @@ public:
     fingerprint identity;
     /// For a connection that was met by the option and goes on in the run directory.
     std::unique_ptr<const clc::meeting> rendezvous_token;
+    /// Once the peer has introduced itself in band.
+    std::unique_ptr<remote_peer> remote;
 
     direction_account& account(direction which) noexcept {
         return which == direction::send ? outgoing : incoming;
@@ -74,6 +77,7 @@ public:
     [[nodiscard]] bool is_lent() const noexcept {
         return pinned_for != diag::reason::none && !sharers.is_lost();
     }
+    [[nodiscard]] bool may_recall() const noexcept { return is_remote && remote && remote->may_recall; }
     /// Whether no blocker keeps a lane from opening.
     [[nodiscard]] bool may_use_lanes() const noexcept;
     /// The same, and smc_switch does not either. That leaves a connection in its link group.

@@ -29,6 +29,8 @@ public:
     [[nodiscard]] bool is_check_due() const noexcept { return activity_ >= next_check_; }
     void check_at_once() noexcept { next_check_ = 0; }
     void check_soon() noexcept { next_check_ = activity_ + 2; }
+    /// For a connection whose searches are spaced by the clock.
+    void check_often() noexcept { next_check_ = activity_ + busy_activity; }
     void check_never() noexcept { next_check_ = UINT64_MAX; }
     /// Until the connection is about twice as old. Both ends see the same traffic, so their checks come at
     /// about the same time.

@@ -25,15 +25,15 @@ std::size_t smcr_reader::in_ring(const peer_news& peer) const noexcept {
     return phase_ >= phase::open ? peer.produced - mine_.consumed : 0;
 }
 
-bool smcr_reader::offer(const peer_news& peer, tcp_port& tcp) noexcept {
-    const bool answered = peer.lane.answer == mine_.lane.offer && !peer.lane.open;
-    if (!is_closed() || !answered || peer.has_left() || peer.lost) return false;
+bool smcr_reader::offer(const peer_news& peer, tcp_port& tcp, std::span<std::byte> ring) noexcept {
+    if (!rests(peer) || peer.has_left() || peer.lost) return false;
     const std::uint64_t received = tcp.total_received();
     tcp_position_ = received - tcp.unread();
     // The two counts belong together only if nothing arrived between them.
     if (tcp.total_received() != received || tcp.ended()) return false;
     // What the last lane left in the ring has come on TCP.
     start_ = mine_.consumed = peer.produced;
+    ring_ = ring;
     ++mine_.lane.offer;
     mine_.lane.offer_stands = true;
     replay_.reset();
@@ -45,11 +45,12 @@ void smcr_reader::withdraw() noexcept {
     mine_.lane.offer_stands = false;
 }
 
-smcr_reader::view smcr_reader::look(const peer_news& peer, tcp_port& tcp) noexcept {
+smcr_reader::view smcr_reader::look(const peer_news& peer, tcp_port& tcp, bool must_leave) noexcept {
     follow(peer, tcp);
     // Only here: a receive may be for bytes that a peek has just shown.
-    const bool is_left_to_tcp =
-        phase_ == phase::ending && replay_ == mine_.consumed && !mine_.lane.offer_stands;
+    const bool is_left_to_tcp = phase_ == phase::ending && replay_ == mine_.consumed &&
+                                !mine_.lane.offer_stands &&
+                                (must_leave || (!peer.lane.open && !peer.lane.has_tail));
     if (is_left_to_tcp) close();
     if (is_closed()) return {};
     if (phase_ == phase::offered) return {lane_state::changing, tcp.unread()};
@@ -130,6 +131,7 @@ void smcr_reader::follow_replay(const peer_news& peer, tcp_port& tcp) noexcept {
     if (replay_ == mine_.consumed && waiting >= in_ring(peer)) {
         close();
     } else if (ended) {
+        ends_in_ring_ = peer.done_writing && in_socket >= ahead_;
         phase_ = phase::cut_short;
     }
 }
@@ -174,6 +176,7 @@ transfer smcr_reader::report_cut(tcp_port& tcp) noexcept {
     io_cursor nowhere = io_cursor::discarding(1);
     const long result = tcp.receive(nowhere, false);
     close();
+    if (ends_in_ring_) return {transfer::outcome::end};
     return {transfer::outcome::failed,
             static_cast<std::size_t>(result == -ETIMEDOUT ? ETIMEDOUT : ECONNRESET)};
 }

@@ -21,20 +21,33 @@ public:
         bool cut_short = false;
     };
 
-    /// The ring's size is a power of two.
-    smcr_reader(stream_state& mine, std::span<std::byte> ring) noexcept : mine_{mine}, ring_{ring} {}
+    explicit smcr_reader(stream_state& mine) noexcept : mine_{mine} {}
 
     [[nodiscard]] bool is_closed() const noexcept { return phase_ == phase::closed; }
+    [[nodiscard]] bool has_lane() const noexcept { return phase_ >= phase::open; }
+    /// Whether its next bytes are the ring's, and it has seen no sign of a take-back.
+    [[nodiscard]] bool is_calm() const noexcept {
+        return phase_ == phase::open && ahead_ == 0 && !stirred_ && mine_.lane.offer_stands;
+    }
+    /// The writer has answered the last offer, and that lane is over.
+    [[nodiscard]] bool rests(const peer_news& peer) const noexcept {
+        return is_closed() && peer.lane.answer == mine_.lane.offer && !peer.lane.open && !peer.lane.has_tail;
+    }
+    /// The socket is yet to get bytes that have been read from the ring.
+    [[nodiscard]] bool awaits_repeats() const noexcept { return phase_ == phase::ending && spoils_socket(); }
+    /// The writer has closed with a tail unsent, so the socket's reset stands for the end of the stream.
+    [[nodiscard]] bool ends_in_ring() const noexcept { return ends_in_ring_; }
     /// Whether the socket holds, or may yet get, anything but the rest of the stream.
     [[nodiscard]] bool spoils_socket() const noexcept;
     [[nodiscard]] std::size_t in_ring(const peer_news& peer) const noexcept;
 
-    /// False until the writer has answered the last offer.
-    bool offer(const peer_news& peer, tcp_port& tcp) noexcept;
+    /// False unless it `rests`. The ring's size is a power of two.
+    bool offer(const peer_news& peer, tcp_port& tcp, std::span<std::byte> ring) noexcept;
     void withdraw() noexcept;
     /// The socket is worth asking, though the writer has not said so.
     void stir() noexcept { stirred_ = true; }
-    view look(const peer_news& peer, tcp_port& tcp) noexcept;
+    /// A reader that `must_leave` gives the ring up as soon as the socket is sure to go on from there.
+    view look(const peer_news& peer, tcp_port& tcp, bool must_leave = false) noexcept;
     transfer receive(const peer_news& peer, tcp_port& tcp, io_cursor& into, bool peek) noexcept;
 
 private:
@@ -52,6 +65,7 @@ private:
     std::span<std::byte> ring_;
     phase phase_ = phase::closed;
     bool stirred_ = false;
+    bool ends_in_ring_ = false;
     /// While offered: how many bytes have ever been read from the socket.
     std::uint64_t tcp_position_ = 0;
     /// Bytes in the socket that come before the lane's.

@@ -1,12 +1,8 @@
 #include "core/stream/smcr_writer.hpp"
 
 #include "core/stream/ring.hpp"
-#include "core/stream/smcr_marker.hpp"
 
 namespace usersmc {
-
-smcr_writer::smcr_writer(stream_state& mine, std::span<std::byte> ring, std::size_t peer_ring_size) noexcept
-    : mine_{mine}, ring_{ring}, limit_{std::min(ring.size(), peer_ring_size)} {}
 
 bool smcr_writer::has_offer(const peer_news& peer) const noexcept {
     return !open_ && peer.lane.offer_stands && peer.lane.offer != mine_.lane.answer &&
@@ -14,27 +10,30 @@ bool smcr_writer::has_offer(const peer_news& peer) const noexcept {
 }
 
 bool smcr_writer::must_take_back(const peer_news& peer) const noexcept {
-    return open_ && (!peer.lane.offer_stands || peer.lane.offer != offer_ || peer.has_left() || peer.lost);
+    return open_ &&
+           (has_tail() || !peer.lane.offer_stands || peer.lane.offer != offer_ || peer.has_left() || peer.lost);
 }
 
 std::size_t smcr_writer::unread(const peer_news& peer) const noexcept {
-    return open_ ? mine_.produced - peer.consumed : 0;
+    return has_tail() ? capacity() : open_ ? mine_.produced - peer.consumed : 0;
 }
 
-bool smcr_writer::open(const peer_news& peer, tcp_port& tcp) noexcept {
-    if (!has_offer(peer)) return false;
-    capacity_ = lane_capacity{std::min(limit_, tcp.sure_capacity())};
-    if (capacity() == 0) return false;
+bool smcr_writer::open(const peer_news& peer, tcp_port& tcp, std::span<std::byte> ring,
+                       std::size_t window) noexcept {
+    if (!has_offer(peer) || ring.empty()) return false;
+    ring_ = ring;
+    capacity_ = lane_capacity{window};
     tcp.reset_on_death(true);
     tcp_position_ = tcp.total_acknowledged();
     offer_ = peer.lane.offer;
+    mine_.lane.writes_grown = peer.lane.offers_grown;
     start_ = mine_.produced;
     open_ = true;
     return true;
 }
 
 std::size_t smcr_writer::write(const peer_news& peer, io_cursor& from) noexcept {
-    const std::size_t count = capacity_.fit(from.left(), unread(peer));
+    const std::size_t count = room_for(peer, from.left());
     mine_.writer_blocked = count < from.left();
     if (count == 0) return 0;
     const auto [first, second] = ring_stretches(ring_, mine_.produced, count);
@@ -50,22 +49,35 @@ std::size_t smcr_writer::write(const peer_news& peer, io_cursor& from) noexcept 
     return count;
 }
 
-std::size_t smcr_writer::take_back(const peer_news& peer, tcp_port& tcp) noexcept {
-    const std::size_t count = unread(peer);
-    smcr_marker::bytes marker = smcr_marker::encode(first_byte_, peer.consumed);
-    const std::size_t marker_size = !peer.has_left() && peer.consumed > start_ ? marker.size() : 0;
-    const auto [first, second] = ring_stretches(ring_, peer.consumed, count);
-    const std::array<iovec, 3> parts{
-        {{marker.data(), marker_size}, {first.data(), first.size()}, {second.data(), second.size()}}};
-    io_cursor bytes{parts.data(), marker_size + count};
-    if (bytes.left() > 0 && !tcp.flush(bytes) && !tcp.is_dead()) tcp.abort();
+std::optional<std::size_t> smcr_writer::take_back(const peer_news& peer, tcp_port& tcp) noexcept {
+    if (!has_tail()) {
+        resume_at_ = peer.consumed;
+        const bool is_marked = !peer.has_left() && resume_at_ > start_;
+        tail_ = mine_.produced - resume_at_ + (is_marked ? smcr_marker::size : 0);
+        mine_.lane.open = mine_.writer_blocked = false;
+    }
+    if (has_tail()) flush(tcp);
+    mine_.lane.has_tail = has_tail();
+    if (has_tail()) return std::nullopt;
     // Only now: a death in mid-flush must not look like the end of the stream.
     tcp.reset_on_death(false);
     open_ = false;
-    mine_.lane.open = false;
-    mine_.writer_blocked = false;
     answer_withdrawal(peer);
-    return count;
+    return mine_.produced - resume_at_;
+}
+
+void smcr_writer::flush(tcp_port& tcp) noexcept {
+    smcr_marker::bytes marker = smcr_marker::encode(first_byte_, resume_at_);
+    const std::size_t count = mine_.produced - resume_at_;
+    const auto [first, second] = ring_stretches(ring_, resume_at_, count);
+    const std::array<iovec, 3> parts{
+        {{marker.data(), marker.size()}, {first.data(), first.size()}, {second.data(), second.size()}}};
+    io_cursor bytes{parts.data(), marker.size() + count};
+    bytes.skip(bytes.left() - tail_);
+    const bool is_over = tcp.flush(bytes) || !tcp.can_send();
+    // Another holder has shut the socket down, and its FIN would make a short stream look whole.
+    if (is_over && bytes.left() > 0 && !tcp.is_dead()) tcp.abort();
+    tail_ = is_over ? 0 : bytes.left();
 }
 
 void smcr_writer::answer_withdrawal(const peer_news& peer) noexcept {

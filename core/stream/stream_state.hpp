@@ -15,6 +15,18 @@ struct lane_note {
     std::uint8_t acknowledgement_requests = 0;
     /// As writer: how many bytes went on TCP before that lane's first.
     std::uint64_t tcp_position = 0;
+    /// As writer: the lane has closed, but TCP has yet to accept some of its bytes.
+    bool has_tail = false;
+
+    /// As reader: log2 of the size of its grown ring, or 0; and whether the latest offer is of that ring.
+    std::uint8_t grown_order = 0;
+    bool offers_grown = false;
+    /// As reader: TCP has proved faster than the window allows.
+    bool prefers_tcp = false;
+    /// As writer: log2 of how much of that ring it can use, or 0 until it knows; and whether its latest lane
+    /// is in it.
+    std::uint8_t window_order = 0;
+    bool writes_grown = false;
     bool operator==(const lane_note&) const = default;
 };
 
@@ -45,6 +57,9 @@ struct peer_news : stream_state {
     std::uint64_t delivered = 0;
     /// The value of `produced` just after its latest urgent byte, or 0.
     std::uint64_t urgent_end = 0;
+    /// The key of its grown ring, and the slot of the link that the key is for.
+    std::uint32_t grown_key = 0;
+    std::uint8_t grown_key_link = 0;
     /// No link is left, or the peer broke the protocol: nothing more is heard.
     bool lost = false;
 };

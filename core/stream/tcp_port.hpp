@@ -11,12 +11,9 @@ class tcp_port {
 public:
     /// recv(): the count (the cursor moves on by it), 0 at the end of the stream, or -EAGAIN.
     virtual long receive(io_cursor& into, bool peek) noexcept = 0;
-    /// Sends all of `bytes` at once and pushes them out. Short of a dead socket it succeeds if the socket is
-    /// all but empty and there are at most sure_capacity() of them, plus a few hundred for a marker, and the
-    /// kernel is not out of `tcp_mem`. The cursor moves on by what was sent.
+    /// Sends as much of `bytes` as the socket can be made to take, pushes it out, and returns whether that
+    /// was all. The cursor moves on by what was sent.
     [[nodiscard]] virtual bool flush(io_cursor& bytes) noexcept = 0;
-    /// How many bytes an empty socket is sure to take without blocking.
-    virtual std::size_t sure_capacity() noexcept = 0;
     /// Bytes waiting to be read (SIOCINQ). Leaves a pending error alone.
     virtual std::size_t unread() noexcept = 0;
     /// Bytes that the peer's kernel has not acknowledged (SIOCOUTQ).

@@ -59,6 +59,13 @@ public:
     /// Called by waiting threads of the program, with no connection locked: collects what has arrived and
     /// wakes its watchers. Cheap unless `thorough`, which follows a sleep. Never blocks.
     virtual void poll(bool thorough) noexcept = 0;
+    /// Lets one sleeping thread at a time take the fabric's interrupts itself. Returns a descriptor for it to
+    /// sleep on too, or -1. `sleeper` only tells threads apart.
+    virtual int lead(const void* /*sleeper*/) noexcept { return -1; }
+    virtual void stop_leading(const void* /*sleeper*/, bool /*was_interrupted*/) noexcept {}
+    /// Any thread of the fabric's own runs only while the control thread does. False if it cannot be started.
+    virtual bool resume() noexcept { return true; }
+    virtual void rest() noexcept {}
 };
 
 }  // namespace usersmc

@@ -25,6 +25,7 @@ struct notice {
         forked,              ///< This is the parent's first call since.
         is_being_inherited,  ///< In a new child, with the stream perhaps never to be used.
         inherited,           ///< This is the child's first call.
+        peer_starts_over,    ///< It has asked to negotiate again.
         control_plane_ends,
     };
     kind what;

@@ -338,7 +338,8 @@ instant switching_stream::serve(instant now) noexcept {
 instant switching_stream::check_hold_back(instant now) noexcept {
     if (!pace_.is_holding_back() || open_sending()) return never;
     const instant next =
-        has_offer() ? pace_.keep_holding_back(peers_progress() - end_.socket.unsent(), now) : never;
+        has_offer() ? pace_.keep_holding_back(peers_progress() - end_.socket.unsent(), path_delay(), now)
+                    : never;
     if (next != never) return next;
     pace_.release();
     end_.wake();
@@ -352,7 +353,7 @@ instant switching_stream::check_stall(instant now) noexcept {
     // The watch lasts while the reader moves, so a stream that keeps filling its ring asks for it only once.
     const duration stood = stall_.age(end_.outgoing.on_lane - view.unread + peers_progress(), now);
     const bool is_mutual = view.is_crowded() && look_receiving().available > view.capacity / 2;
-    const duration limit = is_mutual ? mutual_stall_limit : stall_limit;
+    const duration limit = (is_mutual ? mutual_stall_limit : stall_limit) + 2 * path_delay();
     if (stood < limit) return now + std::min(limit - stood, stall_limit / 2);
     is_stalled_ = false;
     if (!view.is_crowded()) return never;

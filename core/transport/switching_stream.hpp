@@ -32,6 +32,8 @@ protected:
     virtual void take_back(diag::take_back_cause cause) noexcept = 0;
     /// A count that moves while the peer reads from TCP, if the fabric knows.
     virtual std::uint64_t peers_progress() noexcept { return 0; }
+    /// How much later than on one host the peer's progress shows.
+    virtual duration path_delay() noexcept { return {}; }
 
     /// With `is_brief`, a lane that is merely offered may be shown as closed.
     virtual receive_view look_receiving(bool is_brief = false) noexcept = 0;

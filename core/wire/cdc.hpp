@@ -7,6 +7,8 @@
 namespace usersmc::cdc {
 
 inline constexpr std::size_t size = 44;
+/// Between usersmc ends this many bytes may follow a message: the last ones before its producer cursor.
+inline constexpr std::size_t most_carried = 84;
 
 /// A place in a ring. As in Linux, offsets start at and wrap to 0.
 struct cursor {
@@ -21,14 +23,14 @@ constexpr cursor cursor_at(std::uint64_t position, std::uint32_t ring_size) noex
             static_cast<std::uint32_t>(position % ring_size)};
 }
 
-/// How far `to` is ahead of `from`. Nothing if it is outside the ring, behind, or more than a ring ahead, so
-/// `to` may be untrusted.
-constexpr std::optional<std::uint32_t> distance(cursor from, cursor to, std::uint32_t ring_size) noexcept {
-    if (to.offset >= ring_size) return std::nullopt;
-    const auto wraps = static_cast<std::uint16_t>(to.wrap - from.wrap);
-    if (wraps == 0 && to.offset >= from.offset) return to.offset - from.offset;
-    if (wraps == 1 && to.offset <= from.offset) return ring_size - from.offset + to.offset;
-    return std::nullopt;
+/// How far `to` is ahead of `from`. Nothing if it is outside the ring, behind, or further ahead than both a
+/// ring and `window`, so `to` may be untrusted.
+constexpr std::optional<std::uint32_t> distance(cursor from, cursor to, std::uint32_t ring_size,
+                                                std::size_t window = 0) noexcept {
+    const std::uint64_t wraps = static_cast<std::uint16_t>(to.wrap - from.wrap);
+    const std::uint64_t ahead = wraps * ring_size + to.offset - from.offset;
+    if (to.offset >= ring_size || (ahead > ring_size && ahead > window)) return std::nullopt;
+    return static_cast<std::uint32_t>(ahead);
 }
 
 /// Whether sequence number `candidate` comes after `last`, allowing for wrap.

@@ -77,6 +77,7 @@ std::vector<bytes> dialogue_seeds() {
     const bytes greeting = as_seed(clc::encode_signal({}).bytes());
     const bytes agreed = as_seed(clc::encode_signal({clc::signal::type::agreed}).bytes());
     const bytes meet = as_seed(clc::encode_signal({clc::signal::type::meet}).bytes());
+    const bytes card = as_seed(clc::encode_signal({clc::signal::type::card}).bytes());
     const bytes proposal = samples::encoded(clc::proposal{});
     const bytes accept = samples::encoded(clc::smcr_accept{});
     const bytes confirm = samples::encoded(clc::smcr_confirm{});
@@ -86,8 +87,12 @@ std::vector<bytes> dialogue_seeds() {
         for (const bytes& part : stream) all.insert(all.end(), part.begin(), part.end());
         return all;
     };
-    return {seed(0, {proposal, confirm, agreed}), seed(0, {meet}),   seed(1, {greeting, accept, agreed}),
-            seed(1, {greeting, decline}),         seed(3, {accept}), seed(2, {proposal, confirm, decline})};
+    return {seed(0, {card, proposal, confirm, agreed}),
+            seed(0, {card, meet}),
+            seed(1, {greeting, accept, agreed}),
+            seed(1, {greeting, decline}),
+            seed(3, {accept}),
+            seed(2, {proposal, confirm, decline})};
 }
 
 const target clc_target{"clc", round_trip<clc::decode>, [] { return encoded(samples::clc_messages()); }};

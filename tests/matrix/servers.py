@@ -99,9 +99,13 @@ def redis(site: Site) -> None:
                 "--protected-mode", "no", "--dir", data], 6379, user="redis")
 
 
+def postgres_programs() -> Path:
+    return max(Path("/usr/lib/postgresql").glob("*/bin"))
+
+
 def postgres(site: Site) -> None:
     """Debian's clusters have initdb's settings, less TLS where there is no certificate."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    programs = postgres_programs()
     data = site.directory("var/lib/postgresql", "postgres")
     site.host.run([programs / "initdb", "--no-sync", "--auth=trust", data], user="postgres", timeout=600)
     (data / "pg_hba.conf").write_text("local all all trust\nhost all all all trust\n")

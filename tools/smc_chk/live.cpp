@@ -22,6 +22,8 @@ namespace {
 constexpr const char* log_variable = "USERSMC_CHECK_LOG";
 constexpr duration time_limit = 8s;
 constexpr int round_ms = 5;
+/// After this a silent server is taken not to be smc_chk's.
+constexpr duration greeting_wait = 2s;
 
 [[noreturn]] void restart_under_smc_run(const live_test& test, char** arguments) {
     const int log = memfd_create("smc_chk log", 0);
@@ -70,7 +72,7 @@ json agreement() {
 /// Keeps the connection busy until it is decided. Null if it ends or the time runs out first.
 json await_decision(int fd, int log) {
     std::string heard;
-    for (const instant deadline = clock_now() + time_limit; clock_now() < deadline;) {
+    for (const instant start = clock_now(); clock_now() < start + time_limit;) {
         if (json line = last_event(log, {"switch", "fallback"}); !line.is_null()) return line;
         pollfd entry{.fd = fd, .events = POLLIN};
         const bool is_readable = poll(&entry, 1, round_ms) > 0;
@@ -80,7 +82,7 @@ json await_decision(int fd, int log) {
             heard.append(buffer.data(), static_cast<std::size_t>(count));
         if (heard.starts_with(greeting)) {
             if (count > 0) send(fd, "?", 1, MSG_NOSIGNAL);
-        } else if (!is_readable || !heard.empty()) {
+        } else if (!heard.empty() || (is_readable && count <= 0) || clock_now() > start + greeting_wait) {
             if (json agreed = agreement(); !agreed.is_null()) return agreed;
         }
         if (is_readable && count <= 0) break;

@@ -37,6 +37,11 @@ json object_of(const socket_entry& entry, const scope& where) {
     object["tcp_tx"] = status.moved.tcp_tx;
     object["tcp_rx"] = status.moved.tcp_rx;
     object["link_group"] = status.link_group == 0 ? json{} : json(id_text(status.link_group));
+    if (status.link_group == 0) return object;
+    object["send_window"] = status.send_ring;
+    object["send_window_limit"] = diag::name_in(diag::window_limit_names, status.send_limit);
+    object["receive_window"] = status.receive_ring;
+    object["receive_window_limit"] = diag::name_in(diag::window_limit_names, status.receive_limit);
     return object;
 }
 

@@ -11,6 +11,7 @@ struct smcss_options {
     bool all = false;
     bool listening = false;
     bool debug = false;
+    bool window = false;
     bool smcr = false;
     bool smcd = false;
     bool wide = false;

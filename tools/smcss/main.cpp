@@ -21,6 +21,7 @@ int main(int count, char** arguments) {
     cli.flag("-R,--smcr", options.smcr, "Show only SMC-R connections, with their links");
     cli.flag("-D,--smcd", options.smcd, "Show only SMC-D connections, with their link groups");
     cli.flag("-W,--wide", options.wide, "Do not cut addresses short");
+    cli.flag("--window", options.window, "Add each direction's window, and what keeps it from growing");
     cli.flag("--explain", options.explain, "End with each reason's remedy, as is done on a terminal");
     cli.flag("--all-namespaces", all_namespaces, "Show every network namespace");
     cli.flag("--json", options.json, "Print JSON");

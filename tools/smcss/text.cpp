@@ -82,6 +82,16 @@ row smcd_cells(const socket_entry& entry) {
             id_text(entry.group->id)};
 }
 
+const std::vector<column> window_columns{{"TX-Window"}, {"TX-Limit", 10}, {"RX-Window"}, {"RX-Limit", 10}};
+
+row window_cells(const diag::connection_status& status) {
+    if (status.link_group == 0) return row(window_columns.size(), "-");
+    return {std::to_string(status.send_ring),
+            std::string{diag::name_in(diag::window_limit_names, status.send_limit)},
+            std::to_string(status.receive_ring),
+            std::string{diag::name_in(diag::window_limit_names, status.receive_limit)}};
+}
+
 row cells_of(const socket_entry& entry, const scope& where, const smcss_options& options) {
     const diag::connection_status& status = *entry.status;
     row cells{std::string{entry.kernel.state},
@@ -92,6 +102,7 @@ row cells_of(const socket_entry& entry, const scope& where, const smcss_options&
               "0000",
               mode_cell(entry)};
     if (options.debug) extend(cells, debug_cells(entry));
+    if (options.window) extend(cells, window_cells(status));
     if (options.smcr) extend(cells, smcr_cells(entry));
     if (options.smcd) extend(cells, smcd_cells(entry));
     cells.emplace_back(is_fallback(entry) ? diag::name_of(entry.outcome.why) : "-");
@@ -133,6 +144,7 @@ void print_text(const std::vector<socket_entry>& entries, const scope& where, co
                          {"Intf"},
                          {"Mode", 0, fit}});
     if (options.debug) listing.add_columns(debug_columns);
+    if (options.window) listing.add_columns(window_columns);
     if (options.smcr) listing.add_columns(smcr_columns);
     if (options.smcd) listing.add_columns(smcd_columns);
     listing.add_columns({{"Why", 0, fit}});

@@ -67,14 +67,24 @@ public:
         set_.pace.asking();
         const int fd = set_.fd();
         guard.unlock();
-        const long result =
-            sleep::in_epoll(fd, events_, ready_.has_pending() ? instant{} : wait.deadline, wait.mask);
+        const instant deadline = ready_.has_pending() ? instant{} : wait.deadline;
+        pollfd whole{fd, POLLIN, 0};
+        const std::optional<long> led = sleep::as_leader({&whole, 1}, deadline, wait.mask);
+        const long result = led.value_or(0) < 0 ? *led
+                            : led               ? sleep::in_epoll(number(), events_, instant{}, wait.mask)
+                                                : sleep::in_epoll(fd, events_, deadline, wait.mask);
         harvested_ = static_cast<std::size_t>(std::max(result, 0L));
         is_fresh_ = true;
         return result;
     }
 
 private:
+    /// It changes if another thread closes the set.
+    int number() noexcept {
+        const std::lock_guard guard{set_};
+        return set_.fd();
+    }
+
     void poll_fabrics() const noexcept {
         if (ready_.has_armed() || sleepers::watched.load()) control_thread::poll_fabrics(false);
     }

@@ -12,6 +12,12 @@ class Stranger(Namespace):
 
 
 @pytest.fixture
+def hosts(guests):
+    together(*map(usersmc_setup, guests))
+    return guests
+
+
+@pytest.fixture
 def option_guest(bare_guest):
     """A guest with the TCP option on, and no RDMA device."""
     together(usersmc_setup(bare_guest, eid=None))

@@ -52,4 +52,25 @@ def kernel_calls(where):
                 print(type(error).__name__)
 
 
+def chat(where):
+    """With an echo server, until its input ends."""
+    with socket.create_connection(where) as end:
+        while not select.select([sys.stdin], [], [], 0.005)[0]:
+            end.sendall(b"chatter")
+            assert end.recv(7, socket.MSG_WAITALL) == b"chatter"
+
+
+def replay(where):
+    """Answers a call port's hello with the hexadecimal digits on its input."""
+    with socket.create_connection(where) as end:
+        hello = end.recv(100)
+        end.sendall(bytes.fromhex(sys.stdin.read()))
+        print(f"{hello[4]:x} then", end.recv(100))
+
+
+def overhear(where):
+    with socket.create_server(where) as listener, listener.accept()[0] as end:
+        print(end.recv(100))
+
+
 globals()[sys.argv[1]]((sys.argv[2], int(sys.argv[3])))

@@ -1,6 +1,7 @@
 """What the interoperation tests share."""
 
 import shlex
+import subprocess
 from pathlib import Path
 
 from support.paths import PYTHON, tool
@@ -61,6 +62,14 @@ def echo(*arguments, **options):
 def closes(process):
     """Each connection's mode, or its reason if that is TCP."""
     return [event["why"] if event["mode"] == "TCP" else event["mode"] for event in process.events("close")]
+
+
+def dissect(capture, wanted, *fields):
+    """tshark's view of the frames that match."""
+    argv = ["tshark", "-r", capture, "-o", "tcp.try_heuristic_first:TRUE", "--disable-protocol", "rpcordma",
+            "-Y", wanted, "-T", "fields", *(part for field in fields for part in ("-e", field))]
+    rows = subprocess.run(argv, check=True, capture_output=True, text=True).stdout.splitlines()
+    return [row.split("\t") for row in rows]
 
 
 def wait_for_traffic(machine, *devices):

@@ -1,28 +1,12 @@
 """usersmc on two guests that a cable joins."""
 
-import subprocess
 from collections import Counter
 
 import pytest
 
-from lab.interop.scenes import (REDIS, closes, echo, finish, start_echo, together, usersmc_setup,
-                                wait_for_traffic)
+from lab.interop.scenes import REDIS, closes, dissect, echo, finish, start_echo, together, wait_for_traffic
 from support.reasons import check_tools, logged
 from support.waiting import wait_until
-
-
-@pytest.fixture
-def hosts(guests):
-    together(*map(usersmc_setup, guests))
-    return guests
-
-
-def dissect(capture, wanted, *fields):
-    """tshark's view of the frames that match."""
-    argv = ["tshark", "-r", capture, "-o", "tcp.try_heuristic_first:TRUE", "--disable-protocol", "rpcordma",
-            "-Y", wanted, "-T", "fields", *(part for field in fields for part in ("-e", field))]
-    rows = subprocess.run(argv, check=True, capture_output=True, text=True).stdout.splitlines()
-    return [row.split("\t") for row in rows]
 
 
 def test_redis_and_sockperf(hosts):

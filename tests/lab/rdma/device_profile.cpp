@@ -2,6 +2,7 @@
 // ends the program at any work request that the provider would refuse.
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -55,6 +56,13 @@ const profile& chosen() {
     return *found;
 }
 
+/// A slow command lasts for as long as the file that DEVICE_HOLD names exists, and says so in it.
+void take(std::chrono::milliseconds time) {
+    std::this_thread::sleep_for(time);
+    const char* hold = std::getenv("DEVICE_HOLD");
+    while (hold != nullptr && truncate(hold, 1) == 0) std::this_thread::sleep_for(100ms);
+}
+
 template <class Function>
 Function* next(const char* name) {
     return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
@@ -105,7 +113,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
 }
 
 ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* addr, size_t length, uint64_t iova, int access) {
-    std::this_thread::sleep_for(registration_time);
+    take(registration_time);
     return next<decltype(ibv_reg_mr_iova)>("ibv_reg_mr_iova")(pd, addr, length, iova, access);
 }
 
@@ -118,7 +126,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
         errno = EINVAL;
         return nullptr;
     }
-    std::this_thread::sleep_for(queue_pair_time);
+    take(queue_pair_time);
     ibv_qp* made = next<decltype(ibv_create_qp)>("ibv_create_qp")(pd, qp_init_attr);
     if (made == nullptr) return nullptr;
     granted_inline = wish.max_inline_data =

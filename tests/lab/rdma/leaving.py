@@ -17,12 +17,16 @@ from lanes import talk_until_on_lanes
 PAYLOAD = random.Random(2).randbytes(30000)
 # Less than the reader reports unasked, so that the writer has to repeat them on TCP.
 HEAD = 1000
+# With rings that are set to hold it, this is more than both sockets take.
+LONG_PAYLOAD = PAYLOAD * 60
 
 
 def write(way, port):
     connection = socket.create_connection(("127.0.0.1", port))
     while connection.recv(1) == b"?":
         connection.sendall(b"!")
+    if way.startswith("tail"):
+        return write_tail(way, connection)
     connection.sendall(PAYLOAD)
     if way == "writer-exits":
         os._exit(0)
@@ -36,6 +40,20 @@ def write(way, port):
         connection.shutdown(socket.SHUT_WR)
         sys.exit(read_rest(connection) != PAYLOAD)
     connection.close()
+
+
+def write_tail(way, connection):
+    """Leaves the lane with a reader that is stopped, and wakes it only afterwards."""
+    waker = subprocess.Popen(["sh", "-c", f"cat; kill -CONT {os.getppid()}"], stdin=subprocess.PIPE)
+    assert talk_until_on_lanes(connection, 120)
+    connection.sendall(b".")
+    os.kill(os.getppid(), signal.SIGSTOP)
+    connection.sendall(LONG_PAYLOAD)
+    if way == "tail-exits":
+        os._exit(0)
+    connection.shutdown(socket.SHUT_WR)
+    waker.communicate()
+    connection.recv(1)
 
 
 def read_rest(connection):
@@ -64,6 +82,10 @@ def fork_beside_stopped(writer, connection, child_reads):
 
 
 def read(way, connection, writer):
+    if way.startswith("tail"):
+        while connection.recv(1) == b"?":
+            connection.sendall(b"!")
+        return PAYLOAD if read_rest(connection) == LONG_PAYLOAD else b""
     head = connection.recv(HEAD, socket.MSG_WAITALL)
     if way == "reader-answers":
         # It closes with its answer in flight, while the writer is leaving its own lane.
@@ -102,5 +124,7 @@ if sys.argv[1] == "write":
     write(sys.argv[2], int(sys.argv[3]))
 else:
     with socket.create_server(("127.0.0.1", 0)) as server:
+        if sys.argv[1].startswith("tail"):
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
         for each in sys.argv[1:]:
             try_way(each, server)

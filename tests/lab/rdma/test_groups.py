@@ -116,7 +116,7 @@ HIDE_LIBRARY = 'mount --bind /dev/null "$(readlink -f /usr/lib/*/libibverbs.so.1
 
 @pytest.mark.parametrize("wrapper, reason, words, hint", [
     (["prlimit", "--memlock=65536"], "0x03030002", "rxe0/1: memlock limit", "smc_chk"),
-    (["prlimit", "--memlock=131072"], "0x09990003", "memlock limit", "ulimit -l"),
+    (["prlimit", "--memlock=163840"], "0x09990003", "memlock limit", "ulimit -l"),
     (["unshare", "--map-root-user", "--mount", "sh", "-ec", HIDE_LIBRARY, "sh"], "0x03030002",
      "libibverbs cannot be loaded", "smc_chk"),
 ], ids=["no-room-for-a-link", "no-room-for-more-rings", "no-libibverbs"])

@@ -3,7 +3,7 @@
 import signal
 
 from support import switching
-from support.lab.rdma import AS_USER, Streams, echo_server, groups, script
+from support.lab.rdma import AS_USER, PORT, Streams, echo_server, groups, script
 from support.paths import helper, tool
 from support.waiting import wait_until
 
@@ -75,6 +75,29 @@ def test_no_byte_is_lost_when_a_program_leaves_its_lane(guest):
     assert killed in ("writer-killed whole -9", "writer-killed reset -9")
 
 
+def test_bytes_that_no_socket_has_room_for_reach_a_stopped_reader(guest):
+    ways = ["tail-exits", "tail-shuts-down"]
+    guest.env.update(SMC_RCVBUF="2m", SMC_SNDBUF="2m")
+    # As root, whose rings no memlock limit cuts down.
+    client = guest.run(script("leaving.py", *ways), timeout=300, smc=True)
+    assert client.stdout.splitlines() == [f"{way} whole 0" for way in ways]
+
+
+def test_a_reader_is_woken_once_and_makes_no_system_call_while_it_spins(guest):
+    echo_server(guest)
+    costs = guest.run(script("waits.py", PORT), timeout=300, **AS_USER).json()
+    assert costs.keys() == {"recv", "poll", "epoll"}
+    for way, (own_sleeps, library_sleeps) in costs.items():
+        assert own_sleeps > 0.5 and library_sleeps < 0.5, (way, costs)
+
+    trace = guest.directory / "trace"
+    guest.run(["strace", "-y", "-o", trace, tool("smc_run"), *script("waits.py", PORT, "spin")], user="nobody")
+    # The best of several runs, since a lane that stands still for long is checked or closed.
+    runs = [run.splitlines()[1:] for run in trace.read_text().split("getppid")[1:-1]]
+    doorbells = min(runs, key=len)
+    assert len(doorbells) == 20 and all("uverbs" in call for call in doorbells), doorbells
+
+
 def test_a_fork_beside_a_stopped_writer_costs_the_connection_only_if_the_child_reads(guest):
     parent, child = ways = ["reader-forks-beside-stopped-writer", "reader-child-beside-stopped-writer"]
     lines = guest.run(script("leaving.py", *ways), timeout=300, **AS_USER).stdout.splitlines()
@@ -82,12 +105,12 @@ def test_a_fork_beside_a_stopped_writer_costs_the_connection_only_if_the_child_r
     assert lines[1].startswith(f"{child} reset")
 
 
-def test_a_small_message_costs_one_doorbell_and_a_stream_less(guest):
+def test_a_small_message_costs_one_work_request_and_a_stream_less(guest):
     guest.env["PATH"] = str(tool("smc_run").parent)
     rows = guest.run(script("counts.py", "--json"), timeout=400).json()
     single, streaming = (row for row in rows if row["stack"] == "usersmc")
     # The hundredths are the few messages that open and close the lanes.
-    assert 1.9 < single["work_requests"] < 2.03
+    assert 0.9 < single["work_requests"] < 1.03
     assert 0.9 < single["doorbells"] < 1.03
     assert abs(single["sends"] - single["doorbells"]) < 0.05
     assert 0 < streaming["doorbells"] < 0.9

@@ -21,6 +21,9 @@ SERIES = "6.12"
 #: Debian 12's own kernel, for tests of what differs between kernels.
 OLD_SERIES = "6.1"
 ALL_SERIES = (OLD_SERIES, SERIES)
+#: Where any other series comes from.
+BACKPORTS = "trixie-backports"
+DEFAULT_SERIES = os.environ.get("USERSMC_LAB_KERNEL") or SERIES
 MODULE_TREES = """
     crypto lib fs/9p fs/configfs fs/fscache fs/netfs fs/overlayfs
     drivers/char/virtio_console.ko drivers/virtio
@@ -79,7 +82,7 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def kernel(series: str = SERIES) -> Kernel:
+def kernel(series: str = DEFAULT_SERIES) -> Kernel:
     if platform.machine() != "x86_64":
         raise LabUnavailable("the guests run the host's programs, so the host must be x86-64")
     missing = [package for tool, package in TOOLS.items() if not shutil.which(tool, path=SEARCH_PATH)]
@@ -91,7 +94,7 @@ def kernel(series: str = SERIES) -> Kernel:
 
 def siw_module() -> Path:
     """Debian's kernels leave the driver out, so it is built from their source."""
-    release = kernel().release
+    release = kernel(SERIES).release
     return _entry(f"siw-{release}", lambda work, out: _make_siw(release, work, out)) / "siw.ko"
 
 
@@ -122,14 +125,14 @@ def _unpack(choose_packages: Callable[[list[str]], list[str]], series: str, work
     try:
         download([])
     except LabUnavailable:
-        # The system's package lists are stale or absent, and only root may update those.
+        # The system's package lists are stale, absent or too old, and only root may update those.
         (work / "lists/partial").mkdir(parents=True)
         private = ["-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}/lists"]
         run("apt-get", *private, "update")
         try:
             download(private)
         except LabUnavailable:
-            private += _with_security_updates(private, series, work)
+            private += _with_other_suite(private, series, work)
             run("apt-get", *private, "update")
             download(private)
     for package in work.glob("*.deb"):
@@ -137,15 +140,16 @@ def _unpack(choose_packages: Callable[[list[str]], list[str]], series: str, work
     return work / "tree"
 
 
-def _with_security_updates(apt_options: list[str], series: str, work: Path) -> list[str]:
-    """Options for apt. Debian 12 has the kernel only among those, which a minimal system may not list."""
+def _with_other_suite(apt_options: list[str], series: str, work: Path) -> list[str]:
+    """Options for apt. Debian 12 has the kernel only in its security updates, which a system may not list."""
     targets = run("apt-get", *apt_options, "indextargets", "--format", "$(REPO_URI) $(CODENAME)",
                   "Identifier: Packages", "Label: Debian", "Component: main").split()
     if not targets:
         raise LabUnavailable("apt has no Debian mirror to get the guests' kernel from")
     mirror = targets[0].rstrip("/")
     codename = "bookworm" if series == OLD_SERIES else targets[1].split("-")[0]
-    (work / "sources.list").write_text(f"deb {mirror}-security {codename}-security main\n")
+    suite = f"{mirror}-security {codename}-security" if series in ALL_SERIES else f"{mirror} {BACKPORTS}"
+    (work / "sources.list").write_text(f"deb {suite} main\n")
     return ["-o", f"Dir::Etc::SourceList={work}/sources.list", "-o", "Dir::Etc::SourceParts=-"]
 
 
@@ -155,13 +159,22 @@ def _image_package(series: str, apt_options: list[str]) -> list[str]:
             depends = run("apt-cache", *apt_options, "depends", meta_package)
             if found := re.search(rf"Depends: (linux-image-{re.escape(series)}\.\S+)", depends):
                 return [found[1]]
-    raise LabUnavailable(f"apt offers no Linux {series}: use Debian 12 with its security updates, or 13")
+    if series in ALL_SERIES:
+        raise LabUnavailable(f"apt offers no Linux {series}: use Debian 12 with its security updates, or 13")
+    names = run("apt-cache", *apt_options, "pkgnames", "linux-")
+    patches = re.findall(rf"^linux-image-{re.escape(series)}\.(\d+)(\+deb\d+-amd64)$", names, re.MULTILINE)
+    if not patches:
+        raise LabUnavailable(f"{BACKPORTS} has no Linux {series}")
+    release = f"{series}.{''.join(max(patches, key=lambda patch: int(patch[0])))}"
+    # Later releases are split into these.
+    parts = (f"linux-{part}-{release}" for part in ("image", "base", "binary", "modules"))
+    return [name for name in parts if name in names.split()]
 
 
 def _make_kernel(series: str, work: Path, out: Path) -> None:
     """Everything is decompressed here, since that is slow under emulation."""
     tree = _unpack(lambda options: _image_package(series, options), series, work)
-    packed = next(tree.glob("boot/vmlinuz-*")).read_bytes()
+    packed = next(tree.glob("**/vmlinuz*")).read_bytes()
     (out / "vmlinux").write_bytes(_decompress_image(packed))
 
     source = next(tree.glob("**/lib/modules/*/kernel")).parent

@@ -110,7 +110,7 @@ class Namespace:
 class Guest(Namespace):
     """A running guest. `directory` is writable by all, has the same path on the host, and lasts one test."""
 
-    def __init__(self, number: int, cables: Sequence[socket], series: str = cache.SERIES):
+    def __init__(self, number: int, cables: Sequence[socket], series: str = cache.DEFAULT_SERIES):
         super().__init__(self)
         self.number = number
         self.series = series

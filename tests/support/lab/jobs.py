@@ -70,7 +70,7 @@ class Agent:
     LOST = 125
 
     def __init__(self, number: int = 1, cables: Sequence[socket] = (), shared: Path | None = None,
-                 series: str = cache.SERIES) -> None:
+                 series: str = cache.DEFAULT_SERIES) -> None:
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count()
         self._sending = threading.Lock()

@@ -16,7 +16,7 @@ from .errors import LabError
 HERE = Path(__file__).resolve().parent
 # Others load on demand, which under emulation is too slow for the middle of a handshake.
 BOOT_MODULES = """
-    virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm tcp_diag
+    virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_net rdma_rxe rdma_ucm tcp_diag
 """.split()
 # With fixed addresses (norandmaps) QEMU translates a library once, instead of once for each process.
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check "
@@ -102,7 +102,9 @@ def _make_initrd(kernel: cache.Kernel, shared: Path | None, scratch: Path) -> Pa
     (root / "init").chmod(0o755)
 
     location = ["-C", "/dev/null", "-d", str(kernel.root), "-S", kernel.release]
-    plan = cache.run("modprobe", *location, "--show-depends", "--all", *BOOT_MODULES).splitlines()
+    # Soft-RoCE asks for this one by name, in the kernels that still have it.
+    wanted = [*(found.stem for found in kernel.modules.glob("kernel/crypto/crc32_generic.ko")), *BOOT_MODULES]
+    plan = cache.run("modprobe", *location, "--show-depends", "--all", *wanted).splitlines()
     modules = dict.fromkeys(line.split(" ", 1)[1].strip() for line in plan if line.startswith("insmod "))
     for position, module in enumerate(modules):
         shutil.copy(module, root / f"modules/{position:02}-{Path(module).name}")

@@ -147,6 +147,18 @@ TEST_CASE("a late greeting gets a Decline if the program has sent nothing, so th
     CHECK(client.talk.is_owed_message());
 }
 
+TEST_CASE("an older release gets a Decline, and none of the messages that it does not know") {
+    std::string older = greeting.substr(0, 40) + greeting.substr(0, 4);
+    older[6] = 44;
+    const bool is_client = GENERATE(true, false);
+    end ours{is_client, false};
+    if (!is_client) ours.talk.greet({}, ours.now);
+    ours.sent.clear();
+    CHECK(!ours.receive(is_client ? older : proposal));
+    CHECK(ours.reached(tcp, reason::peer_incompatible));
+    CHECK(ours.last_decline(ours.sent.size()).code == diag::code_of(reason::peer_incompatible));
+}
+
 TEST_CASE("a kernel is declined only when it is sure to read the Decline") {
     end server{false, true};
     SECTION("in answer to its Proposal") {

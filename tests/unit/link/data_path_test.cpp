@@ -30,18 +30,46 @@ struct connected {
 
 }  // namespace
 
-TEST_CASE_METHOD(connected, "a small message takes two work requests and one doorbell, and few complete") {
+TEST_CASE_METHOD(connected, "a small message takes one work request, and few complete") {
     const std::size_t completions_before = ends.network.completions;
     for (std::uint64_t total = 64; total <= 64000; total += 64) {
+        const std::size_t last = (total - 1) % client.send_ring().size();
+        client.send_ring()[last] = static_cast<std::byte>(total / 64 | 1);
         client.tell({.produced = total, .consumed = total - 64});
         ends.settle();
+        REQUIRE(server.receive_ring()[last] == client.send_ring()[last]);
         REQUIRE(server.news().produced == total);
         server.tell({.produced = total, .consumed = total});
         ends.settle();
     }
-    CHECK(client.counts().work_requests == 2000);
+    CHECK(client.counts().work_requests == 1000);
     CHECK(client.counts().doorbells == 1000);
     CHECK(ends.network.completions - completions_before <= 2000 / 16 + 2);
+}
+
+TEST_CASE("a kernel peer gets the RFC's write and message, and no more of them than it has receives") {
+    rig ends{wire::version::v2, 1, 1, link::queue_pair::most_depth};
+    ends.terms.peer_is_kernel = true;
+    link::smc_connection& client = ends.connect().client->line;
+    client.tell({.produced = 64});
+    CHECK(client.counts().work_requests == 2);
+    for (int count = 0; count < 100; ++count) client.tell({.produced = 64, .urgent_pending = count % 2 == 0});
+    CHECK(client.counts().doorbells == 40);
+    ends.settle();
+    CHECK(client.counts().doorbells > 40);
+}
+
+TEST_CASE_METHOD(connected, "a connection does not wait for the group's lock, whose holder sends for it") {
+    {
+        const auto held = ends.client.group->demux().lock();
+        client.tell({.produced = 10});
+        client.request_consumer_cursor();
+        client.arm(link::receivable);
+        CHECK(client.recent_news().produced == 0);
+        CHECK_FALSE(ends.network.run());
+    }
+    CHECK(ends.network.run());
+    CHECK(server.fresh_news().produced == 10);
 }
 
 TEST_CASE_METHOD(connected, "small writes gather behind one in flight, and leave when it completes") {

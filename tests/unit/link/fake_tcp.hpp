@@ -37,9 +37,8 @@ public:
     std::size_t send(io_cursor& from) {
         if (outgoing_.size() >= window) return 0;
         const std::size_t count = from.left();
-        const bool sent = flush(from);
-        from.skip(from.left());
-        return sent ? count : 0;
+        flush(from);
+        return count - from.left();
     }
     void shut_down() { shut_ = true; }
     void close() {
@@ -58,16 +57,18 @@ public:
     bool flush(io_cursor& bytes) noexcept override {
         if (dead_) return false;
         const std::size_t before = outgoing_.size();
-        outgoing_.resize(before + std::min(bytes.left(), memory_for_flush));
+        outgoing_.resize(before +
+                         std::min({bytes.left(), memory_for_flush, capacity - std::min(capacity, before)}));
         bytes.copy_to(std::as_writable_bytes(std::span{outgoing_}).subspan(before));
         return bytes.left() == 0;
     }
-    std::size_t sure_capacity() noexcept override { return capacity; }
     std::size_t unread() noexcept override { return incoming_.size(); }
     std::size_t unsent() noexcept override { return outgoing_.size(); }
     std::uint64_t total_acknowledged() noexcept override { return peer->received_; }
     std::uint64_t total_received() noexcept override { return received_; }
     bool ended() noexcept override { return saw_fin_ || dead_; }
+    bool is_dead() noexcept override { return dead_; }
+    [[nodiscard]] bool can_send() const noexcept override { return !dead_ && !shut_; }
     void reset_on_death(bool on) noexcept override { reset_on_death_ = on; }
     void abort() noexcept override {
         send_reset();
@@ -76,7 +77,7 @@ public:
         error_ = ECONNRESET;
     }
 
-    std::size_t capacity = 128 << 10;
+    std::size_t capacity = SIZE_MAX;
     std::size_t memory_for_flush = SIZE_MAX;
 
 private:

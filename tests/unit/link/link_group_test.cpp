@@ -206,6 +206,6 @@ TEST_CASE("DELETE RKEY names the keys that were unknown") {
     CHECK(reply.some_unknown);
     CHECK(reply.failures == (protocol == wire::version::v1 ? 0x40 : 1));
 
-    both.server->line.tell({.produced = 1});
+    both.server->line.tell({.produced = 1000});
     CHECK(both.server->line.news().lost);
 }

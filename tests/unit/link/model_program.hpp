@@ -14,6 +14,8 @@ class model_program final : public verbs::smcr_channel::host {
 public:
     enum class stage : std::uint8_t { running, escaping, closing, closed };
 
+    static constexpr std::size_t largest_first_ring = 64 << 10;
+
     /// Both ends get the same `stream`, and repeat it.
     model_program(peer& process, link::rmb_element& place, const fake_network& network,
                   std::string_view stream, coverage& seen)
@@ -53,7 +55,7 @@ public:
     void shut_down() {
         if (now_ != stage::running) return;
         if (lanes) lanes->take_back(diag::take_back_cause::shutdown);
-        socket.shut_down();
+        if (!lanes || !lanes->has_tail()) socket.shut_down();
         shut_ = true;
     }
 
@@ -70,13 +72,17 @@ public:
     void serve(bool impatient = false) {
         if (now_ == stage::closed) return;
         if (now_ == stage::running && lanes) {
+            seen_.tails += lanes->look_sending(false).tail > 0 ? 1 : 0;
             if (std::exchange(wants_service_, false)) lanes->serve();
             if (lanes->is_spent()) leave(stage::escaping);
         }
         if (now_ == stage::running) return;
         const bool closing = now_ == stage::closing;
         if (lanes) {
-            if (!(closing ? lanes->ready_to_close() : lanes->settle()) && !impatient) return;
+            if (closing && lanes->has_tail()) lanes->leave_tail_to_reader();
+            const bool is_ready =
+                closing ? lanes->ready_to_close() : lanes->settle() && lanes->look_sending(false).tail == 0;
+            if (!is_ready && !impatient) return;
             lanes->detach(closing);
             lanes.reset();
             seen_.escapes += closing ? 0 : 1;
@@ -99,6 +105,7 @@ public:
     tcp_port& tcp() noexcept override { return socket; }
     void lane_taken_back(diag::take_back_cause /*cause*/, std::size_t /*count*/) noexcept override {
         ++seen_.take_backs;
+        if (shut_) socket.shut_down();
     }
     void wake() noexcept override {}
     void request_service() noexcept override { wants_service_ = true; }
@@ -115,6 +122,9 @@ private:
         const transfer got = lanes ? lanes->receive(into, peek) : transfer{transfer::outcome::use_tcp};
         if (got.result == transfer::outcome::use_tcp) return socket.receive(into, peek);
         if (got.result == transfer::outcome::would_block) return -EAGAIN;
+        if (got.result == transfer::outcome::lane &&
+            lanes->window_of(direction::receive).size > largest_first_ring)
+            seen_.grown_bytes += got.count;
         if (got.result == transfer::outcome::lane && !peek) seen_.lane_bytes += got.count - got.from_tcp;
         return static_cast<long>(got.count) * (got.result == transfer::outcome::failed ? -1 : 1);
     }

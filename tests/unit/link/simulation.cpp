@@ -19,6 +19,7 @@ public:
         for (char& byte : stream_) byte = static_cast<char>(below(4) == 0 ? below(256) : 255 * below(2));
         rig_.server.budget.send_size <<= below(2);
         rig_.client.budget.receive_size <<= below(3);
+        if (below(4) == 0) rig_.server.budget.pin_limit = 512 << 10;
         for (std::size_t count = 1 + below(3); count > 0; --count) {
             const rmb_elements both = rig_.connect();
             auto& server = ends_.emplace_back(rig_.server, *both.server, rig_.network, stream_, seen);
@@ -74,7 +75,10 @@ private:
     void decide(model_program& end) {
         if (!end.lanes || end.current() != stage::running) return;
         const std::size_t pick = below(200);
-        if (pick < 150) end.lanes->offer();
+        if (pick < 130) end.lanes->offer();
+        if (pick >= 130 && pick < 150)
+            end.lanes->growth().wish(pick < 146 ? std::size_t{32} << (10 + below(4)) : 0);
+        if (pick >= 130 && pick < 150) end.request_service();
         if (pick >= 150 && pick < 165) end.lanes->take_back(diag::take_back_cause::stalled);
         if (pick >= 165 && pick < 170) end.lanes->withdraw();
         if (pick >= 170 && pick < 185) end.lanes->tcp_stirred();

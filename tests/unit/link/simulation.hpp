@@ -16,7 +16,9 @@ struct hazards {
 /// What the runs have been through, so that a test can tell that they were worth making.
 struct coverage {
     std::uint64_t lane_bytes = 0;
+    std::uint64_t grown_bytes = 0;
     std::uint64_t take_backs = 0;
+    std::uint64_t tails = 0;
     std::uint64_t links_lost = 0;
     std::uint64_t escapes = 0;
     std::uint64_t resets = 0;

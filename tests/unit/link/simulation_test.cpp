@@ -18,6 +18,8 @@ coverage run_seeds(const hazards& allowed) {
     for (std::uint32_t seed = 1; seed <= seed_count(); ++seed) REQUIRE(simulate(seed, allowed, seen) == "");
     CHECK(seen.lane_bytes > 1'000'000);
     CHECK(seen.take_backs > seed_count());
+    CHECK(seen.grown_bytes > 100'000);
+    CHECK(seen.tails > seed_count());
     return seen;
 }
 

@@ -30,9 +30,9 @@ TEST_CASE("a writer is held back while its reader moves, and for twice the bytes
     pace.passed_offer(stream, start);
     instant now = start;
     for (std::uint64_t read = 0; read < 100; ++read)
-        REQUIRE((now = pace.keep_holding_back(read, now)) != never);
+        REQUIRE((now = pace.keep_holding_back(read, {}, now)) != never);
     const instant stopped = now;
-    for (instant next = now; next != never; next = pace.keep_holding_back(100, now)) now = next;
+    for (instant next = now; next != never; next = pace.keep_holding_back(100, {}, now)) now = next;
     CHECK(now - stopped <= 30ms);
     CHECK_FALSE(pace.is_holding_back());
     CHECK_FALSE(pace.passed_offer(stream, now));

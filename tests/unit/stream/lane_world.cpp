@@ -66,7 +66,6 @@ public:
         bytes.skip(half);
         return !current->step() || kernel.flush(bytes);
     }
-    std::size_t sure_capacity() noexcept override { return ring_size; }
     std::size_t unread() noexcept override { return step().unread(); }
     std::size_t unsent() noexcept override {
         const std::size_t undelivered = step().unsent();

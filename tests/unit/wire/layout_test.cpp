@@ -127,10 +127,14 @@ TEST_CASE("a CDC message has the RFC's layout") {
 }
 
 TEST_CASE("a greeting keeps the layout that this release sends, and may grow") {
-    const clc::signal greeting{clc::signal::type::greeting, {gid, {1, 2}}};
+    const clc::signal greeting{clc::signal::type::greeting, {gid, {1, 2}}, {.port = 0x1234, .token = 5}};
     const std::string fields = gid_digits + "01020000000000000000000000000000";
+    const std::string card = "01 00 1234 0000000000000005";
     const clc::packet sent = clc::encode_signal(greeting);
     CHECK(bytes{sent.bytes().begin(), sent.bytes().end()} ==
-          from_hex("e2d4c3d9 f1 002c 10" + fields + "e2d4c3d9"));
-    CHECK((clc::decode_signal(from_hex("e2d4c3d9 f1 0030 10" + fields + "ffffffff e2d4c3d9")) == greeting));
+          from_hex("e2d4c3d9 f1 0038 10" + fields + card + "e2d4c3d9"));
+    CHECK((clc::decode_signal(from_hex("e2d4c3d9 f1 003c 10" + fields + card + "ffffffff e2d4c3d9")) ==
+           greeting));
+    const auto older = clc::decode_signal(from_hex("e2d4c3d9 f1 002c 10" + fields + "e2d4c3d9"));
+    CHECK(older.value().sender.revision == 0);
 }

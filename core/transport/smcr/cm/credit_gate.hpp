@@ -28,7 +28,7 @@ private:
 
     struct held_work {
         std::array<link::write_request, 2> writes;
-        std::array<std::byte, 64> message{};
+        std::array<std::byte, link::short_message> message{};
         std::size_t write_count = 0;
         std::size_t message_size = 0;
         bool signalled = false;

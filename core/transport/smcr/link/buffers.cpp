@@ -13,20 +13,26 @@ std::size_t memory_budget::afford(std::size_t wanted, std::size_t links) const n
     return wanted;
 }
 
+diag::window_limit memory_budget::forbids_grown(std::size_t size, std::size_t links) const noexcept {
+    constexpr std::uint64_t most_grown = 256 << 20;
+    if (pinned + size * links > pin_limit / 4 * 3) return diag::window_limit::memlock;
+    if (mapped + size > cap / 4 * 3) return diag::window_limit::memory;
+    return grown + size > most_grown ? diag::window_limit::largest : diag::window_limit::none;
+}
+
 ring_pool::~ring_pool() {
     while (!pairs_.empty()) destroy(pairs_.front());
 }
 
 ring_pair* ring_pool::take(refusal& why_not) {
     for (ring_pair& pair : pairs_) {
-        if (pair.spare_since == never || pair.state != ring_pair::standing::confirmed) continue;
+        if (pair.spare_since == never || pair.state != ring_pair::standing::confirmed || pair.is_grown)
+            continue;
         pair.spare_since = never;
         return &pair;
     }
-    const auto links =
-        slot_count - static_cast<std::size_t>(std::count(devices_.begin(), devices_.end(), nullptr));
-    std::size_t send_size = budget_.afford(budget_.send_size, links);
-    std::size_t receive_size = budget_.afford(budget_.receive_size, links);
+    std::size_t send_size = budget_.afford(budget_.send_size, link_count());
+    std::size_t receive_size = budget_.afford(budget_.receive_size, link_count());
     // The device, or memory that others have pinned, may allow less.
     for (;;) {
         if (ring_pair* pair = make(send_size, receive_size, why_not)) return pair;
@@ -35,6 +41,30 @@ ring_pair* ring_pool::take(refusal& why_not) {
         send_size = std::min(send_size, smaller);
         receive_size = std::min(receive_size, smaller);
     }
+}
+
+ring_pair* ring_pool::take_grown(access use, std::size_t wanted, diag::window_limit& limit) {
+    constexpr std::size_t least = memory_budget::least_ring;
+    const bool sends = use == access::send;
+    limit = diag::window_limit::none;
+    for (std::size_t size = wanted; size > least; size /= 2) {
+        if (const auto objection = budget_.forbids_grown(size, link_count());
+            objection != diag::window_limit::none) {
+            limit = objection;
+        } else if (refusal why_not;
+                   ring_pair* pair = make(sends ? size : least, sends ? least : size, why_not)) {
+            pair->is_grown = true;
+            budget_.grown += pair->bytes();
+            return pair;
+        } else if (limit == diag::window_limit::none) {
+            limit = diag::window_limit::device;
+        }
+    }
+    return nullptr;
+}
+
+std::size_t ring_pool::link_count() const noexcept {
+    return slot_count - static_cast<std::size_t>(std::count(devices_.begin(), devices_.end(), nullptr));
 }
 
 ring_pair* ring_pool::make(std::size_t send_size, std::size_t receive_size, refusal& why_not) {
@@ -64,6 +94,7 @@ ring_pair* ring_pool::make(std::size_t send_size, std::size_t receive_size, refu
 void ring_pool::destroy(ring_pair& pair) {
     for (slot where = 0; where < slot_count; ++where) withdraw(pair, where);
     budget_.mapped -= pair.bytes();
+    if (pair.is_grown) budget_.grown -= pair.bytes();
     pairs_.remove_if([&](const ring_pair& each) { return &each == &pair; });
 }
 

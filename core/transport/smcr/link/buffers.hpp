@@ -28,9 +28,13 @@ struct memory_budget {
     std::uint64_t pin_limit = UINT64_MAX;
     std::uint64_t mapped = 0;
     std::uint64_t pinned = 0;
+    /// The part of `mapped` that is grown rings.
+    std::uint64_t grown = 0;
 
     /// Rings get smaller as the limits come near, so that the first connections do not take everything.
     [[nodiscard]] std::size_t afford(std::size_t wanted, std::size_t links) const noexcept;
+    /// What forbids a grown ring of `size`, if anything. Those leave a quarter of each limit to first rings.
+    [[nodiscard]] diag::window_limit forbids_grown(std::size_t size, std::size_t links) const noexcept;
 };
 
 /// A connection's two rings. They never leave their link group, so no other peer ever has a key to them.
@@ -54,6 +58,8 @@ struct ring_pair {
     standing state = standing::untold;
     /// `never` while in use.
     instant spare_since = never;
+    /// Only one of the two is of use, and to one connection.
+    bool is_grown = false;
 
     [[nodiscard]] std::size_t bytes() const noexcept { return send.bytes().size() + receive.bytes().size(); }
 };
@@ -68,6 +74,8 @@ public:
 
     /// A spare pair or a new one; null, with `why_not`, if there can be none.
     ring_pair* take(refusal& why_not);
+    /// A new pair whose ring for `use` is at most `wanted`. `limit` says what made it smaller, or null.
+    ring_pair* take_grown(access use, std::size_t wanted, diag::window_limit& limit);
     void destroy(ring_pair& pair);
     /// On failure, with `why_not`, nothing is registered on it.
     bool add_link(slot where, queue_pair& device, std::string& why_not);
@@ -78,6 +86,7 @@ public:
 
 private:
     ring_pair* make(std::size_t send_size, std::size_t receive_size, refusal& why_not);
+    [[nodiscard]] std::size_t link_count() const noexcept;
     bool enrol(ring_pair& pair, slot where, std::string& why_not);
     void withdraw(ring_pair& pair, slot where);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/stream/ring.hpp"
 #include "core/transport/smcr/link/cdc_mapping.hpp"
 
 namespace usersmc::link {
@@ -21,12 +22,8 @@ bool differ_notably(stream_state one, const stream_state& other) noexcept {
 
 }  // namespace
 
-cdc_session::cdc_session(std::uint32_t token, std::size_t send_size, std::size_t receive_size) noexcept
-    : token_{token},
-      send_size_{static_cast<std::uint32_t>(send_size)},
-      receive_size_{static_cast<std::uint32_t>(receive_size)} {}
-
-void cdc_session::bind(std::uint32_t peer_token, std::size_t peer_size) noexcept {
+void cdc_session::bind(std::uint32_t peer_token, std::size_t peer_size, bool peer_is_kernel) noexcept {
+    may_carry_bytes_ = !peer_is_kernel;
     peer_token_ = peer_token;
     peer_size_ = static_cast<std::uint32_t>(peer_size);
 }
@@ -47,7 +44,7 @@ stream_state cdc_session::next_to_tell() const noexcept {
     stream_state next = mine_;
     // Nobody reads the element of a peer that has left, and an abort drops what was still to go.
     const bool stopped = peer_.has_left() || mine_.aborted;
-    next.produced = stopped ? told_.produced : std::min(mine_.produced, peer_.consumed + peer_size_);
+    next.produced = stopped ? told_.produced : std::min(mine_.produced, peer_.consumed + target_size());
     // The last word of a lost session comes with no writes, so it vouches only for bytes ahead of it.
     if (peer_.lost) next.produced = std::max(posted_, peer_.delivered);
     if (next.produced < mine_.produced && !stopped) {
@@ -63,8 +60,11 @@ bool cdc_session::owes_consumer_cursor() const noexcept {
     if (untold == 0 || peer_.has_left()) return false;
     // After urgent data, the peer sends nothing until it has all been read.
     if (told_.consumed < peer_.urgent_end && mine_.consumed >= peer_.urgent_end) return true;
-    if (!peer_.writer_blocked) return untold >= receive_size_ / 4;
-    return untold >= receive_size_ / 8 || mine_.consumed == peer_.produced;
+    // The writer may be able to use only a part of a grown ring.
+    const std::size_t window =
+        peer_.lane.writes_grown ? size_of_order(peer_.lane.window_order) : receive_ring_.size();
+    if (!peer_.writer_blocked) return untold >= window / 4;
+    return untold >= window / 8 || mine_.consumed == peer_.produced;
 }
 
 bool cdc_session::has_work() const noexcept {
@@ -74,43 +74,49 @@ bool cdc_session::has_work() const noexcept {
     const stream_state next = next_to_tell();
     if (differ_notably(next, told_) || (next.writer_blocked && !told_.writer_blocked)) return true;
     const std::uint64_t waiting = next.produced - told_.produced;
-    return waiting > 0 && (!gathering_behind_ || waiting >= std::min(send_size_, peer_size_) / 4);
+    const std::size_t batch =
+        std::min(send_ring().size(), target_size()) / (mine_.lane.writes_grown ? 32 : 4);
+    return waiting > 0 && (!gathering_behind_ || waiting >= batch);
 }
 
-post_result cdc_session::post(send_queue& queue, const route& keys) noexcept {
+post_result cdc_session::post(send_queue& queue, const routes& ways) noexcept {
     if (must_validate_) {
         const post_result result =
-            transmit(queue, {}, {.sequence = completed_, .failover_validation = true}, {}, false);
+            transmit(queue, {}, {.sequence = completed_, .failover_validation = true}, 0, {}, false);
         must_validate_ = result != post_result::posted;
         return result;
     }
     const stream_state next = next_to_tell();
     std::uint64_t at = peer_.has_left() ? next.produced : std::max(posted_, peer_.delivered);
+    const std::size_t count = next.produced - std::min(at, next.produced);
+    const std::size_t carried = may_carry_bytes_ && count <= cdc::most_carried ? count : 0;
+    at += carried;
+    const route& keys = next.lane.writes_grown ? ways.grown : ways.first;
     if (at < next.produced && !keys.to) {
         lose();
         return post_result::busy;
     }
     // The smaller ring divides the larger, so bytes that fit in both are cut at most once.
-    const std::uint32_t period = std::min(send_size_, peer_size_);
+    const std::size_t period = std::min(send_ring().size(), target_size());
     std::array<write_request, 2> writes;
     std::size_t used = 0;
     while (at < next.produced) {
         const auto size = static_cast<std::uint32_t>(std::min(next.produced - at, period - at % period));
-        writes[used++] = {{keys.from.key, keys.from.address + at % send_size_},
-                          {keys.to->key, keys.to->address + at % peer_size_},
+        writes[used++] = {{keys.from.key, keys.from.address + at % send_ring().size()},
+                          {keys.to->key, keys.to->address + at % target_size()},
                           size};
         at += size;
     }
 
-    cdc::message message = to_message(next);
+    cdc::message message = to_message(next, ways.own_grown_key);
     message.sequence = sequence_ + 1;
     message.producer = cdc::cursor_at(next.produced, peer_size_);
-    message.consumer = cdc::cursor_at(next.consumed, receive_size_);
+    message.consumer = cdc::cursor_at(next.consumed, static_cast<std::uint32_t>(receive_ring_.size()));
     message.consumer_requested = asks_for_cursor_;
-    const bool streaming = used > 0 && unanswered_writes_ >= writes_before_gathering;
-    const post_result result =
-        transmit(queue, std::span{writes}.first(used), message, {token_, message.sequence, next.produced},
-                 streaming || next.writer_blocked || next.has_left());
+    const bool streaming = count > 0 && unanswered_writes_ >= writes_before_gathering;
+    const post_result result = transmit(
+        queue, std::span{writes}.first(used), message, carried, {token_, message.sequence, next.produced},
+        streaming || next.writer_blocked || next.has_left() || next.done_writing);
     if (result != post_result::posted) return result;
 
     sequence_ = message.sequence;
@@ -120,16 +126,20 @@ post_result cdc_session::post(send_queue& queue, const route& keys) noexcept {
     asked_for_cursor_ |=
         std::exchange(asks_for_cursor_, false) || (next.wants_receipts && next.produced != peer_.consumed);
     if (streaming) gathering_behind_ = sequence_;
-    if (used > 0 && !streaming) ++unanswered_writes_;
+    if (count > 0 && !streaming) ++unanswered_writes_;
     return result;
 }
 
 post_result cdc_session::transmit(send_queue& queue, std::span<const write_request> writes,
-                                  cdc::message message, const receipt& note, bool signalled) noexcept {
+                                  cdc::message message, std::size_t carried, const receipt& note,
+                                  bool signalled) noexcept {
     message.alert_token = peer_token_;
-    std::array<std::byte, cdc::size> bytes;
-    cdc::encode(message, bytes);
-    const post_result result = queue.post(writes, bytes, note, signalled);
+    std::array<std::byte, short_message> bytes;
+    cdc::encode(message, std::span{bytes}.first<cdc::size>());
+    const auto [first, second] = ring_stretches(send_ring(), note.produced - carried, carried);
+    std::ranges::copy(second, std::ranges::copy(first, bytes.begin() + cdc::size).out);
+    const post_result result =
+        queue.post(writes, std::span{bytes}.first(cdc::size + carried), note, signalled);
     if (result == post_result::posted) {
         counts_.work_requests += writes.size() + 1;
         ++counts_.doorbells;
@@ -137,26 +147,37 @@ post_result cdc_session::transmit(send_queue& queue, std::span<const write_reque
     return result;
 }
 
-std::optional<unsigned> cdc_session::on_message(const cdc::message& message) noexcept {
+std::optional<unsigned> cdc_session::on_message(const cdc::message& message,
+                                                std::span<const std::byte> carried, slot from) noexcept {
     if (peer_.lost || !cdc::is_newer(message.sequence, heard_)) return 0;
-    const cdc::cursor known = cdc::cursor_at(peer_.produced, receive_size_);
-    auto arrived = cdc::distance(known, message.producer, receive_size_);
-    if (!arrived && peer_may_repeat_ && message.producer.offset < receive_size_ &&
-        cdc::distance(message.producer, known, receive_size_)) {
+    peer_news next = peer_;
+    read_flags(message, next);
+    const std::span<std::byte> ring = receive_ring(next.lane);
+    const auto lap = static_cast<std::uint32_t>(receive_ring_.size());
+    const cdc::cursor known = cdc::cursor_at(peer_.produced, lap);
+    auto arrived = cdc::distance(known, message.producer, lap, ring.size());
+    if (!arrived && peer_may_repeat_ && message.producer.offset < lap &&
+        cdc::distance(message.producer, known, lap))
         arrived = 0;
-    }
     // The peer may write before we are bound, but cannot have read anything.
     const std::uint32_t size = std::max(peer_size_, 1U);
-    const auto freed = cdc::distance(cdc::cursor_at(peer_.consumed, size), message.consumer, size);
-    if (!arrived || peer_.produced + *arrived - told_.consumed > receive_size_) return std::nullopt;
+    const auto freed =
+        cdc::distance(cdc::cursor_at(peer_.consumed, size), message.consumer, size, target_size());
+    if (!arrived || (*arrived > 0 && peer_.produced + *arrived - told_.consumed > ring.size()))
+        return std::nullopt;
     if (!freed || peer_.consumed + *freed > told_.produced) return std::nullopt;
 
-    const stream_state before = peer_;
+    const stream_state before = std::exchange(peer_, next);
     heard_ = message.sequence;
     peer_.produced += *arrived;
     peer_.consumed += *freed;
     peer_.delivered = std::max(peer_.delivered, peer_.consumed);
-    read_flags(message, peer_);
+    peer_.grown_key_link = static_cast<std::uint8_t>(from);
+    // After a failover it may repeat some, which the owner can be reading.
+    carried = carried.last(std::min<std::size_t>(carried.size(), *arrived));
+    const auto [first, second] = ring_stretches(ring, peer_.produced - carried.size(), carried.size());
+    std::ranges::copy(carried.first(first.size()), first.begin());
+    std::ranges::copy(carried.last(second.size()), second.begin());
     if (*arrived > 0 && message.urgent_present) peer_.urgent_end = peer_.produced;
     if (*arrived > 0) unanswered_writes_ = 0;
     asked_for_cursor_ = false;

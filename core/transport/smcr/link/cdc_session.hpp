@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "core/stream/stream_state.hpp"
+#include "core/transport/smcr/link/grown_rings.hpp"
 #include "core/transport/smcr/link/send_queue.hpp"
 #include "core/wire/cdc.hpp"
 
@@ -11,6 +12,12 @@ namespace usersmc::link {
 struct route {
     memory_key from;
     std::optional<memory_key> to;
+};
+
+struct routes {
+    route first;
+    route grown;
+    std::uint32_t own_grown_key = 0;
 };
 
 /// What a message or a completion changed, as bits.
@@ -32,10 +39,12 @@ struct traffic_counts {
 /// messages into news. Not thread-safe.
 class cdc_session {
 public:
-    /// The sizes are powers of two.
-    cdc_session(std::uint32_t token, std::size_t send_size, std::size_t receive_size) noexcept;
+    /// The rings' sizes are powers of two. Cursors count in laps of these, also while a grown ring is in use.
+    cdc_session(std::uint32_t token, std::span<std::byte> send_ring,
+                std::span<std::byte> receive_ring) noexcept
+        : token_{token}, send_ring_{send_ring}, receive_ring_{receive_ring} {}
     /// Nothing is sent before this.
-    void bind(std::uint32_t peer_token, std::size_t peer_size) noexcept;
+    void bind(std::uint32_t peer_token, std::size_t peer_size, bool peer_is_kernel) noexcept;
 
     [[nodiscard]] std::uint32_t token() const noexcept { return token_; }
     [[nodiscard]] bool is_bound() const noexcept { return peer_size_ != 0; }
@@ -51,10 +60,11 @@ public:
     void request_consumer_cursor() noexcept;
     [[nodiscard]] bool has_work() const noexcept;
     /// Posts what has_work found. `queue` has room.
-    post_result post(send_queue& queue, const route& keys) noexcept;
+    post_result post(send_queue& queue, const routes& ways) noexcept;
 
     /// These two return `change` bits; nothing means that the message breaks the protocol.
-    std::optional<unsigned> on_message(const cdc::message& message) noexcept;
+    std::optional<unsigned> on_message(const cdc::message& message, std::span<const std::byte> carried,
+                                       slot from) noexcept;
     unsigned on_sent(const receipt& note) noexcept;
     /// The peer has moved to another link. Returns whether its message with this number has arrived.
     [[nodiscard]] bool on_validation(std::uint16_t sequence) noexcept;
@@ -63,16 +73,28 @@ public:
     /// From now on nothing is heard, and nothing is sent but an abort.
     void lose() noexcept { peer_.lost = true; }
 
+    /// One is taken away only after `tell` has said that no lane is in it.
+    grown_rings grown;
+
 private:
+    [[nodiscard]] std::span<std::byte> send_ring() const noexcept {
+        return mine_.lane.writes_grown ? grown.send.bytes : send_ring_;
+    }
+    [[nodiscard]] std::size_t target_size() const noexcept {
+        return mine_.lane.writes_grown ? grown.peer_size : peer_size_;
+    }
+    [[nodiscard]] std::span<std::byte> receive_ring(const lane_note& writer) const noexcept {
+        return writer.writes_grown && !grown.receive.bytes.empty() ? grown.receive.bytes : receive_ring_;
+    }
     [[nodiscard]] stream_state next_to_tell() const noexcept;
     [[nodiscard]] bool owes_consumer_cursor() const noexcept;
     post_result transmit(send_queue& queue, std::span<const write_request> writes, cdc::message message,
-                         const receipt& note, bool signalled) noexcept;
+                         std::size_t carried, const receipt& note, bool signalled) noexcept;
 
     std::uint32_t token_;
     std::uint32_t peer_token_ = 0;
-    std::uint32_t send_size_;
-    std::uint32_t receive_size_;
+    std::span<std::byte> send_ring_;
+    std::span<std::byte> receive_ring_;
     std::uint32_t peer_size_ = 0;
     stream_state mine_;
     /// As of the last message posted.
@@ -86,6 +108,7 @@ private:
     /// A signalled post in flight, behind which small writes gather.
     std::optional<std::uint16_t> gathering_behind_;
     unsigned unanswered_writes_ = 0;
+    bool may_carry_bytes_ = false;
     bool must_post_ = false;
     bool must_validate_ = false;
     /// After a failover Linux sets its producer cursor back to its last completion, and may show it so.

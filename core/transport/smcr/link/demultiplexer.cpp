@@ -118,13 +118,14 @@ void demultiplexer::on_message(slot from, std::span<const std::byte> bytes) noex
     if (!cdc::is_cdc(bytes)) {
         on_llc(from, bytes);
     } else if (const auto message = cdc::decode(bytes)) {
-        on_cdc(*message);
+        on_cdc(from, *message, bytes.subspan(cdc::size));
     } else {
         mux_.fail(from, "malformed CDC message");
     }
 }
 
-void demultiplexer::on_cdc(const cdc::message& message) noexcept {
+void demultiplexer::on_cdc(slot from, const cdc::message& message,
+                           std::span<const std::byte> carried) noexcept {
     connection_state* connection = mux_.connections().find(message.alert_token);
     // A late message for a connection that has ended is no fault.
     if (connection == nullptr) return;
@@ -135,7 +136,7 @@ void demultiplexer::on_cdc(const cdc::message& message) noexcept {
         if (!session.on_validation(message.sequence)) drain();
         if (!session.on_validation(message.sequence)) changes.reset();
     } else {
-        changes = session.on_message(message);
+        changes = session.on_message(message, carried, from);
     }
     if (changes) {
         mux_.on_change(*connection, *changes);

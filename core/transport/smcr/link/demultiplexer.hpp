@@ -3,8 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/mutex.hpp"
-#include "core/transport/smcr/link/multiplexer.hpp"
+#include "core/transport/smcr/link/group_lock.hpp"
 #include "core/transport/smcr/link/smc_connection.hpp"
 
 namespace usersmc::link {
@@ -30,11 +29,11 @@ public:
     /// Holds the lock while it lives.
     class locked_multiplexer {
     public:
-        locked_multiplexer(mutex& lock, multiplexer& mux) noexcept : hold_{lock}, mux_{mux} {}
+        locked_multiplexer(group_lock& lock, multiplexer& mux) noexcept : hold_{lock}, mux_{mux} {}
         multiplexer* operator->() const noexcept { return &mux_; }
 
     private:
-        std::lock_guard<mutex> hold_;
+        std::lock_guard<group_lock> hold_;
         multiplexer& mux_;
     };
 
@@ -43,17 +42,19 @@ public:
 
     /// Every other method takes the lock itself.
     [[nodiscard]] locked_multiplexer lock() noexcept { return {lock_, mux_}; }
+    /// See group_lock::call_for.
+    void call_for(connection_state& connection) noexcept { lock_.call_for(connection); }
     /// From a waiting thread of the program. Does nothing while another thread is at it.
     void poll() noexcept;
     /// Waits for its turn to poll, and returns what the connection has heard by then.
     [[nodiscard]] peer_news poll_for(const connection_state& connection) noexcept;
-    /// A thread is about to sleep, so completions must interrupt the control thread.
+    /// A thread is about to sleep, so completions must raise interrupts.
     void expect_sleep() noexcept;
-
-    // The rest is the control thread's.
     /// Polls, and asks for interrupts unless the program is polling a busy group with no thread `asleep`.
     /// Then it returns true, and has to be called again within about a millisecond.
     bool tend(bool interrupted, bool asleep) noexcept;
+
+    // The rest is the control thread's.
     void plug(slot where, queue_pair& device) noexcept;
     /// Halts the link and takes its last completions; then as multiplexer::unplug.
     void unplug(slot where, bool hold) noexcept;
@@ -75,12 +76,12 @@ private:
     void drain(slot where) noexcept;
     void listen() noexcept;
     void on_message(slot from, std::span<const std::byte> bytes) noexcept;
-    void on_cdc(const cdc::message& message) noexcept;
+    void on_cdc(slot from, const cdc::message& message, std::span<const std::byte> carried) noexcept;
     void on_llc(slot from, std::span<const std::byte> bytes) noexcept;
 
     std::function<void()> kick_;
-    mutex lock_;
     multiplexer mux_;
+    group_lock lock_{mux_};
     std::array<link_receiver, slot_count> links_;
     std::array<llc_message, 64> llc_inbox_;
     std::size_t llc_count_ = 0;

@@ -5,7 +5,7 @@
 
 #include "core/diag/reason.hpp"
 #include "core/diag/vocabulary.hpp"
-#include "core/wire/types.hpp"
+#include "core/wire/cdc.hpp"
 #include "netns/choice.hpp"
 
 /// SMC-R link groups: links, LLC flows, buffers and failover. No I/O, and the time is passed in.
@@ -39,6 +39,9 @@ public:
     memory_key local;
     memory_key remote;
 };
+
+/// No CDC message is longer, with the bytes that it carries; nor any LLC message but a few of v2's.
+inline constexpr std::size_t short_message = cdc::size + cdc::most_carried;
 
 enum class access : std::uint8_t { send, receive };
 

@@ -35,6 +35,9 @@ link_group::~link_group() {
 }
 
 void link_group::start(const address& peer, const group_terms& terms, instant now) {
+    // Linux posts 48 receives, and a message that finds none is sent again only after a pause.
+    constexpr std::size_t messages_for_kernel = 40;
+    if (terms.peer_is_kernel) demux_.lock()->limit_messages(messages_for_kernel);
     if (phase_ == phase::forming) add_link_.start_first(peer, terms, now);
 }
 

@@ -38,7 +38,7 @@ public:
     /// For our Accept or Confirm. The RMB element is ready.
     element disclose(rmb_element& place) { return place.disclose(); }
     bool bind(rmb_element& place, const element& theirs, refusal& why_not) {
-        return rmbs_.bind(place, theirs, why_not);
+        return rmbs_.bind(place, theirs, terms().peer_is_kernel, why_not);
     }
     /// The RMB element lives on until the peer has left it too.
     void release(rmb_element& place, instant now);

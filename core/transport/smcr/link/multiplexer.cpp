@@ -63,7 +63,7 @@ void multiplexer::on_sent(slot where, std::uint64_t id) noexcept {
 
 void multiplexer::refill(slot where) noexcept {
     link_sender& link = *links_[where];
-    if (!link.starved || !link.queue.has_room()) return;
+    if (!link.starved || !link.queue.has_room(most_messages_)) return;
     link.starved = false;
     flush_all();
 }
@@ -72,8 +72,8 @@ void multiplexer::flush(connection_state& connection) noexcept {
     std::optional<link_sender>& link = links_[connection.on];
     cdc_session& session = connection.session;
     while (link && link->active && !connection.held && session.has_work()) {
-        const post_result result = link->queue.has_room()
-                                       ? session.post(link->queue, connection.routes[connection.on])
+        const post_result result = link->queue.has_room(most_messages_)
+                                       ? session.post(link->queue, connection.ways[connection.on])
                                        : post_result::busy;
         if (result == post_result::failed) fail(connection.on, "the device refused a work request");
         if (session.peer().lost) lose(connection);
@@ -96,6 +96,25 @@ void multiplexer::flush_all() noexcept {
     }
 }
 
+void multiplexer::take_mail(connection_state& connection) noexcept {
+    {
+        mailbox& mail = connection.mail;
+        const std::lock_guard hold{mail.lock};
+        mail.has_mail = false;
+        connection.session.tell(mail.to_tell);
+        if (std::exchange(mail.wants_cursor, false)) connection.session.request_consumer_cursor();
+    }
+    flush(connection);
+}
+
+void multiplexer::want_grown(connection_state& connection, grown_sizes wanted) noexcept {
+    grown_rings& has = connection.session.grown;
+    if (wanted.send != connection.wanted.send) has.send = {};
+    if (wanted.receive != connection.wanted.receive) has.receive = {};
+    connection.wanted = wanted;
+    kick_();
+}
+
 void multiplexer::on_change(connection_state& connection, unsigned changes) noexcept {
     announce(connection, changes);
     flush(connection);
@@ -103,12 +122,14 @@ void multiplexer::on_change(connection_state& connection, unsigned changes) noex
 
 void multiplexer::announce(connection_state& connection, unsigned changes) noexcept {
     if (connection.released && connection.session.is_finished()) kick_();
+    std::unique_lock hold{connection.mail.lock};
+    connection.mail.heard = connection.session.peer();
+    const bool wakes = (changes & connection.mail.armed) != 0;
+    if (wakes) connection.mail.armed = 0;
+    hold.unlock();
     if (connection.observer == nullptr) return;
     if ((changes & notable) != 0) connection.observer->take_note();
-    if ((changes & connection.armed) != 0) {
-        connection.armed = 0;
-        connection.observer->wake();
-    }
+    if (wakes) connection.observer->wake();
 }
 
 void multiplexer::lose(connection_state& connection) noexcept {

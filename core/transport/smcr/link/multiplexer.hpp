@@ -22,6 +22,8 @@ public:
     void plug(slot where, queue_pair& device) noexcept { links_[where].emplace(device); }
     /// Lets connections use the link.
     void activate(slot where) noexcept;
+    /// From now on each link has at most this many messages under way.
+    void limit_messages(std::size_t most) noexcept { most_messages_ = most; }
     void deactivate(slot where) noexcept { links_[where]->active = false; }
     /// Deactivates it, and has the control thread remove it. `cause` is a string constant.
     void fail(slot where, const char* cause) noexcept;
@@ -40,6 +42,9 @@ public:
     [[nodiscard]] connection_table& connections() noexcept { return connections_; }
     /// Posts the connection's work, as far as there is room. The rest follows when there is.
     void flush(connection_state& connection) noexcept;
+    /// Acts on what the owner has left in its mailbox.
+    void take_mail(connection_state& connection) noexcept;
+    void want_grown(connection_state& connection, grown_sizes wanted) noexcept;
     /// Reports these `change` bits to its observer, and flushes.
     void on_change(connection_state& connection, unsigned changes) noexcept;
     void lose(connection_state& connection) noexcept;
@@ -63,6 +68,7 @@ private:
     std::array<std::optional<link_sender>, slot_count> links_;
     connection_table connections_;
     std::size_t next_served_ = 0;
+    std::size_t most_messages_ = queue_pair::most_depth;
 };
 
 }  // namespace usersmc::link

@@ -10,14 +10,15 @@ rmb_element::rmb_element(demultiplexer& demux, const link_table& links, ring_pai
       demux_{demux},
       links_{links},
       rings_{rings},
-      connection_{.session = {token, rings.send.bytes().size(), rings.receive.bytes().size()}, .on = on} {
+      connection_{.session = {token, rings.send.bytes(), rings.receive.bytes()}, .on = on} {
     demux_.lock()->connections().add(connection_);
 }
 
 rmb_element::status rmb_element::check() noexcept {
     const auto hold = demux_.lock();
     const cdc_session& session = connection_.session;
-    return {connection_.on, session.is_bound(), session.is_finished(), session.peer().lost};
+    return {connection_.on, session.is_bound(), session.is_finished(), session.peer().lost,
+            connection_.wanted};
 }
 
 rmb_element::state rmb_element::current(refusal& why_not) {
@@ -42,25 +43,40 @@ element rmb_element::disclose() {
             .token = line.token()};
 }
 
-void rmb_element::bind(std::shared_ptr<peer_buffer> target, const element& theirs) noexcept {
+void rmb_element::bind(std::shared_ptr<peer_buffer> target, const element& theirs, bool is_kernels) noexcept {
     target_ = std::move(target);
     target_offset_ = theirs.offset;
     refresh_routes();
     const auto mux = demux_.lock();
-    connection_.session.bind(theirs.token, theirs.size);
+    connection_.session.bind(theirs.token, theirs.size, is_kernels);
     mux->flush(connection_);
 }
 
+void rmb_element::follow_wishes(ring_pool& pool, const peer_buffers& theirs, instant now) {
+    const grown_sizes wanted = check().wanted;
+    if (wanted.send + wanted.receive == 0 && growth_.is_idle()) return;
+    const grown_rings ready = growth_.follow(wanted, line.news(), pool, theirs, now);
+    refresh_routes();
+    const auto mux = demux_.lock();
+    // A newer wish has kicked the group again.
+    if (connection_.wanted != wanted) return;
+    const grown_rings before = std::exchange(connection_.session.grown, ready);
+    if (before.send.is_decided != ready.send.is_decided ||
+        before.receive.is_decided != ready.receive.is_decided)
+        mux->on_change(connection_, notable);
+}
+
 void rmb_element::refresh_routes() noexcept {
-    std::array<route, slot_count> routes{};
+    std::array<routes, slot_count> ways{};
     for (slot where = 0; target_ && where < slot_count; ++where) {
         const auto& theirs = (*target_)[where];
         if (!links_[where] || !theirs) continue;
-        routes[where] = {rings_.on[where].send->local,
-                         memory_key{theirs->key, theirs->address + target_offset_}};
+        growth_.add_keys(where, ways[where]);
+        ways[where].first = {rings_.on[where].send->local,
+                             memory_key{theirs->key, theirs->address + target_offset_}};
     }
     const auto hold = demux_.lock();
-    connection_.routes = routes;
+    connection_.ways = ways;
 }
 
 void rmb_element::release(instant now) noexcept {
@@ -82,6 +98,7 @@ std::optional<instant> rmb_element::try_retire(instant now, bool group_ended) no
     const bool clean = seen.finished || !disclosed_;
     if (!clean && now < limit && !group_ended) return limit;
     demux_.lock()->connections().remove(connection_);
+    growth_.give_back(now);
     rings_.spare_since = now;
     if (!clean) rings_.state = ring_pair::standing::retiring;
     return std::nullopt;

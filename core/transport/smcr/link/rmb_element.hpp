@@ -1,6 +1,7 @@
 #pragma once
 #include "core/transport/smcr/link/buffers.hpp"
 #include "core/transport/smcr/link/demultiplexer.hpp"
+#include "core/transport/smcr/link/element_growth.hpp"
 #include "core/transport/smcr/link/link_table.hpp"
 
 namespace usersmc::link {
@@ -31,7 +32,9 @@ public:
     /// For our Accept or Confirm. It is ready.
     element disclose();
     /// `target` is the RMB that `theirs` lies in.
-    void bind(std::shared_ptr<peer_buffer> target, const element& theirs) noexcept;
+    void bind(std::shared_ptr<peer_buffer> target, const element& theirs, bool is_kernels) noexcept;
+    /// See smc_connection::want_grown.
+    void follow_wishes(ring_pool& pool, const peer_buffers& theirs, instant now);
     /// Follows a change of the links or of the peer's keys.
     void refresh_routes() noexcept;
     void release(instant now) noexcept;
@@ -49,6 +52,7 @@ private:
         bool bound = false;
         bool finished = false;
         bool lost = false;
+        grown_sizes wanted;
     };
     status check() noexcept;
 
@@ -58,6 +62,7 @@ private:
     connection_state connection_;
     std::shared_ptr<peer_buffer> target_;
     std::size_t target_offset_ = 0;
+    element_growth growth_;
     /// The peer may have learnt where it can write.
     bool disclosed_ = false;
     instant released_ = never;

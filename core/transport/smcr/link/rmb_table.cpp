@@ -17,7 +17,7 @@ rmb_element* rmb_table::take(slot on, std::uint32_t random, refusal& why_not) {
     return &elements_.emplace_back(demux_, links_, *rings, token, on);
 }
 
-bool rmb_table::bind(rmb_element& place, const element& theirs, refusal& why_not) {
+bool rmb_table::bind(rmb_element& place, const element& theirs, bool is_kernels, refusal& why_not) {
     const auto where = links_.find(theirs.link);
     if (!where) {
         why_not = {diag::reason::no_server_link, "the peer named a link that we do not have"};
@@ -28,7 +28,7 @@ bool rmb_table::bind(rmb_element& place, const element& theirs, refusal& why_not
         why_not = {diag::reason::rtoken_error, "the peer has too many buffers"};
         return false;
     }
-    place.bind(std::move(target), theirs);
+    place.bind(std::move(target), theirs, is_kernels);
     return true;
 }
 
@@ -39,6 +39,7 @@ void rmb_table::refresh_routes() noexcept {
 instant rmb_table::sweep(instant now, bool group_ended) {
     instant next = never;
     elements_.remove_if([&](rmb_element& place) {
+        if (!group_ended) place.follow_wishes(rings_, peer_rmbs_, now);
         const std::optional<instant> again = place.try_retire(now, group_ended);
         if (again) next = std::min(next, *again);
         return !again;
@@ -52,7 +53,7 @@ instant rmb_table::sweep_rings(instant now, bool group_ended) {
     for (auto at = rings_.pairs().begin(); at != rings_.pairs().end();) {
         ring_pair& pair = *at++;
         if (pair.spare_since == never) continue;
-        const instant limit = pair.spare_since + time_limit::spare_rings;
+        const instant limit = pair.spare_since + (pair.is_grown ? 0s : time_limit::spare_rings);
         if (pair.state == standing::refused || group_ended) {
             rings_.destroy(pair);
         } else if (pair.state == standing::confirmed && now >= limit) {

@@ -12,11 +12,11 @@ public:
     /// On link `on`, with a token made of `random` bits. Null, with `why_not`, on failure.
     rmb_element* take(slot on, std::uint32_t random, refusal& why_not);
     /// `theirs` is untrusted.
-    bool bind(rmb_element& place, const element& theirs, refusal& why_not);
+    bool bind(rmb_element& place, const element& theirs, bool is_kernels, refusal& why_not);
     /// Follows a change of the links or of the peer's keys.
     void refresh_routes() noexcept;
-    /// Drops the elements that both ends have left, and retires rings that have long been spare. Returns when
-    /// to call again.
+    /// Grows rings, drops the elements that both ends have left, and retires rings that have long been spare.
+    /// Returns when to call again.
     instant sweep(instant now, bool group_ended);
 
     /// With those that are released and wait for the peer.

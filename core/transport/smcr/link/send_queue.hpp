@@ -19,8 +19,10 @@ public:
     explicit send_queue(queue_pair& device) noexcept : device_{device}, depth_{device.depth()} {}
 
     /// Whether a CDC message fits, with its writes. A little is held back for LLC. While this is false, a
-    /// completion is sure to come.
-    [[nodiscard]] bool has_room() const noexcept { return requests_ + most_per_post + llc_reserve <= depth_; }
+    /// completion is sure to come, if `most_messages` is at least a quarter of the depth.
+    [[nodiscard]] bool has_room(std::size_t most_messages) const noexcept {
+        return requests_ + most_per_post + llc_reserve <= depth_ && next_ - oldest_ < most_messages;
+    }
     [[nodiscard]] bool is_empty() const noexcept { return oldest_ == next_; }
 
     post_result post(std::span<const write_request> writes, std::span<const std::byte> message,

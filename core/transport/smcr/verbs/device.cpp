@@ -18,20 +18,23 @@ bool hide(int& fd) noexcept {
 
 }  // namespace
 
-std::shared_ptr<device> device::open(reactor& loop, const std::string& name, reactor::callback on_event,
-                                     std::string& why_not) {
+std::shared_ptr<device> device::open(reactor& loop, interrupts& takers, const std::string& name,
+                                     reactor::callback on_event, std::string& why_not) {
     int count = 0;
     const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list{ibv().get_device_list(&count),
                                                                     ibv().free_device_list};
     why_not = "libibverbs does not list it: is its provider installed, and /dev/infiniband there?";
     for (ibv_device* each : std::span{list.get(), list ? static_cast<std::size_t>(count) : 0}) {
         if (name != each->name) continue;
-        std::shared_ptr<device> opened{new device};
+        std::shared_ptr<device> opened{new device{takers}};
         why_not = opened->attach(each);
         if (!why_not.empty()) return nullptr;
+        if (const int error = takers.add(opened->completions_)) {
+            why_not = failure_of("starting a thread for its interrupts", error);
+            return nullptr;
+        }
         device* self = opened.get();
         self->on_event_ = std::move(on_event);
-        self->interrupts_.emplace(loop, self->completions_->fd, [self] { self->read_interrupts(); });
         self->events_.emplace(loop, self->context_->async_fd, [self] { self->read_events(); });
         return opened;
     }
@@ -51,7 +54,7 @@ std::string device::attach(ibv_device* which) {
 }
 
 device::~device() {
-    interrupts_.reset();
+    if (completions_ != nullptr) takers_.remove(completions_);
     events_.reset();
     const descriptor_guard guard;
     if (completions_ != nullptr) {
@@ -63,17 +66,6 @@ device::~device() {
         hidden_fd::forget(context_->async_fd);
         ibv().close_device(context_);
     }
-}
-
-void device::read_interrupts() {
-    const auto keep = shared_from_this();
-    ibv_cq* queue = nullptr;
-    void* listener = nullptr;
-    while (ibv().get_cq_event(completions_, &queue, &listener) == 0) {
-        ibv().ack_cq_events(queue, 1);
-        static_cast<interrupt_listener*>(listener)->on_interrupt();
-    }
-    if (errno != EAGAIN && errno != EINTR) die();
 }
 
 // A queue pair's own errors need nothing here: they flush its receives, which its completion queue shows.
@@ -94,7 +86,6 @@ void device::read_events() {
 
 void device::die() {
     dead_ = true;
-    interrupts_.reset();
     events_.reset();
     on_event_();
 }

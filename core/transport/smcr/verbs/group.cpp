@@ -2,7 +2,6 @@
 
 #include "base/random.hpp"
 #include "base/sys.hpp"
-#include "core/control/sleepers.hpp"
 #include "core/diag/log.hpp"
 
 namespace usersmc::verbs {
@@ -17,7 +16,7 @@ group::group(reactor& loop, group_owner& owner, ports& devices, const group_key&
     : owner_{owner},
       ports_{devices},
       key_{key},
-      plan_{key.net, key.side, style, [this] { kick(); }, *this},
+      plan_{key.net, key.side, style, [this] { kick(); }, target_},
       id_{diag::new_link_group_id()},
       first_port_{std::move(port)},
       first_peer_gid_{peer_gid},
@@ -30,10 +29,11 @@ group::group(reactor& loop, group_owner& owner, ports& devices, const group_key&
               .vlan = first_port_.vlan,
               .pnet_id = std::string_view{first_port_.pnet_id},
               .eid = key.eid.text()},
-      deadline_{loop, [this] { advance(); }},
-      next_tending_{loop, [this] { tend(false); }} {}
+      deadline_{loop, [this] { advance(); }} {}
 
-group::~group() = default;
+group::~group() {
+    ports_.takers().remove(target_);
+}
 
 std::shared_ptr<group> group::open(reactor& loop, group_owner& owner, ports& devices, const group_key& key,
                                    const netns::usable_port& port, const wire::gid& peer_gid,
@@ -47,7 +47,8 @@ std::shared_ptr<group> group::open(reactor& loop, group_owner& owner, ports& dev
     made->report_.emplace(made->status_);
     link::group_host& host = *made;
     made->engine_.emplace(host, devices.budget(), key.side, key.protocol, made->id_, std::move(first));
-    made->tend(false);
+    made->target_.demux = &made->engine_->demux();
+    devices.takers().add(made->target_);
     return made;
 }
 
@@ -110,17 +111,6 @@ void group::shut_down() {
         sys::call(SYS_nanosleep, &pause, nullptr);
         engine_->demux().tend(false, true);
         engine_->advance(clock_now());
-    }
-}
-
-void group::on_interrupt() {
-    owner_.on_busy(*this);
-    tend(true);
-}
-
-void group::tend(bool interrupted) {
-    if (engine_->demux().tend(interrupted, sleepers::count.load() > 0) && next_tending_.deadline() == never) {
-        next_tending_.expire_at(clock_now() + 1ms);
     }
 }
 

@@ -29,8 +29,6 @@ class group_owner {
 public:
     /// Has the control thread call group::serve_kick on every group. From any thread.
     virtual void wake() noexcept = 0;
-    /// The group has had an interrupt, so waiting threads do well to poll it.
-    virtual void on_busy(group& which) = 0;
     /// Handshakes that wait for a group may be able to go on; the group may have ended.
     virtual void on_progress(group& which) = 0;
 
@@ -40,9 +38,7 @@ protected:
 
 /// A link group on real devices, with its timers and its reports. Control thread only, but for `kick` and the
 /// demultiplexer. The fabric, its handshakes and its RMB elements share it.
-class group final : public std::enable_shared_from_this<group>,
-                    private link::group_host,
-                    private interrupt_listener {
+class group final : public std::enable_shared_from_this<group>, private link::group_host {
 public:
     /// With its first link on `port`. Null, with `why_not`, on failure.
     static std::shared_ptr<group> open(reactor& loop, group_owner& owner, ports& devices,
@@ -77,16 +73,15 @@ private:
     void complain(std::string_view what) override;
     wire::bounded_list<wire::gid, 8> own_gids() override;
     std::uint32_t random() override;
-    void on_interrupt() override;
 
     void advance();
-    void tend(bool interrupted);
     void report();
     [[nodiscard]] diag::link_status status_of(const link::link_record& link) const;
 
     group_owner& owner_;
     ports& ports_;
     group_key key_;
+    interrupt_target target_;
     link_plan plan_;
     std::uint32_t id_;
     netns::usable_port first_port_;
@@ -97,7 +92,6 @@ private:
     std::map<std::uint32_t, diag::link_report> link_reports_;
     std::optional<link::link_group> engine_;
     timer deadline_;
-    timer next_tending_;
     // Set before the fabric is woken, and cleared before the engine advances, so no kick is lost.
     std::atomic<bool> kicked_{false};
 };

@@ -46,19 +46,6 @@ void groups::peer_gone(std::uint64_t peer_key) {
     }
 }
 
-void groups::poll(bool thorough) noexcept {
-    if (thorough && sleepers::count.load() > 0) {
-        const std::lock_guard hold{busy_lock_};
-        for (link::demultiplexer* demux : busy_) {
-            if (demux != nullptr) demux->expect_sleep();
-        }
-    } else if (const std::unique_lock hold{busy_lock_, std::try_to_lock}) {
-        for (link::demultiplexer* demux : busy_) {
-            if (demux != nullptr) demux->poll();
-        }
-    }
-}
-
 std::shared_ptr<group> groups::find(const group_key& key, const std::function<bool(group&)>& suits) {
     for (const auto& each : groups_) {
         if (each->key() == key && each->engine().current() < phase::ending && suits(*each)) return each;
@@ -89,21 +76,8 @@ void groups::on_wake() {
     for (const auto& each : std::vector{groups_}) each->serve_kick();
 }
 
-void groups::on_busy(group& which) {
-    link::demultiplexer* demux = &which.engine().demux();
-    if (std::find(busy_.begin(), busy_.end(), demux) != busy_.end()) return;
-    const std::lock_guard hold{busy_lock_};
-    link::demultiplexer* unpolled = std::exchange(busy_[next_busy_++ % busy_.size()], demux);
-    if (unpolled != nullptr) unpolled->expect_sleep();
-}
-
 void groups::on_progress(group& which) {
-    if (which.engine().current() == phase::ended) {
-        std::erase(groups_, which.shared_from_this());
-        const std::lock_guard hold{busy_lock_};
-        std::replace(busy_.begin(), busy_.end(), &which.engine().demux(),
-                     static_cast<link::demultiplexer*>(nullptr));
-    }
+    if (which.engine().current() == phase::ended) std::erase(groups_, which.shared_from_this());
     for (handshake* waiter : std::set{waiters_}) {
         if (waiters_.contains(waiter)) waiter->proceed();
     }

@@ -17,7 +17,13 @@ public:
 
     std::unique_ptr<fabric_handshake> begin(clc_exchange& exchange) override;
     void peer_gone(std::uint64_t peer_key) override;
-    void poll(bool thorough) noexcept override;
+    bool resume() noexcept override { return ports_.takers().start_relay(); }
+    void rest() noexcept override { ports_.takers().stop_relay(); }
+    void poll(bool thorough) noexcept override { ports_.takers().poll(thorough); }
+    int lead(const void* sleeper) noexcept override { return ports_.takers().lead(sleeper); }
+    void stop_leading(const void* sleeper, bool was_interrupted) noexcept override {
+        ports_.takers().stop_leading(sleeper, was_interrupted);
+    }
 
     ports& devices() noexcept { return ports_; }
     /// A group with this key that has not begun to end, and that `suits`.
@@ -30,7 +36,6 @@ public:
 
 private:
     void wake() noexcept override;
-    void on_busy(group& which) override;
     void on_progress(group& which) override;
     void on_wake();
 
@@ -40,13 +45,6 @@ private:
     ports ports_;
     std::vector<std::shared_ptr<group>> groups_;
     std::set<handshake*> waiters_;
-
-    /// The groups that had the latest interrupts. Waiting threads poll only these, so that the cost of a wait
-    /// does not grow with the number of peers; the others go on interrupting the control thread.
-    std::array<link::demultiplexer*, 16> busy_{};
-    std::size_t next_busy_ = 0;
-    /// Only the control thread changes `busy_`, and only with this held.
-    mutex busy_lock_;
 };
 
 }  // namespace usersmc::verbs

@@ -7,7 +7,7 @@ namespace usersmc::verbs {
 
 /// The registered memory of a link's SENDs and receives.
 struct message_area {
-    using slot = std::array<std::byte, 64>;
+    using slot = std::array<std::byte, link::short_message>;
     using long_message = std::array<std::byte, llc::max_size>;
 
     std::array<slot, link_shape::most_receives> receives;

@@ -121,7 +121,7 @@ std::shared_ptr<device> ports::open_device(const netns::rdma_port& port, std::st
     const auto rescan = [this] {
         for (auto& [net, seen] : namespaces_) announce(net, seen.table.rescan(), true);
     };
-    opened = device::open(loop_, port.device, rescan, why_not);
+    opened = device::open(loop_, takers_, port.device, rescan, why_not);
     if (!opened) return nullptr;
     devices_[port.device_index] = opened;
     probed_.push_back(opened);
@@ -134,9 +134,9 @@ std::unique_ptr<link::queue_pair> ports::open_link(const link_plan& plan, const 
     why_not.why = diag::reason::internal_error;
     auto owner = open_device(port.port, why_not.detail);
     const std::uint8_t traffic_class = plan.style.traffic_class;
-    auto pair = owner ? queue_pair::open(std::move(owner), port, plan.net, traffic_class, plan.listener,
-                                         why_not.detail)
-                      : nullptr;
+    auto pair =
+        owner ? queue_pair::open(std::move(owner), port, plan.net, traffic_class, plan.target, why_not.detail)
+              : nullptr;
     if (!pair || !plan.style.through_cm) return pair;
 
     why_not.why = diag::reason::cm_unavailable;

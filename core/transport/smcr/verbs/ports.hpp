@@ -23,7 +23,7 @@ struct link_plan {
     link_style style;
     /// RDMA CM calls it when a link comes up or fails.
     std::function<void()> on_state;
-    interrupt_listener& listener;
+    interrupt_target& target;
 };
 
 /// The RDMA ports that each namespace may use, and the queue pairs on them. Control thread only.
@@ -45,6 +45,7 @@ public:
     /// The one maker of queue pairs. Null, with `why_not`, on failure.
     std::unique_ptr<link::queue_pair> open_link(const link_plan& plan, const netns::usable_port& port,
                                                 link::refusal& why_not);
+    interrupts& takers() noexcept { return takers_; }
     link::memory_budget& budget() noexcept { return budget_; }
 
 private:
@@ -63,6 +64,7 @@ private:
 
     reactor& loop_;
     std::function<void(net_cookie, bool)> on_change_;
+    interrupts takers_;
     link::memory_budget budget_;
     std::map<net_cookie, view> namespaces_;
     /// By the kernel's index.

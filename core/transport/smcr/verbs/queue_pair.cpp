@@ -32,11 +32,11 @@ queue_pair::queue_pair(std::shared_ptr<device> owner, netns::usable_port port, n
 
 std::unique_ptr<queue_pair> queue_pair::open(std::shared_ptr<device> owner, const netns::usable_port& port,
                                              net_cookie net, std::uint8_t traffic_class,
-                                             interrupt_listener& listener, std::string& why_not) {
+                                             interrupt_target& target, std::string& why_not) {
     std::unique_ptr<queue_pair> made{new queue_pair{std::move(owner), port, net}};
     made->traffic_class_ = traffic_class;
     why_not = made->read_limits();
-    if (why_not.empty()) why_not = made->create(listener);
+    if (why_not.empty()) why_not = made->create(target);
     if (why_not.empty()) why_not = made->start_receiving();
     return why_not.empty() ? std::move(made) : nullptr;
 }
@@ -72,14 +72,14 @@ std::string queue_pair::read_limits() {
     return objection_to(limits_);
 }
 
-std::string queue_pair::create(interrupt_listener& listener) {
+std::string queue_pair::create(interrupt_target& target) {
     shape_ = shape_for(limits_);
     domain_ = ibv().alloc_pd(device_->context());
     if (domain_ == nullptr) return failure_of("ibv_alloc_pd", errno);
     // Each vector is an interrupt, which processes should not all share.
     const int vector = sys::getpid() % std::max(device_->context()->num_comp_vectors, 1);
     completions_ = ibv().create_cq(device_->context(), static_cast<int>(shape_.sends + shape_.receives),
-                                   &listener, device_->completions(), vector);
+                                   &target, device_->completions(), vector);
     if (completions_ == nullptr) return failure_of("ibv_create_cq", errno);
     // No query tells how much a device can send inline. Some refuse too much, and others grant less.
     for (const std::uint32_t wanted : {188U, 96U, 44U, 0U}) {

@@ -14,7 +14,7 @@ public:
     /// In the INIT state, with its receives posted. Null, with `why_not`, on failure.
     static std::unique_ptr<queue_pair> open(std::shared_ptr<device> owner, const netns::usable_port& port,
                                             net_cookie net, std::uint8_t traffic_class,
-                                            interrupt_listener& listener, std::string& why_not);
+                                            interrupt_target& target, std::string& why_not);
     ~queue_pair() override;
 
     /// The least that a link pins for its messages, apart from any ring.
@@ -40,7 +40,7 @@ public:
 
 private:
     queue_pair(std::shared_ptr<device> owner, netns::usable_port port, net_cookie net) noexcept;
-    std::string create(interrupt_listener& listener);
+    std::string create(interrupt_target& target);
     std::string read_limits();
     std::string start_receiving();
 

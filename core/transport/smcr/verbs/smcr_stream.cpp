@@ -6,6 +6,8 @@ namespace {
 /// Giving up costs a reset, and a lost link takes a second to notice.
 constexpr duration settling_limit = 3s;
 constexpr duration closing_limit = 200ms;
+/// A grown ring pins much, so it is given up once no lane has used it for this long.
+constexpr duration grown_ring_rest = 2s;
 
 }  // namespace
 
@@ -13,6 +15,7 @@ transfer smcr_stream::send(io_cursor& from) noexcept {
     if (!lanes_.is_sending() || end_.fate.is_active() || from.left() == 0) {
         if (const std::optional<transfer> answer = before_send(from.left())) return *answer;
     }
+    if (shuts_down_after_tail_) return {transfer::outcome::failed, EPIPE};
     const io_cursor start = from;
     const transfer put = lanes_.send(from);
     return after_send(put, start, from.left() == 0);
@@ -22,8 +25,98 @@ transfer smcr_stream::receive(io_cursor& into, bool peek) noexcept {
     before_receive();
     const io_cursor start = into;
     const transfer got = after_receive(lanes_.receive(into, peek), start, peek);
+    follow_ending();
+    if (got.result == transfer::outcome::lane) watch_window();
     if (!got.has_moved()) follow_peer();
     return got;
+}
+
+bool smcr_stream::send_at_once(std::span<const std::byte> bytes) noexcept {
+    const iovec whole{const_cast<std::byte*>(bytes.data()), bytes.size()};
+    io_cursor from{&whole, bytes.size()};
+    if (end_.fate.is_active() || !lanes_.send_whole(from)) return false;
+    end_.count_sent({transfer::outcome::lane, bytes.size()}, {&whole, bytes.size()});
+    return true;
+}
+
+std::size_t smcr_stream::receive_at_once(std::span<std::byte> room, std::size_t least) noexcept {
+    const iovec whole{room.data(), room.size()};
+    io_cursor into{&whole, room.size()};
+    const std::size_t count = lanes_.receive_whole(into, least);
+    if (count == 0) return 0;
+    end_.count_received({transfer::outcome::lane, count}, {&whole, count});
+    watch_window();
+    return count;
+}
+
+transfer smcr_stream::room(std::size_t enough, std::size_t unit) noexcept {
+    if (shuts_down_after_tail_) return {transfer::outcome::failed, EPIPE};
+    return switching_stream::room(enough, unit);
+}
+
+receive_view smcr_stream::look_receiving(bool /*is_brief*/) noexcept {
+    const receive_view seen = lanes_.look_receiving();
+    follow_ending();
+    return seen;
+}
+
+void smcr_stream::follow_ending() noexcept {
+    if (!lanes_.reader().ends_in_ring() || end_.fate.is_active()) return;
+    end_.fate.end_cleanly();
+    end_.wake();
+}
+
+directions smcr_stream::shut_down(directions which) noexcept {
+    const directions put_off = switching_stream::shut_down(which);
+    shuts_down_after_tail_ = shuts_down_after_tail_ || put_off.sending;
+    return put_off;
+}
+
+void smcr_stream::lane_taken_back(diag::take_back_cause cause, std::size_t count) noexcept {
+    if (std::exchange(shuts_down_after_tail_, false)) end_.socket.shut_down(SHUT_WR);
+    took_back(cause, count);
+}
+
+window_policy::facts smcr_stream::window_facts() noexcept {
+    return {end_.total_received, lanes_.window_of(direction::receive).size, path_delay(), clock_now()};
+}
+
+void smcr_stream::watch_window() noexcept {
+    if (lanes_.is_writer_blocked()) windows_.saw_writer_blocked();
+    if (!windows_.is_due(end_.total_received)) [[likely]]
+        return;
+    const window_policy::facts seen = window_facts();
+    if (std::exchange(judged_window_, seen.window) != seen.window || lanes_.growth().is_pending())
+        return windows_.start_over(seen);
+    const window_policy::verdict verdict = windows_.on_lane(seen);
+    if (verdict == window_policy::verdict::none) return;
+    if (verdict == window_policy::verdict::try_tcp) withdraw();
+    if (verdict == window_policy::verdict::grow) lanes_.growth().wish(window_policy::size_for(seen));
+    lane_moved();
+}
+
+instant smcr_stream::serve_window(instant now) noexcept {
+    using diag::reason;
+    if (now >= windows_.period_end()) {
+        const window_policy::verdict verdict = windows_.on_tcp(window_facts());
+        lanes_.prefer_tcp(verdict == window_policy::verdict::stay_on_tcp);
+    }
+    const bool is_grown = lanes_.growth().is_agreed();
+    if (is_grown && unused_ring_.age(end_.incoming.on_lane, now) >= grown_ring_rest &&
+        lanes_.reader().is_closed()) {
+        unused_ring_ = {};
+        lanes_.growth().wish(0);
+        windows_.rested();
+        end_.request_service();
+    }
+    const window sending = lanes_.window_of(direction::send);
+    const window receiving = lanes_.window_of(direction::receive);
+    end_.report.set_windows(sending.size, sending.limit, receiving.size, receiving.limit);
+    const reason recorded = end_.report.why();
+    if (recorded == reason::none && lanes_.is_tcp_preferred())
+        end_.report.fell_back(reason::window_too_small, "TCP proved faster");
+    if (recorded == reason::window_too_small && !lanes_.is_tcp_preferred()) end_.report.resumed();
+    return std::min(windows_.period_end(), is_grown ? now + grown_ring_rest / 2 : never);
 }
 
 void smcr_stream::arm(unsigned wanted, bell_id /*bell*/, bool is_on) noexcept {
@@ -46,7 +139,7 @@ bool smcr_stream::accept_offer(std::size_t unsent) noexcept {
 
 bool smcr_stream::offer() noexcept {
     end_.drops_bytes = true;
-    return lanes_.offer();
+    return !windows_.is_on_tcp() && lanes_.offer();
 }
 
 void smcr_stream::detach(bool closing) noexcept {
@@ -57,6 +150,11 @@ void smcr_stream::detach(bool closing) noexcept {
 void smcr_stream::notify(notice news) noexcept {
     if (news.what == notice::kind::inherited) {
         is_over = true;
+        // Its bytes would overtake the tail.
+        end_.was_left_with_parent = lanes_.has_tail();
+        if (lanes_.has_tail()) end_.fate.fail(ECONNRESET);
+    } else if (news.what == notice::kind::peer_starts_over) {
+        lanes_.give_up_link();
     } else if (news.what == notice::kind::control_plane_ends) {
         leave(diag::take_back_cause::link_lost, true);
         if (!is_over) finish(false);
@@ -69,6 +167,7 @@ void smcr_stream::notify(notice news) noexcept {
 bool smcr_stream::is_settled() noexcept {
     if (!lanes_.settle()) return false;
     end_.expects_marker = false;
+    if (lanes_.look_sending(false).tail > 0) return false;
     if (end_.pinned_for != diag::reason::none) finish(false);
     return true;
 }
@@ -78,7 +177,7 @@ std::optional<instant> smcr_stream::settle(purpose why, instant began) noexcept 
     const bool is_pinned = end_.pinned_for != diag::reason::none;
     if (is_settled() || (end_.expects_marker && !is_pinned)) return std::nullopt;
     if (clock_now() < began + settling_limit) return began + settling_limit;
-    end_.expects_marker = true;
+    end_.expects_marker = !lanes_.settle();
     if (is_pinned) finish(false);
     return std::nullopt;
 }
@@ -88,16 +187,28 @@ std::optional<instant> smcr_stream::settle_for_close(instant began) noexcept {
     if (!std::exchange(end_.incoming.is_shut_down, true) || lanes_.is_sending()) {
         leave(diag::take_back_cause::close, true);
     }
-    if (!is_over) lanes_.withdraw();
-    if (is_over || lanes_.ready_to_close() || clock_now() >= began + closing_limit) return std::nullopt;
-    return began + closing_limit;
+    if (is_over) return std::nullopt;
+    lanes_.withdraw();
+    if (lanes_.has_tail() && !end_.socket.program_aborts()) lanes_.leave_tail_to_reader();
+    // Without a link, only TCP can bring the reader the tail.
+    const bool needs_tcp = lanes_.has_tail() && !lanes_.is_all_delivered();
+    const instant limit = began + (needs_tcp ? settling_limit : closing_limit + path_delay());
+    if (lanes_.ready_to_close() || clock_now() >= limit) return std::nullopt;
+    return std::min(limit, clock_now() + closing_limit);
 }
 
 instant smcr_stream::serve(instant now) noexcept {
     if (is_over) return never;
     lanes_.serve();
     if (end_.pinned_for != diag::reason::none && follow_peer()) is_settled();
-    return switching_stream::serve(now);
+    follow_ending();
+    const instant next = switching_stream::serve(now);
+    if (is_over) return never;
+    // Repeats fill the socket, and the writer would wait for room although the program has read everything.
+    const instant next_drop = lanes_.reader().awaits_repeats()
+                                  ? now + std::clamp<duration>(end_.socket.silence() / 4, 1ms, 50ms)
+                                  : never;
+    return std::min({next, next_drop, serve_window(now)});
 }
 
 }  // namespace usersmc::verbs

@@ -1,6 +1,6 @@
 #include "core/transport/smcr/verbs/work_queues.hpp"
 
-#include <pthread.h>
+#include "core/transport/smcr/verbs/quiet_call.hpp"
 
 namespace usersmc::verbs {
 namespace {
@@ -10,22 +10,6 @@ constexpr std::uint64_t receive_bit = std::uint64_t{1} << 63;
 unsigned flag_if(bool wanted, unsigned flag) noexcept {
     return wanted ? flag : 0;
 }
-
-/// Software devices ring their doorbell with write(), which is a cancellation point and sets errno.
-class quiet_call {
-public:
-    quiet_call() noexcept : errno_{errno} { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation_); }
-    ~quiet_call() {
-        pthread_setcancelstate(cancellation_, nullptr);
-        errno = errno_;
-    }
-    quiet_call(const quiet_call&) = delete;
-    quiet_call& operator=(const quiet_call&) = delete;
-
-private:
-    int errno_;
-    int cancellation_ = 0;
-};
 
 }  // namespace
 
