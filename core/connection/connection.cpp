@@ -36,6 +36,7 @@ void connection::on(event::any happened) noexcept {
     state_ = std::move(*next);
     const std::unique_ptr<stream>* own = stream_in(state_);
     stream_ = own != nullptr && *own ? own->get() : &*plain_tcp;
+    if (stream_->needs_polling()) has_had_polled_stream.store(true);
     if (had_service || is<state::seeking>() || stream_->is_served || may_recall()) request_service();
 }
 

@@ -32,6 +32,8 @@ public:
     [[nodiscard]] bool is_plain() const noexcept;
     /// As of the last unlock. Needs no lock, nor even a reference.
     [[nodiscard]] involvement involved() const noexcept { return involved_.load(std::memory_order_relaxed); }
+    /// Stored before any connection's first `needs_polling`, and never cleared. It spares a fork one search.
+    static inline constinit std::atomic<bool> has_had_polled_stream{false};
 
     /// Plain TCP in a state that has no stream. The second is for what cannot end a stream.
     stream_access lanes() noexcept;

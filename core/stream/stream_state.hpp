@@ -27,6 +27,8 @@ struct lane_note {
     /// is in it.
     std::uint8_t window_order = 0;
     bool writes_grown = false;
+    /// As writer: how often the reader's first ring must be halved to give its own, up to 7.
+    std::uint8_t first_halvings = 0;
     bool operator==(const lane_note&) const = default;
 };
 

@@ -37,7 +37,7 @@ public:
     /// `progress` changes whenever the reader or TCP moves. Returns when to look again, or `never` if the
     /// reader has stopped: a program may write before it reads, and count on TCP's buffers.
     instant keep_holding_back(std::uint64_t progress, duration path_delay, instant now) noexcept {
-        if (progress_.age(progress, now) < stopped_reader + 2 * path_delay)
+        if (progress_.age(progress, now) < stopped_reader + path_delay)
             return now + std::clamp<duration>((now - held_since_) / 8, 100us, stopped_reader / 2);
         failures_ = std::min<std::uint8_t>(failures_ + 1, most_failures);
         release();

@@ -353,7 +353,7 @@ instant switching_stream::check_stall(instant now) noexcept {
     // The watch lasts while the reader moves, so a stream that keeps filling its ring asks for it only once.
     const duration stood = stall_.age(end_.outgoing.on_lane - view.unread + peers_progress(), now);
     const bool is_mutual = view.is_crowded() && look_receiving().available > view.capacity / 2;
-    const duration limit = (is_mutual ? mutual_stall_limit : stall_limit) + 2 * path_delay();
+    const duration limit = (is_mutual ? mutual_stall_limit : stall_limit) + path_delay();
     if (stood < limit) return now + std::min(limit - stood, stall_limit / 2);
     is_stalled_ = false;
     if (!view.is_crowded()) return never;
@@ -370,9 +370,10 @@ instant switching_stream::check_idleness(instant now) noexcept {
     }
     if (is_over) return never;
     const send_view sending = look_sending(true);
+    const duration limit = idle_limit + path_delay();
     if (sending.state != lane_state::open || sending.tail > 0) {
         idle_send_ = {};
-    } else if (idle_send_.age(2 * end_.outgoing.on_lane - sending.unread, now) >= idle_limit) {
+    } else if (idle_send_.age(2 * end_.outgoing.on_lane - sending.unread, now) >= limit) {
         take_back(cause::idle);
     } else if (sent_round_lane() || !path_.check(end_.socket, now)) {
         take_back(cause::link_lost);
@@ -382,7 +383,7 @@ instant switching_stream::check_idleness(instant now) noexcept {
     end_.lane_silence(direction::receive, receiving.state == lane_state::open ? receiving.available : 0, now);
     if (receiving.state == lane_state::closed) {
         idle_receive_ = {};
-    } else if (idle_receive_.age(2 * end_.total_received + receiving.available, now) >= idle_limit) {
+    } else if (idle_receive_.age(2 * end_.total_received + receiving.available, now) >= limit) {
         withdraw();
         end_.wake();
     }

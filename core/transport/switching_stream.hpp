@@ -32,7 +32,7 @@ protected:
     virtual void take_back(diag::take_back_cause cause) noexcept = 0;
     /// A count that moves while the peer reads from TCP, if the fabric knows.
     virtual std::uint64_t peers_progress() noexcept { return 0; }
-    /// How much later than on one host the peer's progress shows.
+    /// How much later than on one host the peer's progress may show.
     virtual duration path_delay() noexcept { return {}; }
 
     /// With `is_brief`, a lane that is merely offered may be shown as closed.

@@ -45,6 +45,12 @@ second, and within two seconds while the process uses a lane.
 *-W*, *--wide*
 	Do not cut addresses to 23 characters.
 
+*--window*
+	Add how many bytes each direction can have unread, and what keeps that from
+	growing on RDMA: none, memlock, SMC_MEMORY, device, peer or largest. JSON has
+	them as send_window, send_window_limit, receive_window and
+	receive_window_limit.
+
 *--explain*
 	End with the meaning and remedy of each reason shown. This is the default on
 	a terminal.

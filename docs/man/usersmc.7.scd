@@ -75,7 +75,7 @@ setuid program it ignores them all.
 
 *SMC_RCVBUF*
 	The size of a receive ring, rounded up to a power of two from 16k to 512m.
-	Default: 128k.
+	Default: 128k. On RDMA a stream that needs more gets up to 4m.
 
 *SMC_SNDBUF*
 	The size of a send ring, rounded likewise. Default: 128k.

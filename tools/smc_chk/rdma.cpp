@@ -9,6 +9,8 @@
 #include <set>
 
 #include "core/config/settings.hpp"
+#include "core/transport/smcr/link/grown_rings.hpp"
+#include "core/transport/smcr/link/memory_budget.hpp"
 #include "tools/common/rdma_view.hpp"
 #include "tools/common/table.hpp"
 #include "tools/smc_chk/checks.hpp"
@@ -104,6 +106,25 @@ finding check_locked_memory() {
     return {"locked-memory limit", warn, detail, "Raise it (ulimit -l, LimitMEMLOCK=)."};
 }
 
+/// What the first stream of a process gets, with one link.
+finding check_window() {
+    rlimit limit{};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    const config::settings& settings = config::current();
+    const link::memory_budget budget{.cap = settings.memory_cap,
+                                     .pin_limit = geteuid() == 0 ? UINT64_MAX : limit.rlim_cur};
+    const std::size_t first = budget.afford(std::min(settings.receive_ring, settings.send_ring), 1);
+    std::size_t grown = link::largest_grown_ring;
+    auto limited_by = diag::window_limit::largest;
+    for (; grown > first && budget.forbids_grown(grown, 1) != diag::window_limit::none; grown /= 2)
+        limited_by = budget.forbids_grown(grown, 1);
+    const std::string detail =
+        fmt::format("{} KiB, which can grow to {} KiB (limit: {})", first >> 10, std::max(grown, first) >> 10,
+                    diag::name_in(diag::window_limit_names, limited_by));
+    if (limited_by == diag::window_limit::largest) return {"RDMA window", ok, detail};
+    return {"RDMA window", warn, detail, "For one fast stream, raise that limit to 8 MiB for each link."};
+}
+
 }  // namespace
 
 void check_rdma(findings& all) {
@@ -134,6 +155,7 @@ void check_rdma(findings& all) {
     if (view.seen.ports.empty()) return;
     all.push_back(check_verbs_library());
     all.push_back(check_locked_memory());
+    all.push_back(check_window());
 }
 
 }  // namespace usersmc::tools

@@ -32,8 +32,9 @@ void lock_and_pin(socket_entry& ours, int fd, const event::pinned& how) noexcept
 }  // namespace
 
 void pin(socket_entry& ours, const event::pinned& how) noexcept {
-    // A socket option changes what the connections can do, but not who accepts them.
-    if (how.why != diag::reason::socket_option) announcement::before_escape(ours);
+    // Neither a socket option nor the way in which a listener is waited for changes who accepts from it.
+    const bool is_only_watched = how.why == diag::reason::nested_epoll && ours.is<state::listening>();
+    if (how.why != diag::reason::socket_option && !is_only_watched) announcement::before_escape(ours);
     ours.on(how);
     discovery::tell_peer(ours);
 }

@@ -32,6 +32,7 @@ void end_uninheritable_lanes() noexcept {
         return ours.involved() == connection::involvement::needs_polling;
     };
     this_process->is_about_to_fork.store(this_process->sleepers.is_watched.load());
+    if (!connection::has_had_polled_stream.load()) return;
     bool has_any = false;
     for_some_sockets(is_such, [&](socket_entry& ours) {
         const std::lock_guard guard{ours};

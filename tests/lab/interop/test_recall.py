@@ -1,5 +1,6 @@
 """Connections between two guests that are negotiated again: after a fork, and after their last link."""
 
+import signal
 import time
 
 from lab.interop.scenes import closes, dissect, finish, program, start_echo, wait_for_traffic
@@ -19,7 +20,7 @@ def share_on_rdma(capture, port):
     return on_rdma / (on_rdma + on_tcp)
 
 
-def test_postgresql_and_nginx_move_their_bytes_on_rdma(hosts, record_property):
+def test_postgresql_and_nginx_move_their_bytes_on_rdma(hosts):
     client, server = hosts
     programs = servers.postgres_programs()
     server.sh("""install -d -o postgres /run/data; mkdir /run/www; head -c 20000 /dev/urandom >/run/www/object
@@ -35,17 +36,16 @@ def test_postgresql_and_nginx_move_their_bytes_on_rdma(hosts, record_property):
     server.serve(["nginx", "-e", "stderr", "-c", "/run/nginx.conf", "-g", "daemon off;"], 80, smc=True)
     (client.directory / "query").write_text("select repeat('x', 4000)")
     loads = {5432: [programs / "pgbench", "-h", server.address, "-U", "postgres", "-n", "-f", "query",
-                    "-c", 2, "-T", 15, "postgres"],
-             80: ["wrk", "-t", 1, "-c", 4, "-d", 8, "--timeout", 30, f"http://{server.address}/object"]}
+                    "-c", 4, "-T", 600, "postgres"],
+             80: ["wrk", "-t", 1, "-c", 4, "-d", 600, "--timeout", 30, f"http://{server.address}/object"]}
     for port, load in loads.items():
-        before = server.packets()
+        calling = client.start(load, smc=True)
+        wait_until(lambda: len(calling.events("switch")) >= 4, "each connection to switch", 120)
         with hosts.capture() as capture:
-            calling = client.run(load, smc=True)
-        share = share_on_rdma(capture, port)
-        record_property("report", f"between two guests, port {port}: {share:.1%} of the bytes on RDMA")
-        assert share > 0.9
-        assert server.packets() - before > 1000
-        assert "errors" not in calling.stdout
+            goal = server.packets() + 5000
+            wait_until(lambda: server.packets() > goal, "traffic on the device", 120)
+        assert share_on_rdma(capture, port) > 0.9
+        assert "error" not in calling.stop(signal.SIGINT).stdout + calling.stderr
 
 
 def test_the_same_connections_return_once_their_last_link_does(hosts, record_property):

@@ -1,6 +1,7 @@
 """One stream over a cable with a long delay, and with stock sysctls."""
 
 from lab.interop.scenes import closes, dissect, finish, program, together, usersmc_setup
+from support.paths import tool
 from support.reasons import check_tools, logged
 from support.waiting import wait_until
 
@@ -56,4 +57,6 @@ def test_a_window_that_cannot_grow_gives_way_to_tcp(bare_guests):
     for guest, end in zip(bare_guests, ends):
         check_tools(guest, logged(end, "WINDOW_TOO_SMALL"), "ulimit -l")
     assert row_of(server)["receive_window_limit"] == "memlock"
+    checked = server.run(["prlimit", "--memlock=1048576", tool("smc_chk")], user="nobody", check=False)
+    assert "16 KiB, which can grow to 512 KiB (limit: memlock)" in checked.stdout
     assert all(end.events("close")[0]["smc_tx"] + end.events("close")[0]["smc_rx"] for end in finish(*ends))

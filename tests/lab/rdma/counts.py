@@ -1,12 +1,14 @@
-"""Counts what a message costs on soft-RoCE, with usersmc and with the kernel's AF_SMC, and prints a table.
+"""Counts what a message costs on soft-RoCE, with usersmc, the kernel's AF_SMC and rsockets, and prints a table.
 
 Run it in the lab as root: `scripts/lab python3 tests/lab/rdma/counts.py [--json]`.
 """
 
+import ctypes
 import json
 import os
 import re
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -15,10 +17,57 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "interop"))
 import kernel_smc  # noqa: E402
 
-ADDRESS = "192.0.2.254"
-COUNTERS = Path("/sys/class/infiniband/rxe0/ports/1/hw_counters")
+# A device of its own, since rsockets needs RDMA CM, which does not work on lo.
+ADDRESS = "198.18.9.1"
+DEVICE = f"""ip link add counts type dummy; ip address add {ADDRESS}/24 dev counts; ip link set counts up
+    rdma link add rxe_counts type rxe netdev counts"""
+COUNTERS = Path("/sys/class/infiniband/rxe_counts/ports/1/hw_counters")
+STACKS = "usersmc", "kernel", "rsockets"
 # Name, bytes in a message, messages, and whether each is answered.
 WORKS = [("64 B, request and reply", 64, 1000, True), ("64 B, streaming", 64, 10000, False)]
+
+
+class Rsocket:
+    """As much of a socket as is used here."""
+
+    def __init__(self, fd=None):
+        self.library = ctypes.CDLL("librdmacm.so.1", use_errno=True)
+        self.fd = self.library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0) if fd is None else fd
+
+    def call(self, name, *arguments):
+        result = self.library[name](self.fd, *arguments)
+        if result < 0:
+            raise OSError(ctypes.get_errno(), name)
+        return result
+
+    def at(self, name, where):
+        self.call(name, struct.pack("=H", socket.AF_INET) + struct.pack("!H4s8x", where[1],
+                                                                        socket.inet_aton(where[0])), 16)
+
+    def bind(self, where):
+        self.at("rbind", where)
+
+    def connect(self, where):
+        self.at("rconnect", where)
+
+    def listen(self):
+        self.call("rlisten", 1)
+
+    def accept(self):
+        return [Rsocket(self.call("raccept", None, None))]
+
+    def sendall(self, data):
+        assert self.call("rsend", data, len(data), 0) == len(data)
+
+    def recv(self, size):
+        room = ctypes.create_string_buffer(size)
+        return room[:self.call("rrecv", room, size, 0)]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.call("rclose")
 
 
 def counter(name):
@@ -38,11 +87,11 @@ def take(connection, size):
 def warm_up(connection, size):
     """Talks until both a request and its reply go by RDMA. Zeros end the warm-up."""
     while True:
-        before = counter("rdma_sends")
+        before = counter("sent_pkts")
         for _ in range(10):
             connection.sendall(b"?" * size)
             take(connection, size)
-        if counter("rdma_sends") - before >= 20:
+        if counter("sent_pkts") - before >= 40:
             return connection.sendall(bytes(size))
 
 
@@ -69,7 +118,7 @@ def drive(connection, size, count, answered):
 
 
 def play(stack, side, port, work):
-    with kernel_smc.kernel_socket() if stack == "kernel" else socket.socket() as own:
+    with {"usersmc": socket.socket, "kernel": kernel_smc.kernel_socket, "rsockets": Rsocket}[stack]() as own:
         if side == "server":
             own.bind((ADDRESS, port))
             own.listen()
@@ -103,24 +152,25 @@ def measure(stack, number, log):
 def main():
     kernel_smc.change_ueids(kernel_smc.ADD_UEID, kernel_smc.attribute(1, b"COUNTS".ljust(32) + b"\0"))
     try:
+        subprocess.run(["sh", "-ec", DEVICE], check=True)
         with tempfile.NamedTemporaryFile() as log:
             rows = [measure(stack, number, Path(log.name))
-                    for number in range(len(WORKS)) for stack in ("usersmc", "kernel")]
+                    for number in range(len(WORKS)) for stack in STACKS]
     finally:
         kernel_smc.change_ueids(kernel_smc.FLUSH_UEID, b"")
     if "--json" in sys.argv:
         print(json.dumps(rows))
         return
-    print("| Message | Work requests | Doorbells | SENDs | Packets | Kernel's SENDs | Kernel's packets |")
-    print("|---" * 7 + "|")
-    for ours, theirs in zip(rows[::2], rows[1::2]):
-        figures = [ours["work_requests"], ours["doorbells"], ours["sends"], ours["packets"], theirs["sends"],
-                   theirs["packets"]]
-        print("|", " | ".join([ours["work"], *(f"{figure:.2f}" for figure in figures)]), "|")
+    print("| For each message | Stack | Packets | SENDs | Work requests | Doorbells |")
+    print("|---" * 6 + "|")
+    for row in rows:
+        keys = "packets", "sends", "work_requests", "doorbells"
+        figures = [f"{row[key]:.2f}" if key in row else "" for key in keys]
+        print("|", " | ".join([row["work"], row["stack"], *figures]), "|")
 
 
 if len(sys.argv) == 4:
-    play(sys.argv[1], sys.argv[3], 7100 + 2 * int(sys.argv[2]) + (sys.argv[1] == "kernel"),
+    play(sys.argv[1], sys.argv[3], 7100 + len(STACKS) * int(sys.argv[2]) + STACKS.index(sys.argv[1]),
          WORKS[int(sys.argv[2])][1:])
 else:
     main()

@@ -91,7 +91,9 @@ def test_a_reader_is_woken_once_and_makes_no_system_call_while_it_spins(guest):
         assert own_sleeps > 0.5 and library_sleeps < 0.5, (way, costs)
 
     trace = guest.directory / "trace"
-    guest.run(["strace", "-y", "-o", trace, tool("smc_run"), *script("waits.py", PORT, "spin")], user="nobody")
+    spinner = guest.start(script("waits.py", PORT, "spin"), **AS_USER)
+    spinner.wait_output("on lanes", 120)
+    guest.run(["strace", "-y", "-o", trace, "-p", spinner.pid])
     # The best of several runs, since a lane that stands still for long is checked or closed.
     runs = [run.splitlines()[1:] for run in trace.read_text().split("getppid")[1:-1]]
     doorbells = min(runs, key=len)
@@ -106,7 +108,7 @@ def test_a_fork_beside_a_stopped_writer_costs_the_connection_only_if_the_child_r
 
 
 def test_a_small_message_costs_one_work_request_and_a_stream_less(guest):
-    guest.env["PATH"] = str(tool("smc_run").parent)
+    guest.env["PATH"] += f":{tool('smc_run').parent}"
     rows = guest.run(script("counts.py", "--json"), timeout=400).json()
     single, streaming = (row for row in rows if row["stack"] == "usersmc")
     # The hundredths are the few messages that open and close the lanes.

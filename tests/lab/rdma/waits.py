@@ -1,7 +1,7 @@
 """`waits.py PORT [spin]`: a client of streams.py that waits for each answer.
 
-It prints how often, for each answer, its own thread and the library's have slept. With `spin` it never
-sleeps, and calls getppid around each run of 20 messages instead.
+It prints how often, for each answer, its own thread and the library's have slept. With `spin` it waits for
+a tracer instead, and then never sleeps, and calls getppid before each run of 20 messages.
 """
 
 import contextlib
@@ -42,7 +42,10 @@ def spin():
 connection = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
 assert talk_until_on_lanes(connection, 120)
 if sys.argv[2:]:
-    for _ in range(6):
+    print("on lanes", flush=True)
+    while "TracerPid:\t0" in Path("/proc/self/status").read_text():
+        talk_until_on_lanes(connection, 1)
+    for _ in range(10):
         os.getppid()
         for _ in range(20):
             connection.sendall(bytes(64))

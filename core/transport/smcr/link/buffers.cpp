@@ -4,22 +4,6 @@
 
 namespace usersmc::link {
 
-std::size_t memory_budget::afford(std::size_t wanted, std::size_t links) const noexcept {
-    constexpr std::uint64_t shares = 64;
-    const std::uint64_t pinnable =
-        (pin_limit - std::min(pin_limit, pinned)) / std::max<std::size_t>(links, 1);
-    const std::uint64_t mappable = (cap - std::min(cap, mapped)) / 2;
-    while (wanted > least_ring && (wanted > pinnable / shares || wanted > mappable)) wanted /= 2;
-    return wanted;
-}
-
-diag::window_limit memory_budget::forbids_grown(std::size_t size, std::size_t links) const noexcept {
-    constexpr std::uint64_t most_grown = 256 << 20;
-    if (pinned + size * links > pin_limit / 4 * 3) return diag::window_limit::memlock;
-    if (mapped + size > cap / 4 * 3) return diag::window_limit::memory;
-    return grown + size > most_grown ? diag::window_limit::largest : diag::window_limit::none;
-}
-
 ring_pool::~ring_pool() {
     while (!pairs_.empty()) destroy(pairs_.front());
 }

@@ -8,6 +8,7 @@
 #include "base/mapping.hpp"
 #include "core/diag/reason.hpp"
 #include "core/transport/smcr/link/device.hpp"
+#include "core/transport/smcr/link/memory_budget.hpp"
 
 namespace usersmc::link {
 
@@ -15,26 +16,6 @@ namespace usersmc::link {
 struct refusal {
     diag::reason why = diag::reason::none;
     std::string detail;
-};
-
-/// The ring memory of all of a process's link groups.
-struct memory_budget {
-    static constexpr std::size_t least_ring = 16 << 10;
-    /// The sizes wanted; powers of two.
-    std::size_t send_size = least_ring;
-    std::size_t receive_size = least_ring;
-    std::uint64_t cap = UINT64_MAX;
-    /// Each link pins a ring anew.
-    std::uint64_t pin_limit = UINT64_MAX;
-    std::uint64_t mapped = 0;
-    std::uint64_t pinned = 0;
-    /// The part of `mapped` that is grown rings.
-    std::uint64_t grown = 0;
-
-    /// Rings get smaller as the limits come near, so that the first connections do not take everything.
-    [[nodiscard]] std::size_t afford(std::size_t wanted, std::size_t links) const noexcept;
-    /// What forbids a grown ring of `size`, if anything. Those leave a quarter of each limit to first rings.
-    [[nodiscard]] diag::window_limit forbids_grown(std::size_t size, std::size_t links) const noexcept;
 };
 
 /// A connection's two rings. They never leave their link group, so no other peer ever has a key to them.

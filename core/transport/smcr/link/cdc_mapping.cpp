@@ -20,7 +20,8 @@ void lay_out(Io& io, wire::field_of<Io, lane_note> lane,
     io.field(3, lane.acknowledgement_requests);
     io.field(4, lane.tcp_position);
     io.field(12, lane.grown_order);
-    io.field(13, lane.window_order);
+    io.bits(13, lane.first_halvings, 5, 3);
+    io.bits(13, lane.window_order, 0, 5);
     io.field(14, grown_key);
 }
 

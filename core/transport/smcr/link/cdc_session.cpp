@@ -60,9 +60,9 @@ bool cdc_session::owes_consumer_cursor() const noexcept {
     if (untold == 0 || peer_.has_left()) return false;
     // After urgent data, the peer sends nothing until it has all been read.
     if (told_.consumed < peer_.urgent_end && mine_.consumed >= peer_.urgent_end) return true;
-    // The writer may be able to use only a part of a grown ring.
-    const std::size_t window =
-        peer_.lane.writes_grown ? size_of_order(peer_.lane.window_order) : receive_ring_.size();
+    // The writer may be able to use only a part of the ring.
+    const std::size_t window = peer_.lane.writes_grown ? size_of_order(peer_.lane.window_order)
+                                                       : receive_ring_.size() >> peer_.lane.first_halvings;
     if (!peer_.writer_blocked) return untold >= window / 4;
     return untold >= window / 8 || mine_.consumed == peer_.produced;
 }

@@ -42,7 +42,10 @@ void demultiplexer::expect_sleep() noexcept {
 }
 
 bool demultiplexer::tend(bool interrupted, bool asleep) noexcept {
-    const std::lock_guard hold{lock_};
+    std::unique_lock hold{lock_, std::try_to_lock};
+    // The holder would have to wake us, and is likely to be polling.
+    if (!hold && !interrupted && !asleep) return true;
+    if (!hold) hold.lock();
     if (interrupted) listening_ = false;
     drain();
     const bool polled = std::exchange(program_polled_, false);

@@ -94,7 +94,10 @@ void interrupts::run_relay() noexcept {
         const long count = sys::call(SYS_epoll_pwait, relay_set_.get(), &event, 1,
                                      due == never ? -1 : int{tending_interval / 1ms}, nullptr, 0);
         if (count > 0 && event.data.fd == stop_.get()) return;
-        const std::lock_guard hold{lock_};
+        std::unique_lock hold{lock_, std::try_to_lock};
+        // A thread of the program is polling, and would have to wake this one.
+        if (!hold && count <= 0) continue;
+        if (!hold) hold.lock();
         if (count > 0 && take()) due = std::min(due, clock_now() + tending_interval);
         if (const instant now = clock_now(); now >= due) due = tend_busy() ? now + tending_interval : never;
     }

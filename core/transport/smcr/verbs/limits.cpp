@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/transport/smcr/link/buffers.hpp"
+#include "core/transport/smcr/link/device.hpp"
+#include "core/transport/smcr/link/memory_budget.hpp"
 
 namespace usersmc::verbs {
 namespace {

@@ -14,6 +14,11 @@ std::uint8_t order_of(std::size_t size) noexcept {
 
 }  // namespace
 
+ring_growth::ring_growth(link::smc_connection& line, stream_state& mine) noexcept : line_{line}, mine_{mine} {
+    const int halvings = order_of(line.peer_ring_size()) - order_of(line.send_ring().size());
+    mine.lane.first_halvings = static_cast<std::uint8_t>(std::clamp(halvings, 0, 7));
+}
+
 bool ring_growth::follow(const peer_news& peer, bool reader_rests, bool writer_is_open) noexcept {
     const link::grown_sizes before = wanted_;
     const bool was_agreed = is_agreed_;
@@ -36,14 +41,14 @@ void ring_growth::follow_as_reader(const peer_news& peer, bool rests) noexcept {
     }
     if (!has_.receive.is_decided) return;
     const std::size_t own = has_.receive.bytes.size();
-    const std::size_t first = line_.receive_ring().size();
+    const std::size_t first = first_window(peer);
     if (own > first) {
         mine_.lane.grown_order = order_of(own);
         if (theirs == 0) return;
     }
-    receive_limit_ = own > first && theirs < own           ? window_limit::peer
+    receive_limit_ = own > first && theirs < own       ? window_limit::peer
                      : own == link::largest_grown_ring ? window_limit::largest
-                                                           : has_.receive.limit;
+                                                       : has_.receive.limit;
     if (std::min(own, theirs) <= first) wish_ = 0;
     is_agreed_ = wish_ != 0;
     if (is_agreed_ || (mine_.lane.offers_grown && !rests)) return;
@@ -78,7 +83,7 @@ window ring_growth::sending(bool is_grown) const noexcept {
 }
 
 window ring_growth::receiving(const peer_news& peer) const noexcept {
-    return {mine_.lane.offers_grown ? link::size_of_order(peer.lane.window_order) : line_.receive_ring().size(),
+    return {mine_.lane.offers_grown ? link::size_of_order(peer.lane.window_order) : first_window(peer),
             receive_limit_};
 }
 

@@ -11,13 +11,13 @@ struct window {
 };
 
 /// Agrees on grown rings with the peer, for both directions. The reader makes its ring and names it; the
-/// writer makes its own, and answers with the window that it can fill; the reader's next offer is of the grown
-/// ring. The reader gives it up once no lane is in it, and the writer follows.
+/// writer makes its own, and answers with the window that it can fill; the reader's next offer is of the
+/// grown ring. The reader gives it up once no lane is in it, and the writer follows.
 ///
 /// It changes `mine`, which the caller passes on to the peer.
 class ring_growth {
 public:
-    ring_growth(link::smc_connection& line, stream_state& mine) noexcept : line_{line}, mine_{mine} {}
+    ring_growth(link::smc_connection& line, stream_state& mine) noexcept;
 
     /// The reader would like a ring of `size`, or with 0 only its first.
     void wish(std::size_t size) noexcept { wish_ = size; }
@@ -39,6 +39,9 @@ public:
     [[nodiscard]] window receiving(const peer_news& peer) const noexcept;
 
 private:
+    [[nodiscard]] std::size_t first_window(const peer_news& peer) const noexcept {
+        return line_.receive_ring().size() >> peer.lane.first_halvings;
+    }
     void follow_as_reader(const peer_news& peer, bool rests) noexcept;
     void follow_as_writer(const peer_news& peer, bool is_open) noexcept;
 

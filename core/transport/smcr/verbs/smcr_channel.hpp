@@ -47,6 +47,7 @@ public:
     /// The socket is going to be closed with the tail perhaps unsent, so the reader is to finish from its
     /// ring.
     void leave_tail_to_reader() noexcept;
+    [[nodiscard]] std::uint64_t delivered() noexcept { return line_->news().delivered; }
     [[nodiscard]] bool is_all_delivered() noexcept;
     send_view look_sending(bool exact) noexcept;
 

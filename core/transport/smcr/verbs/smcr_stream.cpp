@@ -78,7 +78,8 @@ void smcr_stream::lane_taken_back(diag::take_back_cause cause, std::size_t count
 }
 
 window_policy::facts smcr_stream::window_facts() noexcept {
-    return {end_.total_received, lanes_.window_of(direction::receive).size, path_delay(), clock_now()};
+    return {end_.total_received, lanes_.window_of(direction::receive).size, end_.socket.least_round_trip(),
+            clock_now()};
 }
 
 void smcr_stream::watch_window() noexcept {
@@ -102,7 +103,7 @@ instant smcr_stream::serve_window(instant now) noexcept {
         lanes_.prefer_tcp(verdict == window_policy::verdict::stay_on_tcp);
     }
     const bool is_grown = lanes_.growth().is_agreed();
-    if (is_grown && unused_ring_.age(end_.incoming.on_lane, now) >= grown_ring_rest &&
+    if (is_grown && unused_ring_.age(end_.incoming.on_lane, now) >= grown_ring_rest + path_delay() &&
         lanes_.reader().is_closed()) {
         unused_ring_ = {};
         lanes_.growth().wish(0);
@@ -192,7 +193,8 @@ std::optional<instant> smcr_stream::settle_for_close(instant began) noexcept {
     if (lanes_.has_tail() && !end_.socket.program_aborts()) lanes_.leave_tail_to_reader();
     // Without a link, only TCP can bring the reader the tail.
     const bool needs_tcp = lanes_.has_tail() && !lanes_.is_all_delivered();
-    const instant limit = began + (needs_tcp ? settling_limit : closing_limit + path_delay());
+    const instant limit =
+        began + (needs_tcp ? settling_limit : closing_limit + end_.socket.least_round_trip());
     if (lanes_.ready_to_close() || clock_now() >= limit) return std::nullopt;
     return std::min(limit, clock_now() + closing_limit);
 }

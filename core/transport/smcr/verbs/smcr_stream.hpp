@@ -29,7 +29,9 @@ private:
     bool accept_offer(std::size_t unsent) noexcept override;
     void take_back(diag::take_back_cause cause) noexcept override { lanes_.take_back(cause); }
     receive_view look_receiving(bool is_brief = false) noexcept override;
-    duration path_delay() noexcept override { return end_.socket.least_round_trip(); }
+    std::uint64_t peers_progress() noexcept override { return lanes_.is_sending() ? lanes_.delivered() : 0; }
+    /// A link over TCP, as iWARP's, starts slowly.
+    duration path_delay() noexcept override { return 8 * end_.socket.least_round_trip(); }
     bool offer() noexcept override;
     void withdraw() noexcept override { lanes_.withdraw(); }
     bool awaits_nothing() noexcept override { return lanes_.settle(); }
