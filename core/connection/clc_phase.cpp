@@ -63,10 +63,15 @@ clc::meeting clc_phase::random_meeting() noexcept {
         std::array{random_word(), random_word(), random_word(), random_word()});
 }
 
-void clc_phase::greet(const clc::meeting& place) noexcept {
+void clc_phase::greet(const clc::meeting& place, bool is_parting) noexcept {
     if (talk.has_spoken()) return;
     place_ = place;
-    talk.greet(place, clock_now());
+    talk.greet(place, clock_now(), is_parting);
+}
+
+// A pinned end is never called, and this may be a vfork child, whose descriptors are not its parent's.
+clc::card clc_phase::own_card() noexcept {
+    return end_.pinned_for == reason::none ? call_port::card_for(end_.ends) : clc::card{};
 }
 
 void clc_phase::on_introduction(const clc::signal& theirs) noexcept {
@@ -102,7 +107,7 @@ void clc_phase::withdraw(reason why, std::string_view explanation) noexcept {
     if (!talk.result()) {
         detail = detail_text::of(explanation);
         // The child is going to need the secret, and the card that the client answers with.
-        if (why == reason::forked && !is_kernel && !end_.socket.is_client()) greet(random_meeting());
+        if (why == reason::forked && !is_kernel && !end_.socket.is_client()) greet(random_meeting(), true);
         talk.withdraw(why);
     }
     follow();
@@ -226,17 +231,22 @@ void clc_phase::leave(diag::take_back_cause cause, bool both) noexcept {
 }
 
 bool clc_phase::is_ready_to_close() noexcept {
-    // After a fork, what the peer still owes is for the other holder to read.
-    if (is_released_ && end_.sharers.is_shared()) return true;
+    // After a fork, what the peer still owes is for the other holder to read. A child that has used the
+    // socket cannot count on that one to be left.
+    const bool is_its_user = !end_.has_forked && !end_.upgrade.is_unused();
+    if (is_released_ && !is_its_user && !end_.sharers.review(clock_now())) return true;
     withdraw(reason::short_lived, "it was closed during the CLC exchange");
     // A message that came after the close would draw a reset.
-    return is_over || (is_released_ && !talk.is_owed_message());
+    return is_over || (is_released_ && !talk.is_owed_message(clock_now()));
 }
 
 std::optional<instant> clc_phase::settle(purpose why, instant began) noexcept {
     const instant now = clock_now();
     if (why == purpose::close) {
-        if (is_ready_to_close() || (kept_ == 0 && now >= began + closing_limit)) return std::nullopt;
+        if (is_ready_to_close()) return std::nullopt;
+        // That reset would destroy the bytes that the socket has yet to deliver.
+        const bool has_bytes = kept_ > 0 || (now < began + settling_limit && end_.socket.unsent() > 0);
+        if (!has_bytes && now >= began + closing_limit) return std::nullopt;
         // The exchange has its own limits, and the program's first bytes wait for its end.
         return std::min(talk.deadline(),
                         now < began + closing_limit ? began + closing_limit : now + closing_limit);
@@ -245,12 +255,12 @@ std::optional<instant> clc_phase::settle(purpose why, instant began) noexcept {
     const bool is_pinned = end_.pinned_for != reason::none;
     const instant greeting_over = began_ + inband::greeting_wait;
     // Code that we cannot see must find no CLC in the socket.
-    const bool is_clean = is_released_ && !talk.is_owed_message() && now >= greeting_over;
+    const bool is_clean = is_released_ && !talk.is_owed_message(now) && now >= greeting_over;
     if (is_over || (is_pinned ? is_clean : is_released_ || !is_kernel)) return std::nullopt;
     if (now < began + settling_limit)
         return std::min(
             {talk.deadline(), began + settling_limit, now < greeting_over ? greeting_over : never});
-    if (is_pinned && talk.is_owed_message())
+    if (is_pinned && talk.is_owed_message(now))
         reset(end_.pinned_for, "the socket was handed on before the peer had finished the CLC exchange");
     return std::nullopt;
 }

@@ -20,7 +20,7 @@ public:
     /// Reads what has arrived, and acts on the verdict unless that is the control thread's to do.
     void follow() noexcept;
     /// A server's first step, unless it has been taken.
-    void greet(const clc::meeting& place) noexcept;
+    void greet(const clc::meeting& place, bool is_parting = false) noexcept;
     static clc::meeting random_meeting() noexcept;
     /// Declines, if that can still be done.
     void withdraw(diag::reason why, std::string_view explanation) noexcept;
@@ -61,7 +61,8 @@ private:
 
     void write(std::span<const std::byte> bytes) noexcept override;
     bool is_pristine() noexcept override;
-    clc::card own_card() noexcept override { return call_port::card_for(end_.ends); }
+    duration age() noexcept override { return end_.socket.time_since_send(); }
+    clc::card own_card() noexcept override;
     void on_introduction(const clc::signal& theirs) noexcept override;
     void read(instant now) noexcept;
     std::size_t keep(io_cursor& from) noexcept;

@@ -14,14 +14,21 @@ namespace {
 
 constexpr std::size_t stack_size = std::size_t{1} << 20;
 
-/// glibc publishes it for debuggers.
+/// glibc publishes it for debuggers. Only a thread of the program may look it up: one of ours would wait for
+/// the loader's lock, whose holder may be waiting for it.
 int* libcs_count() noexcept {
-    return static_cast<int*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
+    // Threads that race store the same, and the address before the flag.
+    static constinit std::atomic<int*> count{nullptr};
+    static constinit std::atomic<bool> is_known{false};
+    if (!is_known.load()) count.store(static_cast<int*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads")));
+    is_known.store(true);
+    return count.load();
 }
 
 }  // namespace
 
 bool create(pthread_t& thread, void* (*body)(void*), void* argument) noexcept {
+    libcs_count();
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -44,7 +51,8 @@ void await(pthread_t thread, const long& id) noexcept {
     pthread_setcancelstate(cancellation, nullptr);
     // The kernel lets a joiner go before the thread has left the process, and unshare counts threads.
     const instant limit = clock_now() + 1s;
-    while (sys::call(SYS_tgkill, sys::getpid(), id, 0) == 0 && clock_now() < limit) sys::call(SYS_sched_yield);
+    while (sys::call(SYS_tgkill, sys::getpid(), id, 0) == 0 && clock_now() < limit)
+        sys::call(SYS_sched_yield);
 }
 
 bool leave_libcs_count() noexcept {

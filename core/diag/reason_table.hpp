@@ -263,7 +263,7 @@
         "The process already had its limit of CLC exchanges under way.", \
         "Open connections at a lower rate, or look for a peer that starts exchanges and does not finish them.") \
     ROW(peer_unreachable, 0x0a040003, "", \
-        "After a fork the connection has to be negotiated again, and its peer on another host did not answer.", \
+        "The connection has to be negotiated again, as after a fork, and its peer on another host did not answer.", \
         "Let TCP pass between the two addresses on the ports of net.ipv4.ip_local_port_range, and let only " \
         "one end pass the connection to a child.")
 // clang-format on

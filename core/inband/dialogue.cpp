@@ -76,6 +76,8 @@ dialogue::step dialogue::on_whole(const frame& head, instant now) noexcept {
     } else if (head.holds(signal_type::meet) && (is_client_ ? ours_ == same_host : due_ == due::proposal)) {
         on_last_word(same_host, 0);
         say_last_word(same_host, now);
+    } else if (was_due && head.signal && head.signal->is_parting && socket_.age() >= greeting_age_limit) {
+        // The Decline that follows ends the exchange.
     } else if (!was_due) {
         fail(reason::peer_protocol_error, "a CLC message came out of turn");
     } else if (on_due_message(head, now)) {
@@ -167,10 +169,12 @@ void dialogue::on_greeting(const clc::signal& greeting) noexcept {
     socket_.write(clc::encode_signal({signal_type::card, {}, socket_.own_card()}).bytes());
 }
 
-void dialogue::greet(const clc::meeting& place, instant now) noexcept {
+void dialogue::greet(const clc::meeting& place, instant now, bool is_parting) noexcept {
     if (verdict_ || has_spoken_) return;
+    if (is_parting) unanswered_at_ = now + greeting_wait;
     has_spoken_ = true;
-    socket_.write(clc::encode_signal({signal_type::greeting, place, socket_.own_card()}).bytes());
+    socket_.write(
+        clc::encode_signal({signal_type::greeting, place, socket_.own_card(), false, is_parting}).bytes());
     await(due::proposal, now + step_limit);
 }
 

@@ -42,6 +42,8 @@ public:
         virtual void write(std::span<const std::byte> bytes) noexcept = 0;
         /// Whether the program has sent nothing yet, so that a message would still come first.
         virtual bool is_pristine() noexcept = 0;
+        /// For a client that has sent nothing: the time since it connected.
+        virtual duration age() noexcept { return {}; }
         /// Asked for only when it is going to be sent.
         virtual clc::card own_card() noexcept { return {}; }
         /// The peer's greeting or card has come.
@@ -64,7 +66,7 @@ public:
     [[nodiscard]] step advance(std::span<const std::byte> input, bool ended, instant now) noexcept;
 
     /// Our turn. These are ignored once there is a verdict.
-    void greet(const clc::meeting& place, instant now) noexcept;
+    void greet(const clc::meeting& place, instant now, bool is_parting = false) noexcept;
     void send(const clc::message& message, instant now) noexcept;
     void agree(instant now) noexcept;
     void meet(instant now) noexcept;
@@ -79,7 +81,9 @@ public:
     /// The peer may still send CLC. Once there is a verdict and this is false, the program may receive.
     [[nodiscard]] bool is_listening() const noexcept { return listening_; }
     /// Whether a message is sure to come, unless the peer has ended; otherwise it only might.
-    [[nodiscard]] bool is_owed_message() const noexcept { return listening_ && !gave_up_unseen(); }
+    [[nodiscard]] bool is_owed_message(instant now) const noexcept {
+        return listening_ && !gave_up_unseen() && (has_heard_ || now < unanswered_at_);
+    }
     /// When to call `advance` even if nothing has arrived.
     [[nodiscard]] instant deadline() const noexcept { return std::min(step_deadline_, frame_deadline_); }
 
@@ -123,6 +127,8 @@ private:
     std::optional<last_word> ours_;
     std::optional<last_word> theirs_;
     std::optional<verdict> verdict_;
+    /// When a parting greeting will get no answer any more.
+    instant unanswered_at_ = never;
     instant step_deadline_ = never;
     instant frame_deadline_ = never;
 };

@@ -22,7 +22,7 @@ public:
     /// It has all that it will keep, or has gone.
     void peer_settled(std::uint64_t key) noexcept { newcomers_.erase(key); }
 
-    /// For a descriptor that only makes a peer's wake-ups quicker, and that we hold already.
+    /// For a descriptor that no lane depends on.
     static bool allows_luxury() noexcept {
         const hidden_fd::allowance left = hidden_fd::current_allowance();
         return left.spare >= reserve(left) + peer_cost;

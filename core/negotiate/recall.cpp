@@ -37,7 +37,8 @@ recall::recall(reactor& loop, fabric_set& fabrics, owner& home, hidden_fd socket
     : fabrics_{fabrics},
       owner_{home},
       socket_{std::move(socket)},
-      step_{ours != nullptr ? step::hello : step::call},
+      is_outgoing_{ours != nullptr},
+      step_{is_outgoing_ ? step::hello : step::call},
       watch_{std::in_place, loop, socket_.get(), [this] { on_readable(); }},
       deadline_{loop, [this] {
                     is_talking() ? refuse(reason::peer_timed_out, "no answer to a CLC message")
@@ -81,7 +82,9 @@ void recall::on_readable() {
     input_.resize(had + static_cast<std::size_t>(std::max(count, 0L)));
     if (count == -EAGAIN) return;
     // One end may be ready, and hang up, while the other's side of the link is not.
-    if (count <= 0) return is_confirmed_ ? watch_.reset() : finish(outcome::missed);
+    if (count <= 0)
+        return is_confirmed_ ? watch_.reset()
+                             : finish(step_ == step::hello ? outcome::missed : outcome::turned_away);
     while (!is_done()) {
         using enum inband::frame::shape;
         const inband::frame head = inband::read_frame(input_, true);
@@ -133,7 +136,7 @@ void recall::on_call(const clc::signal& call) {
     const clc::meeting place = ours->remote->place;
     guard.unlock();
     if (call != proven(signal_type::call, place, call.from_client, call.sender) ||
-        !owner_.admit(*ours, call.sender))
+        !owner_.admit(*ours, call.sender, began_))
         return finish(outcome::void_call);
     attach(*ours);
     write(clc::encode_signal(proven(signal_type::answer, place, is_client_, hello_.sender)));

@@ -15,8 +15,10 @@ public:
     enum class outcome : std::uint8_t {
         joined,
         declined,
-        /// Nobody answered for the connection.
+        /// The peer's port did not answer.
         missed,
+        /// It did, but not for the connection.
+        turned_away,
         /// It has no connection, or has given way to a call in the other direction.
         void_call,
     };
@@ -25,7 +27,7 @@ public:
         /// The end of that name and side, or null.
         virtual connection* find(const clc::meeting& place, bool is_client) = 0;
         /// A proven call has come for `ours`. Returns whether it is the one to go on.
-        virtual bool admit(connection& ours, const clc::card& caller) = 0;
+        virtual bool admit(connection& ours, const clc::card& caller, instant since) = 0;
         /// Must not destroy it before the current callback has returned.
         virtual void on_done(recall& call, outcome how) = 0;
 
@@ -41,6 +43,7 @@ public:
 
     /// Null until a call that has come is admitted.
     [[nodiscard]] connection* subject() const noexcept { return ours_.get(); }
+    [[nodiscard]] bool is_outgoing() const noexcept { return is_outgoing_; }
     [[nodiscard]] bool is_talking() const noexcept { return step_ == step::talking; }
     [[nodiscard]] bool is_done() const noexcept { return step_ == step::done; }
     /// With the connection locked.
@@ -70,6 +73,8 @@ private:
     fabric_set& fabrics_;
     owner& owner_;
     hidden_fd socket_;
+    const bool is_outgoing_;
+    const instant began_ = clock_now();
     step step_;
     /// The port's: its name is the nonce.
     clc::signal hello_{clc::signal::type::hello};

@@ -1,6 +1,7 @@
 #include "core/negotiate/recalls.hpp"
 
 #include "base/sys.hpp"
+#include "core/negotiate/descriptor_budget.hpp"
 
 namespace usersmc {
 namespace {
@@ -8,8 +9,8 @@ namespace {
 using diag::reason;
 using outcome = recall::outcome;
 
-/// Each holds a descriptor. Half of them are kept for calls that come.
-constexpr std::size_t most_calls = 128;
+/// In each direction.
+constexpr long most_calls = 64;
 constexpr duration first_pause = 50ms;
 constexpr duration quiet_time = 1s;
 /// The first is for a connection that has had lanes, and so is likely to get them again.
@@ -48,12 +49,16 @@ void recalls::accept(std::size_t port) {
                                   SOCK_NONBLOCK | SOCK_CLOEXEC);
     });
     recall::owner& home = *this;
-    if (socket && calls_.size() < most_calls)
-        calls_.emplace_back(loop_, fabrics_, home, std::move(socket), nullptr);
+    if (socket && has_room(false)) calls_.emplace_back(loop_, fabrics_, home, std::move(socket), nullptr);
     if (result >= 0 || result == -EAGAIN) return;
     // With no descriptor to accept into, the port would stay readable and this thread would spin.
     ports_[port].reset();
     accept_retry_.expire_at(clock_now() + quiet_time);
+}
+
+bool recalls::has_room(bool outgoing) const {
+    return std::ranges::count(calls_, outgoing, &recall::is_outgoing) < most_calls &&
+           descriptor_budget::allows_luxury();
 }
 
 recall* recalls::call_of(const connection& ours) {
@@ -84,7 +89,7 @@ void recalls::follow(connection& ours) {
 
 void recalls::call(connection& ours, const clc::card& card) {
     const auto quiet = quiet_until_.find(card.token);
-    if (calls_.size() >= most_calls / 2 || (quiet != quiet_until_.end() && clock_now() < quiet->second))
+    if (!has_room(true) || (quiet != quiet_until_.end() && clock_now() < quiet->second))
         return rest(ours, outcome::void_call);
     hidden_fd socket = card.port != 0 ? recall::dial(ours.ends, card.port) : hidden_fd{};
     if (!socket) return rest(ours, outcome::missed);
@@ -98,9 +103,11 @@ connection* recalls::find(const clc::meeting& place, bool is_client) {
     return found != known_.end() ? found->second.get() : nullptr;
 }
 
-bool recalls::admit(connection& ours, const clc::card& caller) {
+bool recalls::admit(connection& ours, const clc::card& caller, instant since) {
     recall* own = call_of(ours);
     std::unique_lock guard{ours};
+    // It crossed the call that has succeeded.
+    if (since <= ours.remote->joined_at) return false;
     const bool has_peer_moved = std::exchange(ours.remote->card, caller) != caller;
     // Of two calls that cross, the client's goes on.
     if (own != nullptr && (own->is_talking() || (ours.socket.is_client() && !has_peer_moved))) return false;
@@ -108,7 +115,10 @@ bool recalls::admit(connection& ours, const clc::card& caller) {
     if (ours.is<state::joined>()) ours.lanes()->notify({notice::kind::peer_starts_over});
     const bool is_free = ours.may_open_lane();
     if (!is_free && ours.is<state::dormant>()) ours.upgrade.check_soon();
-    if (is_free && ours.is<state::dormant>()) ours.on(event::began_search{});
+    if (is_free && ours.is<state::dormant>()) {
+        ours.on(event::began_search{});
+        ours.upgrade.was_called();
+    }
     const bool is_admitted = is_free && ours.is<state::seeking>();
     guard.unlock();
     if (is_admitted && own != nullptr) own->finish(outcome::void_call);
@@ -123,6 +133,7 @@ void recalls::on_done(recall& call, outcome how) {
     if (how != outcome::joined) return rest(ours, how);
     const std::lock_guard guard{ours};
     ours.remote->failed_calls = 0;
+    ours.remote->joined_at = clock_now();
 }
 
 void recalls::rest(connection& ours, outcome how) {
@@ -136,10 +147,11 @@ void recalls::rest(connection& ours, outcome how) {
     if (how == outcome::declined) quiet_until_[peer.card.token] = now + quiet_time;
     if (!ours.is<state::seeking>()) return;
     const reason recorded = ours.report.why();
-    if (how == outcome::missed && peer.failed_calls >= misses_to_report &&
-        (recorded == reason::none || recorded == reason::forked))
-        return ours.on(event::declined{reason::peer_unreachable,
-                                       "nobody answered for the connection at the peer's port"});
+    const bool is_lasting = peer.failed_calls >= misses_to_report;
+    if (is_lasting && how == outcome::missed && (recorded == reason::none || recorded == reason::forked))
+        return ours.on(event::declined{reason::peer_unreachable, "no answer at the port of its card"});
+    if (is_lasting && how == outcome::turned_away && recorded == reason::none && !ours.has_switched)
+        return ours.on(event::declined{reason::forked, "the peer's process has not taken it up again"});
     ours.on(event::came_to_rest{});
 }
 

@@ -20,13 +20,14 @@ private:
     using end_name = std::pair<decltype(clc::meeting::name), bool>;
 
     connection* find(const clc::meeting& place, bool is_client) override;
-    bool admit(connection& ours, const clc::card& caller) override;
+    bool admit(connection& ours, const clc::card& caller, instant since) override;
     void on_done(recall& call, recall::outcome how) override;
 
     void watch_ports();
     void accept(std::size_t port);
     void call(connection& ours, const clc::card& card);
     void rest(connection& ours, recall::outcome how);
+    [[nodiscard]] bool has_room(bool outgoing) const;
     recall* call_of(const connection& ours);
 
     reactor& loop_;

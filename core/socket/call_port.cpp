@@ -29,7 +29,8 @@ bool open(process_state::call_port& port, const flow& ends) noexcept {
 }  // namespace
 
 clc::card card_for(const flow& ends) noexcept {
-    if (!this_process->control.running.load() || config::current().fabric == config::fabric_choice::shm) return {};
+    if (!this_process->control.running.load() || config::current().fabric == config::fabric_choice::shm)
+        return {};
     const descriptor_guard guard;
     for (process_state::call_port& port : this_process->call_ports) {
         if (!port.listening && !open(port, ends)) break;

@@ -17,6 +17,7 @@ struct remote_peer {
     bool may_recall = false;
     std::uint8_t failed_calls = 0;
     instant next_call{};
+    instant joined_at{};
 };
 
 /// The process's listening TCP sockets, at which peers on other hosts call to negotiate again: one for each

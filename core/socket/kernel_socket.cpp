@@ -161,6 +161,10 @@ duration kernel_socket::silence() const noexcept {
     return std::chrono::milliseconds{info_of(fd_).tcpi_last_ack_recv};
 }
 
+duration kernel_socket::time_since_send() const noexcept {
+    return std::chrono::milliseconds{info_of(fd_).tcpi_last_data_sent};
+}
+
 duration kernel_socket::least_round_trip() const noexcept {
     const std::uint32_t least = info_of(fd_).tcpi_min_rtt;
     return std::chrono::microseconds{least == UINT32_MAX ? 0 : least};

@@ -53,6 +53,8 @@ public:
 
     /// The time since the peer's kernel last acknowledged anything, a keepalive probe included.
     [[nodiscard]] duration silence() const noexcept;
+    /// Or since it connected.
+    [[nodiscard]] duration time_since_send() const noexcept;
     /// 0 if unknown.
     [[nodiscard]] duration least_round_trip() const noexcept;
     /// While on, the kernel probes the path after `probe_interval` of silence: once, so it never gives up.

@@ -54,6 +54,8 @@ public:
         searched_from_start_ = activity_ == 0;
         ++search_number_;
     }
+    /// The peer has begun the search, so a thread may be in a wait that knows of no lane.
+    void was_called() noexcept { searched_from_start_ = false; }
     /// The TCP option has shown the peer, before the program's first call.
     void met_in_band() noexcept { knows_peer_ = searched_from_start_ = true; }
     /// Tells one search from the next, so that the control thread drops work for a cancelled one.

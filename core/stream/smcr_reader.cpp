@@ -22,7 +22,8 @@ bool smcr_reader::spoils_socket() const noexcept {
 }
 
 std::size_t smcr_reader::in_ring(const peer_news& peer) const noexcept {
-    return phase_ >= phase::open ? peer.produced - mine_.consumed : 0;
+    // The peer may claim to have filled another ring than the one that was offered.
+    return phase_ >= phase::open ? std::min<std::size_t>(peer.produced - mine_.consumed, ring_.size()) : 0;
 }
 
 bool smcr_reader::offer(const peer_news& peer, tcp_port& tcp, std::span<std::byte> ring) noexcept {

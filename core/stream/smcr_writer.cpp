@@ -10,8 +10,8 @@ bool smcr_writer::has_offer(const peer_news& peer) const noexcept {
 }
 
 bool smcr_writer::must_take_back(const peer_news& peer) const noexcept {
-    return open_ &&
-           (has_tail() || !peer.lane.offer_stands || peer.lane.offer != offer_ || peer.has_left() || peer.lost);
+    return open_ && (has_tail() || !peer.lane.offer_stands || peer.lane.offer != offer_ || peer.has_left() ||
+                     peer.lost);
 }
 
 std::size_t smcr_writer::unread(const peer_news& peer) const noexcept {

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "core/connection/on_tcp.hpp"
+#include "core/connection/prospects.hpp"
 #include "core/engine/entry.hpp"
 #include "core/engine/process/descriptors.hpp"
 #include "core/engine/process/escape.hpp"
@@ -24,7 +25,7 @@ public:
             std::unique_lock guard{*ours_};
             ours_->lanes()->leave(diag::take_back_cause::close, false);
             on_tcp::enter_kernel(*ours_, direction::send);
-            if (ours_->current_stream().hints == nullptr) return;
+            if (!ours_->is<state::joined>() || prospects::is_in_band(*ours_)) return;
             // Such a write would overtake a tail, or be lost to the reset that repeats draw.
             const stream_status now = ours_->lanes()->status(false);
             if (is_going && (now.sending.tail > 0 || now.awaits_repeats))

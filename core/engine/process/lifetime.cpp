@@ -78,6 +78,11 @@ void exec_failed() noexcept {
 void before_exit() noexcept {
     if (vfork_child::is_running()) return;
     const instant began = clock_now();
+    // They share the time, so each must have told its peer before any waits.
+    for_each_used_socket([&](socket_guard& guard) {
+        if (guard.mutex()->current_stream().needs_polling())
+            guard.mutex()->lanes()->settle(stream::purpose::close, began);
+    });
     for_each_used_socket([&](socket_guard& guard) { settle(guard, stream::purpose::close, began); });
     for_each_used_socket(
         [](socket_guard& guard) { descriptors::finish(*guard.mutex(), diag::take_back_cause::exit); });

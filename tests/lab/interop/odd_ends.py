@@ -2,7 +2,9 @@
 
 import os
 import select
+import signal
 import socket
+import subprocess
 import sys
 
 from kernel_smc import kernel_socket
@@ -58,6 +60,31 @@ def chat(where):
         while not select.select([sys.stdin], [], [], 0.005)[0]:
             end.sendall(b"chatter")
             assert end.recv(7, socket.MSG_WAITALL) == b"chatter"
+
+
+def answer_in_child(where):
+    """More than the client's socket holds, and then the end."""
+    with socket.create_server(where) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200_000)
+        while True:
+            with listener.accept()[0] as end:
+                if os.fork() == 0:
+                    end.sendall(bytes(200_000))
+                    return
+
+
+def listen_late(where):
+    """Stops itself as it connects, for a moment and then for longer than a server waits for its card."""
+    for pause in 0.5, 4:
+        waker = subprocess.Popen(["sh", "-c", f"""
+            until grep -q stopped /proc/$PPID/status; do sleep 0.1; done; sleep {pause}; kill -CONT $PPID"""])
+        with socket.socket() as end:
+            end.setblocking(False)
+            end.connect_ex(where)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            end.setblocking(True)
+            print(len(end.makefile("rb").read()))
+        waker.wait()
 
 
 def replay(where):

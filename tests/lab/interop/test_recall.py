@@ -72,6 +72,13 @@ def test_the_same_connections_return_once_their_last_link_does(hosts, record_pro
     assert [closes(end) for end in finish(calling, serving)] == [["SMCR"] * 4] * 2
 
 
+def test_a_slow_clients_card_does_not_cost_it_a_forked_servers_answer(strangers):
+    client, server = strangers
+    server.serve(program("odd_ends", "answer_in_child", server.address, 7000), 7000, smc=True)
+    calling = client.run(program("odd_ends", "listen_late", server.address, 7000), smc=True)
+    assert calling.stdout.split() == ["200000"] * 2
+
+
 def test_a_call_that_is_filtered_leaves_the_connection_on_tcp_with_its_reason(hosts):
     client, server = hosts
     server.afterwards("nft delete table inet only")

@@ -1,4 +1,4 @@
-"""Counts what a message costs on soft-RoCE, with usersmc, the kernel's AF_SMC and rsockets, and prints a table.
+"""Counts what a message costs on soft-RoCE, with usersmc, the kernel's AF_SMC and rsockets, as a table.
 
 Run it in the lab as root: `scripts/lab python3 tests/lab/rdma/counts.py [--json]`.
 """
@@ -17,11 +17,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "interop"))
 import kernel_smc  # noqa: E402
 
-# A device of its own, since rsockets needs RDMA CM, which does not work on lo.
-ADDRESS = "198.18.9.1"
-DEVICE = f"""ip link add counts type dummy; ip address add {ADDRESS}/24 dev counts; ip link set counts up
-    rdma link add rxe_counts type rxe netdev counts"""
-COUNTERS = Path("/sys/class/infiniband/rxe_counts/ports/1/hw_counters")
+ADDRESS = "192.0.2.254"
+# It needs RDMA CM, which does not work on lo.
+RSOCKETS_ADDRESS = "198.18.9.1"
+RSOCKETS_DEVICE = f"""ip link add counts type dummy; ip address add {RSOCKETS_ADDRESS}/24 dev counts
+    ip link set counts up; rdma link add rxe_counts type rxe netdev counts"""
 STACKS = "usersmc", "kernel", "rsockets"
 # Name, bytes in a message, messages, and whether each is answered.
 WORKS = [("64 B, request and reply", 64, 1000, True), ("64 B, streaming", 64, 10000, False)]
@@ -71,8 +71,10 @@ class Rsocket:
 
 
 def counter(name):
-    (COUNTERS / "lifespan").write_text("0")
-    return int((COUNTERS / name).read_text())
+    devices = list(Path("/sys/class/infiniband").glob("*/ports/1/hw_counters"))
+    for device in devices:
+        (device / "lifespan").write_text("0")
+    return sum(int((device / name).read_text()) for device in devices)
 
 
 def take(connection, size):
@@ -118,15 +120,16 @@ def drive(connection, size, count, answered):
 
 
 def play(stack, side, port, work):
+    where = RSOCKETS_ADDRESS if stack == "rsockets" else ADDRESS, port
     with {"usersmc": socket.socket, "kernel": kernel_smc.kernel_socket, "rsockets": Rsocket}[stack]() as own:
         if side == "server":
-            own.bind((ADDRESS, port))
+            own.bind(where)
             own.listen()
             print(flush=True)
             with own.accept()[0] as connection:
                 serve(connection, *work)
         else:
-            own.connect((ADDRESS, port))
+            own.connect(where)
             drive(own, *work)
 
 
@@ -152,7 +155,7 @@ def measure(stack, number, log):
 def main():
     kernel_smc.change_ueids(kernel_smc.ADD_UEID, kernel_smc.attribute(1, b"COUNTS".ljust(32) + b"\0"))
     try:
-        subprocess.run(["sh", "-ec", DEVICE], check=True)
+        subprocess.run(["sh", "-ec", RSOCKETS_DEVICE], check=True)
         with tempfile.NamedTemporaryFile() as log:
             rows = [measure(stack, number, Path(log.name))
                     for number in range(len(WORKS)) for stack in STACKS]

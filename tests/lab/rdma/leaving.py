@@ -44,12 +44,13 @@ def write(way, port):
 
 def write_tail(way, connection):
     """Leaves the lane with a reader that is stopped, and wakes it only afterwards."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
     waker = subprocess.Popen(["sh", "-c", f"cat; kill -CONT {os.getppid()}"], stdin=subprocess.PIPE)
     assert talk_until_on_lanes(connection, 120)
     connection.sendall(b".")
     os.kill(os.getppid(), signal.SIGSTOP)
     connection.sendall(LONG_PAYLOAD)
-    if way == "tail-exits":
+    if way.startswith("tail-exits"):
         os._exit(0)
     connection.shutdown(socket.SHUT_WR)
     waker.communicate()
@@ -81,10 +82,23 @@ def fork_beside_stopped(writer, connection, child_reads):
     return rest + read_rest(connection)
 
 
+def fork_before_the_end(connection, writer):
+    """A child cannot see the ring, and must not take what the socket holds for the rest."""
+    writer.wait()
+    head = connection.recv(HEAD, socket.MSG_WAITALL)
+    if os.fork() == 0:
+        with contextlib.suppress(ConnectionResetError):
+            os._exit(len(connection.recv(1)) + 1)
+        os._exit(0)
+    return PAYLOAD if os.wait()[1] == 0 and head + read_rest(connection) == LONG_PAYLOAD else b""
+
+
 def read(way, connection, writer):
     if way.startswith("tail"):
         while connection.recv(1) == b"?":
             connection.sendall(b"!")
+        if way == "tail-exits-reader-forks":
+            return fork_before_the_end(connection, writer)
         return PAYLOAD if read_rest(connection) == LONG_PAYLOAD else b""
     head = connection.recv(HEAD, socket.MSG_WAITALL)
     if way == "reader-answers":

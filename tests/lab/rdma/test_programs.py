@@ -76,7 +76,7 @@ def test_no_byte_is_lost_when_a_program_leaves_its_lane(guest):
 
 
 def test_bytes_that_no_socket_has_room_for_reach_a_stopped_reader(guest):
-    ways = ["tail-exits", "tail-shuts-down"]
+    ways = ["tail-exits", "tail-shuts-down", "tail-exits-reader-forks"]
     guest.env.update(SMC_RCVBUF="2m", SMC_SNDBUF="2m")
     # As root, whose rings no memlock limit cuts down.
     client = guest.run(script("leaving.py", *ways), timeout=300, smc=True)

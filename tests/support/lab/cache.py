@@ -165,7 +165,8 @@ def _image_package(series: str, apt_options: list[str]) -> list[str]:
     patches = re.findall(rf"^linux-image-{re.escape(series)}\.(\d+)(\+deb\d+-amd64)$", names, re.MULTILINE)
     if not patches:
         raise LabUnavailable(f"{BACKPORTS} has no Linux {series}")
-    release = f"{series}.{''.join(max(patches, key=lambda patch: int(patch[0])))}"
+    number, suffix = max((int(number), suffix) for number, suffix in patches)
+    release = f"{series}.{number}{suffix}"
     # Later releases are split into these.
     parts = (f"linux-{part}-{release}" for part in ("image", "base", "binary", "modules"))
     return [name for name in parts if name in names.split()]

@@ -29,6 +29,7 @@ struct end final : dialogue::output {
         sent.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     }
     bool is_pristine() noexcept override { return !has_written; }
+    duration age() noexcept override { return now - instant{}; }
     /// Returns the last turn that `bytes` bring.
     std::optional<frame> receive(const std::string& bytes = {}, duration later = {}) {
         unread += bytes;
@@ -144,7 +145,26 @@ TEST_CASE("a late greeting gets a Decline if the program has sent nothing, so th
     CHECK(client.sent.empty());
     client.receive(greeting);
     CHECK(client.last_decline(28).code == diag::code_of(reason::forked));
-    CHECK(client.talk.is_owed_message());
+    CHECK(client.talk.is_owed_message(client.now));
+}
+
+TEST_CASE("a server that forks at once gets the client's card, or knows when none will come") {
+    end server{false, false};
+    end client{true, false};
+    server.talk.greet({}, server.now, true);
+    server.talk.withdraw(reason::forked);
+    CHECK(server.talk.is_owed_message(server.now + greeting_age_limit));
+    CHECK_FALSE(server.talk.is_owed_message(server.now + greeting_wait));
+
+    const bool is_late = GENERATE(false, true);
+    client.receive(server.sent + "reply", is_late ? greeting_age_limit : 1ms);
+    CHECK(client.reached(tcp, reason::peer_declined));
+    CHECK(client.unread == "reply");
+    CHECK(client.sent.empty() == is_late);
+    server.receive(client.sent + "request");
+    CHECK(server.unread == "request");
+    CHECK(server.reached(tcp, reason::forked));
+    CHECK_FALSE(server.talk.is_listening());
 }
 
 TEST_CASE("an older release gets a Decline, and none of the messages that it does not know") {

@@ -37,10 +37,10 @@ void smcr_channel::obey(const peer_news& peer) noexcept {
     }
 }
 
-transfer smcr_channel::send(io_cursor& from) noexcept {
+transfer smcr_channel::send(io_cursor& from, bool is_reserved) noexcept {
     if (!writer_.is_open()) return {transfer::outcome::use_tcp};
     const peer_news peer = line_->recent_news();
-    obey(peer);
+    if (!is_reserved) obey(peer);
     if (!writer_.is_open()) return {transfer::outcome::use_tcp};
     const std::size_t count = writer_.write(peer, from);
     publish();
@@ -85,9 +85,9 @@ void smcr_channel::leave_tail_to_reader() noexcept {
     publish();
 }
 
-bool smcr_channel::is_all_delivered() noexcept {
+bool smcr_channel::is_all_in_readers_ring() noexcept {
     const peer_news peer = line_->fresh_news();
-    return peer.delivered == mine_.produced && !peer.lost;
+    return peer.delivered == mine_.produced && peer.lane.offer_stands && !peer.has_left() && !peer.lost;
 }
 
 send_view smcr_channel::look_sending(bool exact) noexcept {

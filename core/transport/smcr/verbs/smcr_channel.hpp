@@ -37,7 +37,8 @@ public:
     [[nodiscard]] bool is_sending() const noexcept { return writer_.is_open(); }
     /// See smcr_writer::take_back.
     [[nodiscard]] bool has_tail() const noexcept { return writer_.has_tail(); }
-    transfer send(io_cursor& from) noexcept;
+    /// Room that `is_reserved` is given even if the lane has to be taken back, which `serve` then does.
+    transfer send(io_cursor& from, bool is_reserved = false) noexcept;
     /// All of `from` on an open lane, or nothing.
     bool send_whole(io_cursor& from) noexcept;
     bool open_sending() noexcept;
@@ -48,7 +49,8 @@ public:
     /// ring.
     void leave_tail_to_reader() noexcept;
     [[nodiscard]] std::uint64_t delivered() noexcept { return line_->news().delivered; }
-    [[nodiscard]] bool is_all_delivered() noexcept;
+    /// Whether the reader, as far as we know, has the whole lane in a ring that it still uses.
+    [[nodiscard]] bool is_all_in_readers_ring() noexcept;
     send_view look_sending(bool exact) noexcept;
 
     transfer receive(io_cursor& into, bool peek) noexcept;

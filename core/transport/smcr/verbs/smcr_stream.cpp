@@ -17,7 +17,7 @@ transfer smcr_stream::send(io_cursor& from) noexcept {
     }
     if (shuts_down_after_tail_) return {transfer::outcome::failed, EPIPE};
     const io_cursor start = from;
-    const transfer put = lanes_.send(from);
+    const transfer put = lanes_.send(from, std::exchange(is_room_reserved_, false));
     return after_send(put, start, from.left() == 0);
 }
 
@@ -51,7 +51,9 @@ std::size_t smcr_stream::receive_at_once(std::span<std::byte> room, std::size_t 
 
 transfer smcr_stream::room(std::size_t enough, std::size_t unit) noexcept {
     if (shuts_down_after_tail_) return {transfer::outcome::failed, EPIPE};
-    return switching_stream::room(enough, unit);
+    const transfer space = switching_stream::room(enough, unit);
+    is_room_reserved_ = space.result == transfer::outcome::lane;
+    return space;
 }
 
 receive_view smcr_stream::look_receiving(bool /*is_brief*/) noexcept {
@@ -145,12 +147,15 @@ bool smcr_stream::offer() noexcept {
 
 void smcr_stream::detach(bool closing) noexcept {
     lanes_.detach(closing);
+    // The end of the stream is given up with the ring.
+    if (lanes_.reader().ends_in_ring() && !lanes_.reader().is_closed()) end_.fate.fail(ECONNRESET);
     end_.expects_marker = false;
 }
 
 void smcr_stream::notify(notice news) noexcept {
     if (news.what == notice::kind::inherited) {
         is_over = true;
+        end_.expects_marker = end_.expects_marker || lanes_.reader().spoils_socket();
         // Its bytes would overtake the tail.
         end_.was_left_with_parent = lanes_.has_tail();
         if (lanes_.has_tail()) end_.fate.fail(ECONNRESET);
@@ -191,12 +196,12 @@ std::optional<instant> smcr_stream::settle_for_close(instant began) noexcept {
     if (is_over) return std::nullopt;
     lanes_.withdraw();
     if (lanes_.has_tail() && !end_.socket.program_aborts()) lanes_.leave_tail_to_reader();
-    // Without a link, only TCP can bring the reader the tail.
-    const bool needs_tcp = lanes_.has_tail() && !lanes_.is_all_delivered();
-    const instant limit =
-        began + (needs_tcp ? settling_limit : closing_limit + end_.socket.least_round_trip());
-    if (lanes_.ready_to_close() || clock_now() >= limit) return std::nullopt;
-    return std::min(limit, clock_now() + closing_limit);
+    if (lanes_.ready_to_close()) return std::nullopt;
+    const instant now = clock_now();
+    const bool needs_tcp = lanes_.has_tail() && !lanes_.is_all_in_readers_ring();
+    const instant limit = needs_tcp ? now + settling_limit - closing_tail_.age(look_sending(false).tail, now)
+                                    : began + closing_limit + end_.socket.least_round_trip();
+    return now < limit ? std::optional{std::min(limit, now + closing_limit)} : std::nullopt;
 }
 
 instant smcr_stream::serve(instant now) noexcept {

@@ -54,7 +54,9 @@ private:
     window_policy windows_;
     std::size_t judged_window_ = 0;
     standstill unused_ring_;
+    standstill closing_tail_;
     bool shuts_down_after_tail_ = false;
+    bool is_room_reserved_ = false;
 };
 
 }  // namespace usersmc::verbs

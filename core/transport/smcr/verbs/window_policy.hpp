@@ -10,7 +10,8 @@ namespace usersmc::verbs {
 /// When a reader asks for a larger window, and when it leaves one that cannot grow for TCP. No I/O or clock.
 ///
 /// A window holds a flow back if a good part of it is needed for the bytes of one round trip. Whether TCP
-/// would do better is not known, so it gets a *trial*: one period to open its own window, and one to be timed.
+/// would do better is not known, so it gets a *trial*: one period to open its own window, and one to be
+/// timed.
 class window_policy {
 public:
     enum class verdict : std::uint8_t { none, grow, try_tcp, stay_on_tcp, back_to_lane };
