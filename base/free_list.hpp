@@ -1,4 +1,5 @@
 #pragma once
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstddef>
@@ -12,8 +13,12 @@ namespace usersmc {
 /// unmapped, and a free block is untouched but for its last word.
 class free_list {
 public:
+    /// A fork takes time for each page that the child gets. One that does not get them needs a new list.
+    enum class heirs : bool { children, none };
+
     /// `block_size` is a multiple of 16.
-    constexpr explicit free_list(std::size_t block_size) noexcept : block_size_{block_size} {}
+    constexpr explicit free_list(std::size_t block_size, heirs who = heirs::children) noexcept
+        : block_size_{block_size}, heirs_{who} {}
 
     /// Whole cache lines for a T, with the free list's link beyond its end.
     template <class T>
@@ -54,7 +59,11 @@ private:
     }
 
     void* grow() noexcept {
-        const auto slab = mapping::anonymous(block_size_ > slab_size ? block_size_ : slab_size).release();
+        // Hidden slabs do not merge with their neighbours, so there should be few.
+        const std::size_t size = heirs_ == heirs::none ? 16 * slab_size : slab_size;
+        mapping memory = mapping::anonymous(std::max(block_size_, size));
+        if (memory && heirs_ == heirs::none) memory.hide_from_children();
+        const auto slab = memory.release();
         for (std::size_t at = block_size_; at + block_size_ <= slab.size(); at += block_size_)
             give(&slab[at]);
         return slab.data();
@@ -63,6 +72,7 @@ private:
     // An address in the low 48 bits, and above them a count of changes, against ABA.
     std::atomic<std::uint64_t> head_{0};
     std::size_t block_size_;
+    heirs heirs_;
 };
 
 }  // namespace usersmc

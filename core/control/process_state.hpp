@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/address.hpp"
+#include "base/free_list.hpp"
 #include "base/hidden_fd.hpp"
 #include "base/immortal.hpp"
 #include "base/mutex.hpp"
@@ -64,6 +65,10 @@ struct process_state {
         std::atomic<control_plane*> plane{nullptr};
         read_gate gate;
     } control;
+
+    /// local_exchange.hpp
+    static constexpr std::size_t exchange_size = 1408;
+    free_list exchanges{exchange_size, free_list::heirs::none};
 
     /// control_socket.hpp
     struct {

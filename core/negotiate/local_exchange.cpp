@@ -2,6 +2,7 @@
 
 #include "base/random.hpp"
 #include "core/config/settings.hpp"
+#include "core/control/process_state.hpp"
 #include "core/negotiate/control_socket.hpp"
 #include "core/negotiate/discovery.hpp"
 #include "core/negotiate/meeting.hpp"
@@ -47,6 +48,16 @@ local_exchange::local_exchange(reactor& loop, fabric_set& fabrics, connection& o
       deadline_{loop, [this] { on_deadline(); }} {
     (is_client_ ? about_.client_net : about_.server_net) = ends_.net;
     deadline_.expire_at(clock_now() + search_time());
+}
+
+void* local_exchange::operator new(std::size_t /*size*/) {
+    static_assert(free_list::block_for<local_exchange>() <= process_state::exchange_size);
+    if (void* block = this_process->exchanges.take()) return block;
+    throw std::bad_alloc{};
+}
+
+void local_exchange::operator delete(void* block) noexcept {
+    this_process->exchanges.give(block);
 }
 
 bool local_exchange::is_wanted() const noexcept {

@@ -17,6 +17,9 @@ public:
     ~local_exchange() = default;
     local_exchange(const local_exchange&) = delete;
     local_exchange& operator=(const local_exchange&) = delete;
+    /// From a pool that children do not get: a burst of connections leaves megabytes of these behind.
+    static void* operator new(std::size_t size);
+    static void operator delete(void* block) noexcept;
 
     [[nodiscard]] const four_tuple& tuple() const noexcept { return about_.tuple; }
     [[nodiscard]] bool is_client() const noexcept { return is_client_; }

@@ -120,11 +120,12 @@ constexpr int most_events = (128 * 1024 - 64) / sizeof(epoll_event);
 long poll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask, kernel_call kernel) {
     kernel_pollers::call polling;
     if (is_refused(timeout)) return kernel();
+    const instant deadline = deadline_of(timeout);
     if (!needs_us(fds, count, polling)) {
         const long found = kernel();
         if (found <= 0 || std::none_of(fds, fds + count, may_be_our_error)) return found;
     }
-    return wait_under(mask, [&] { return poll_with_lanes({fds, count}, deadline_of(timeout), mask); });
+    return wait_under(mask, [&] { return poll_with_lanes({fds, count}, deadline, mask); });
 }
 
 long select(int count, fd_set* read, fd_set* write, fd_set* except, const timespec* timeout,
