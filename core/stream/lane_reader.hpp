@@ -153,6 +153,10 @@ public:
             if (!peek) drained_ = true;
             got.count += found.is_frozen ? read_frozen(into, found, peek) : read_ring(into, peek);
         } while (frozen_ && !found.is_frozen && into.left() > 0);
+        // On one host each drop mostly brings the next at once. Left there, they would keep the writer
+        // waiting.
+        while (got.count > 0 && !peek && awaits_repeats() && host_.tcp().unread() > 0 && drop_repeats())
+            continue;
         if (got.count > 0)
             return got.from_tcp == got.count ? transfer{transfer::outcome::tcp, got.count} : got;
         return {is_closed() || found.has_ended ? transfer::outcome::use_tcp : transfer::outcome::would_block};

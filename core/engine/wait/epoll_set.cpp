@@ -117,6 +117,8 @@ long epoll_set::control(int operation, socket_entry& member, int fd, const epoll
     registration* known = find(member, fd);
     if (known != nullptr && known->is_leaving &&
         (operation == EPOLL_CTL_DEL || !must_stay_managed(*known, false))) {
+        // Parked, it is never the kernel's to report, which could show a waiter a reset of our making.
+        if (operation == EPOLL_CTL_DEL && !member.sharers.has_mark(known->mark)) known->is_spent = true;
         hand_back(*known);
         known = find(member, fd);
     }

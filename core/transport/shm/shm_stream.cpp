@@ -130,6 +130,7 @@ transfer shm_stream::room(std::size_t enough, std::size_t unit) noexcept {
         end_.drops_bytes = end_.drops_bytes || reader_.awaits_repeats();
         if (is_served && !was_ahead && reader_.awaits_repeats()) end_.request_service();
     }
+    if (got.result == outcome::use_tcp && has_shown_end_) got = {outcome::end};
     got = after_receive(got, start, peek);
     // The socket may have ended just now.
     if (got.result == outcome::use_tcp) follow_peer();
@@ -171,7 +172,9 @@ receive_view shm_stream::look_receiving(bool is_brief) noexcept {
     const holders_lock alone = exclude_relatives(true);
     if (refuses_bytes()) reader_.refuse_more();
     const auto [state, available] = reader_.look();
-    return {.state = state, .available = available, .ended = knows_of_end(), .stamp = reader_.oldest_stamp()};
+    const bool has_ended = knows_of_end();
+    has_shown_end_ = has_shown_end_ || (has_ended && available == 0);
+    return {.state = state, .available = available, .ended = has_ended, .stamp = reader_.oldest_stamp()};
 }
 
 send_view shm_stream::look_sending(bool exact) noexcept {

@@ -85,6 +85,8 @@ private:
     bool is_breached_ = false;
     bool cannot_grow_ = false;
     bool has_seen_peer_go_ = false;
+    /// The lane can close before the FIN that a waiter has been told of arrives.
+    bool has_shown_end_ = false;
     /// `room` has promised the next send its place.
     bool is_room_reserved_ = false;
     /// The peer has gone in a way that can swap its FIN and its reset.

@@ -146,6 +146,10 @@ const char* account::overdue_input() const noexcept {
 const char* account::overdue_room() const noexcept {
     if (!awaits_room || !is_running()) return nullptr;
     if (peer_->is_gone()) return "the reset of a peer that has gone";
+    // Only the stopped reader can drop the repeats that fill the sockets.
+    file* socket = user->find(fd);
+    if (has_engine && peer_->user->is_stopped && socket != nullptr && (socket->events() & POLLOUT) == 0)
+        return nullptr;
     const bool is_drained = peer_->received_ >= offered_ || (peer_->awaits_input > 0 && peer_->is_running());
     return is_drained ? "the room that its peer has made" : nullptr;
 }

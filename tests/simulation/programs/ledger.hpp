@@ -48,6 +48,7 @@ public:
 
     /// The process whose threads use it.
     process* user;
+    int fd = -1;
     /// The program sleeps until this many bytes have come, or until there is room.
     std::size_t awaits_input = 0;
     bool awaits_room = false;

@@ -32,7 +32,7 @@ public:
 
     const end_plan& script;
     account& record;
-    int fd = -1;
+    int& fd = record.fd;
     /// Tells whether a child has inherited it, or something else under its number.
     const file* socket = nullptr;
     std::size_t calls = 0;
