@@ -5,6 +5,7 @@ import errno
 import itertools
 import mmap
 import os
+import signal
 import socket
 import sys
 import threading
@@ -132,10 +133,9 @@ class Stage:
         else:
             assert not round_trips_bypass_tcp()
 
-    def prove_lane_again(self, near: socket.socket, peer: Remote) -> None:
-        """After a fork, which on RDMA may leave a connection on TCP for good."""
-        if os.environ.get("SMC_FABRIC") != "rdma":
-            self.prove_lane(near, peer)
+    def stop_puppet(self) -> None:
+        os.kill(self.puppet.pid, signal.SIGSTOP)
+        os.waitpid(self.puppet.pid, os.WUNTRACED)
 
     def may_lose_rdma(self) -> None:
         """Before a change of user or root, which can put RDMA devices out of reach. See docs/rdma.md."""

@@ -143,8 +143,7 @@ def a_blocked_writer_is_woken(t, how):
 @scenario(how=["close", "shutdown", "linger", "fork"])
 def a_stopped_reader_holds_nobody_up(t, how):
     s, peer = t.connection()
-    os.kill(t.puppet.pid, signal.SIGSTOP)
-    os.waitpid(t.puppet.pid, os.WUNTRACED)
+    t.stop_puppet()
     s.sendall(pattern(50000))
     if how == "shutdown":
         s.shutdown(socket.SHUT_WR)
@@ -160,8 +159,7 @@ def a_stopped_reader_holds_nobody_up(t, how):
 @scenario()
 def a_stopped_writer_holds_nobody_up(t):
     s, peer = t.connection_in_use()
-    os.kill(t.puppet.pid, signal.SIGSTOP)
-    os.waitpid(t.puppet.pid, os.WUNTRACED)
+    t.stop_puppet()
     t(s.recv, 100)
     t(s.close)
     os.kill(t.puppet.pid, signal.SIGCONT)
@@ -238,8 +236,7 @@ def bytes_after_a_full_shutdown_are_refused_before_their_writer_knows(t):
     for _ in range(5):
         s, peer = t.connection()
         peer.do(put_other_threads_last)
-        os.kill(t.puppet.pid, signal.SIGSTOP)
-        os.waitpid(t.puppet.pid, os.WUNTRACED)
+        t.stop_puppet()
         s.shutdown(socket.SHUT_RDWR)
         peer.begin("sendall", b"late")
         os.kill(t.puppet.pid, signal.SIGCONT)

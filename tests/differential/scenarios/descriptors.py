@@ -160,7 +160,7 @@ def a_huge_limit_on_open_files(t):
     s, peer = t.connection()
     high = socket.socket(fileno=t(c.dup2, s, highest - 1))
     s.close()
-    t.prove_lane_again(high, peer)
+    t.prove_lane(high, peer)
     t.finish(high, peer)
 
 

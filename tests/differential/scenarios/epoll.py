@@ -304,7 +304,7 @@ def a_set_shared_by_fork(t, user):
         t.note(ready(poller), s.recv(9))
         peer.result()
     t.reap(t.child(serve if user == "child" else poller.close))
-    t.prove_lane_again(s, peer)
+    t.prove_lane(s, peer)
     serve()
 
 

@@ -53,7 +53,7 @@ def a_failed_exec_changes_nothing(t):
     s, peer = t.connection_in_use()
     t(os.execv, "/no/such/program", ["x"])
     t.note(s.recv(100), peer.recv(100))
-    t.prove_lane_again(s, peer)
+    t.prove_lane(s, peer)
     t.finish(*t.connection())
 
 
@@ -89,7 +89,7 @@ def spawn_actions(t, action):
     t.reap(struct.unpack("i", pid)[0])
     if action == "none":
         t.note(s.recv(100), peer.recv(100))
-        t.prove_lane_again(s, peer)
+        t.prove_lane(s, peer)
     t.finish(s, peer)
 
 

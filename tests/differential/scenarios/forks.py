@@ -24,7 +24,7 @@ def parent_and_child_take_turns(t, how):
     s, peer = t.connection_in_use()
     t.reap(t.child(lambda: t.note(s.recv(3), s.send(b"child ")), FORKS[how]))
     t.note(s.recv(100), s.send(b"parent "), peer.do(receive, 19))
-    t.prove_lane_again(s, peer)
+    t.prove_lane(s, peer)
 
 
 @scenario(how=FORKS)
@@ -36,7 +36,7 @@ def the_child_carries_on_when_the_parent_closes(t, how):
         os.read(out, 1)
         t.note(s.recv(100), peer.recv(100), peer.do(events, select.POLLIN, QUIET))
         if how in ("fork", "__fork"):
-            t.prove_lane_again(s, peer)
+            t.prove_lane(s, peer)
         s.sendall(b"from the child")
     pid = t.child(carry_on, FORKS[how])
     s.close()
@@ -52,7 +52,7 @@ def a_childs_end_leaves_the_connection_alone(t, end):
                     "exec": lambda: os.execv("/bin/true", ["true"]),
                     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL)}[end]))
     t.note(events(s), s.recv(100), peer.recv(100), peer.do(events, select.POLLIN, QUIET))
-    t.prove_lane_again(s, peer)
+    t.prove_lane(s, peer)
 
 
 @scenario()
@@ -94,7 +94,7 @@ def both_ends_fork_with_full_rings(t):
     peer.begin(fork_and_receive, 120_000)
     t.reap(t.child(lambda: t(receive, s, 120_001)))
     t(peer.result)
-    t.prove_lane_again(s, peer)
+    t.prove_lane(s, peer)
 
 
 def fork_and_receive(connection, size):
@@ -127,7 +127,7 @@ def sockets_outlive_the_caller_of_daemon(t):
         peer.sendall(b"unread")
         c.daemon(1, 1)
         t.note(receive(s, 6), peer.do(receive, 7))
-        t.prove_lane_again(s, peer)
+        t.prove_lane(s, peer)
         t.finish(s, peer)
         os.write(into, b"finished")
     pid = t.child(daemonise)
@@ -144,5 +144,5 @@ def a_child_shuffles_descriptors(t, how, command):
     t.reap(native.errand_by_vfork(s, script) if how == "vfork" else native.errand_by_clone(s, script, flags))
     if command == "none":
         t.note(s.recv(100), peer.recv(100))
-        t.prove_lane_again(s, peer)
+        t.prove_lane(s, peer)
     t.finish(s, peer)

@@ -15,8 +15,7 @@ def with_stopped_writer(t, sent=b"unread\n"):
     s, peer = t.connection()
     peer.sendall(sent)
     actions.await_bytes(s, len(sent))
-    os.kill(t.puppet.pid, signal.SIGSTOP)
-    os.waitpid(t.puppet.pid, os.WUNTRACED)
+    t.stop_puppet()
     return s, peer
 
 

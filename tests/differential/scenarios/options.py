@@ -181,7 +181,7 @@ def every_holder_sees_o_nonblock(t, how):
         elif how == "child":
             t.reap(t.child(lambda: os.set_blocking(s.fileno(), not on)))
             if not on:
-                t.prove_lane_again(s, peer)
+                t.prove_lane(s, peer)
         else:
             c[how](s, fcntl.F_SETFL, os.O_NONBLOCK * on)
     change(True)

@@ -19,15 +19,10 @@ def sleeps(who=resource.RUSAGE_THREAD):
     return resource.getrusage(who).ru_nvcsw
 
 
-def stop(t):
-    os.kill(t.puppet.pid, signal.SIGSTOP)
-    os.waitpid(t.puppet.pid, os.WUNTRACED)
-
-
 @scenario(how=["SHUT_RD", "SHUT_RDWR"])
 def shutdown_asks_a_stopped_writer_nothing(t, how):
     s, peer = t.connection_in_use()
-    stop(t)
+    t.stop_puppet()
     before = sleeps()
     t(s.shutdown, getattr(socket, how))
     t.note(sleeps() - before < 4, events(s))
