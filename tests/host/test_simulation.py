@@ -5,6 +5,7 @@ import pytest
 from simulation import runner
 
 SHARE = 2000
+SCHEDULES = 200
 
 
 def test_the_programs_pass_on_the_model_alone():
@@ -23,6 +24,9 @@ def test_a_seed_plays_alike_alone_and_after_others():
     assert sum(alone[1:], alone[0]) == +runner.play(seeds)
 
 
-def test_seeds_that_have_shown_a_fault():
-    for seed in 107880, 149049, 180581, 243142, 280434, 307999, 365632, 464860, 857496:
-        assert runner.play(range(seed, seed + 1))["with_lanes"] == 1
+@pytest.mark.parametrize("seed", [
+    107880, 149049, 180581, 243142, 280434, 307999, 365632, 464860, 513988, 549955, 857496])
+def test_plans_that_have_shown_a_fault(seed):
+    """Any new atomic operation in the engine changes a seed's schedule, so each plan gets many."""
+    totals = runner.play(range(seed, seed + SCHEDULES), f"--plan={seed}")
+    assert totals["with_lanes"] >= 20

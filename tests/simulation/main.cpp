@@ -6,6 +6,7 @@
 #include <cinttypes>
 #include <csignal>
 #include <cstdio>
+#include <optional>
 
 #include "tests/simulation/play.hpp"
 #include "tests/simulation/programs/ledger.hpp"
@@ -14,13 +15,14 @@ namespace usersmc::simulation {
 namespace {
 
 constexpr const char* usage =
-    "usage: simulation FIRST_SEED COUNT [--tcp] [--trace] [--keep-going] "
+    "usage: simulation FIRST_SEED COUNT [--tcp] [--trace] [--keep-going] [--plan=SEED] "
     "[--no-fork|exec|stop|kill|memory]...\n";
 
 struct request {
     std::uint64_t first = 0;
     std::uint64_t count = 0;
     bool keeps_going = false;
+    std::optional<std::uint64_t> plan;
     unsigned barred = 0;
     std::string directory;
 };
@@ -34,6 +36,10 @@ bool read_option(std::string_view text, request& into) {
     });
     if (barred != disturbance_names.end())
         return (into.barred |= 1U << (barred - disturbance_names.begin())) != 0;
+    if (constexpr std::string_view plan = "--plan="; text.starts_with(plan)) {
+        into.plan = std::stoull(std::string{text.substr(plan.size())});
+        return true;
+    }
     if (text == "--tcp") has_engine = false;
     if (text == "--trace") is_tracing = true;
     if (text == "--keep-going") into.keeps_going = true;
@@ -62,7 +68,7 @@ void on_fault(int number, siginfo_t* about, void* /*context*/) {
     std::uint64_t with_lanes = 0;
     for (; played < asked.count && (failed == 0 || asked.keeps_going); ++played) {
         current_seed = asked.first + played;
-        const result one = play(current_seed, images, asked.barred);
+        const result one = play(plan{asked.plan.value_or(current_seed), asked.barred}, current_seed, images);
         if (!one.failure.empty()) std::printf("seed %" PRIu64 ": %s\n", current_seed, one.failure.c_str());
         std::fflush(stdout);
         failed += one.failure.empty() ? 0 : 1;

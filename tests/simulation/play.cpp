@@ -37,8 +37,7 @@ void inflict(const disturbance& what, const std::array<program*, 2>& programs, c
 
 }  // namespace
 
-result play(std::uint64_t seed, const std::array<image*, 2>& engines, unsigned barred) {
-    const plan script{seed, barred};
+result play(const plan& script, std::uint64_t seed, const std::array<image*, 2>& engines) {
     if (is_tracing) script.print();
     scheduler threads{seed};
     kernel model{script.host};

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tests/simulation/machine/image.hpp"
+#include "tests/simulation/programs/plan.hpp"
 
 namespace usersmc::simulation {
 
@@ -15,7 +16,7 @@ struct result {
     std::uint64_t turns = 0;
 };
 
-/// `engines` are the client's and the server's, or null for plain TCP. `barred` is as for `plan`.
-result play(std::uint64_t seed, const std::array<image*, 2>& engines, unsigned barred);
+/// `engines` are the client's and the server's, or null for plain TCP. `seed` fixes the schedule.
+result play(const plan& script, std::uint64_t seed, const std::array<image*, 2>& engines);
 
 }  // namespace usersmc::simulation
