@@ -83,6 +83,17 @@ def test_bytes_that_no_socket_has_room_for_reach_a_stopped_reader(guest):
     assert client.stdout.splitlines() == [f"{way} whole 0" for way in ways]
 
 
+def calls_of_a_spinner(guest):
+    """For each run of 20 messages: the count of its writes, and its other system calls."""
+    # A thread that the tracer stopped at its doorbell would keep others waiting for a lock.
+    tracer = ["strace", "-ff", "--seccomp-bpf", "-e", "trace=!write", "-o", "/tmp/spinner"]
+    pid, writes = guest.run([*tracer, *script("waits.py", PORT, "spin")], timeout=300, **AS_USER).json()
+    runs = guest.sh(f"cat /tmp/spinner.{pid}").split("getppid")[-2 * len(writes)::2]
+    calls = list(zip(writes, (run.splitlines()[1:] for run in runs), strict=True))
+    print(calls)
+    return calls
+
+
 def test_a_reader_is_woken_once_and_makes_no_system_call_while_it_spins(guest):
     echo_server(guest)
     costs = guest.run(script("waits.py", PORT), timeout=300, **AS_USER).json()
@@ -90,14 +101,8 @@ def test_a_reader_is_woken_once_and_makes_no_system_call_while_it_spins(guest):
     for way, (own_sleeps, library_sleeps) in costs.items():
         assert own_sleeps > 0.5 and library_sleeps < 0.5, (way, costs)
 
-    trace = guest.directory / "trace"
-    spinner = guest.start(script("waits.py", PORT, "spin"), **AS_USER)
-    spinner.wait_output("on lanes", 120)
-    guest.run(["strace", "-y", "-o", trace, "-p", spinner.pid])
-    # The best of several runs, since a lane that stands still for long is checked or closed.
-    runs = [run.splitlines()[1:] for run in trace.read_text().split("getppid")[1:-1]]
-    doorbells = min(runs, key=len)
-    assert len(doorbells) == 20 and all("uverbs" in call for call in doorbells), doorbells
+    # The best of many runs, since the library's timers meet some. Soft-RoCE's doorbell is a write.
+    assert any((20, []) in calls_of_a_spinner(guest) for _ in range(5))
 
 
 def test_a_fork_beside_a_stopped_writer_costs_the_connection_only_if_the_child_reads(guest):

@@ -1,7 +1,7 @@
 """`waits.py PORT [spin]`: a client of streams.py that waits for each answer.
 
-It prints how often, for each answer, its own thread and the library's have slept. With `spin` it waits for
-a tracer instead, and then never sleeps, and calls getppid before each run of 20 messages.
+It prints how often, for each answer, its own thread and the library's have slept. With `spin` it never
+sleeps. It calls getppid before and after each run of 20 messages, and prints its ID and each run's writes.
 """
 
 import contextlib
@@ -39,17 +39,24 @@ def spin():
             return connection.recv(64, socket.MSG_DONTWAIT)
 
 
+def writes():
+    return int(re.search(r"syscw: (\d+)", Path("/proc/thread-self/io").read_text())[1])
+
+
+def writes_in_a_run():
+    before = writes()
+    os.getppid()
+    for _ in range(20):
+        connection.sendall(bytes(64))
+        spin()
+    os.getppid()
+    return writes() - before
+
+
 connection = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
 assert talk_until_on_lanes(connection, 120)
 if sys.argv[2:]:
-    print("on lanes", flush=True)
-    while "TracerPid:\t0" in Path("/proc/self/status").read_text():
-        talk_until_on_lanes(connection, 1)
-    for _ in range(10):
-        os.getppid()
-        for _ in range(20):
-            connection.sendall(bytes(64))
-            spin()
+    print(json.dumps([os.getpid(), [writes_in_a_run() for _ in range(30)]]))
 else:
     polled, epolled = select.poll(), select.epoll()
     polled.register(connection, select.POLLIN)
