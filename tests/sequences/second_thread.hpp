@@ -1,11 +1,13 @@
 #pragma once
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <sstream>
 #include <string>
-#include <string_view>
 #include <thread>
 
 namespace sequences {
@@ -22,7 +24,7 @@ public:
 
     /// From its start to its call the thread never sleeps, so one that does is inside the call.
     void await_sleep() const {
-        while (id_ == 0 || is_awake()) usleep(50);
+        while (id_ == 0 || is_on_its_way()) usleep(50);
     }
 
     long join() {
@@ -31,14 +33,26 @@ public:
     }
 
 private:
-    /// False too once it has ended.
-    [[nodiscard]] bool is_awake() const {
-        const int file = open(("/proc/self/task/" + std::to_string(id_) + "/stat").c_str(), O_RDONLY);
-        if (file < 0) return false;
-        std::array<char, 64> status{};
-        const long length = read(file, status.data(), status.size() - 1);
+    /// Empty once it has ended.
+    [[nodiscard]] std::string read_own(const char* name) const {
+        const int file = open(("/proc/self/task/" + std::to_string(id_) + "/" + name).c_str(), O_RDONLY);
+        if (file < 0) return {};
+        std::array<char, 64> text{};
+        const long length = read(file, text.data(), text.size() - 1);
         close(file);
-        return length > 0 && std::string_view{status.data()}.find(") S ") == std::string_view::npos;
+        return length > 0 ? text.data() : "";
+    }
+
+    /// A wait for a lock is no more than a delay on the way to the call, as a preemption would be.
+    [[nodiscard]] bool is_on_its_way() const {
+        const std::string status = read_own("stat");
+        if (status.find(") S ") == std::string::npos) return !status.empty();
+        std::istringstream call{read_own("syscall")};
+        long number = -1;
+        unsigned long word = 0;
+        unsigned long operation = 0;
+        call >> number >> std::hex >> word >> operation;
+        return !call || (number == SYS_futex && operation == FUTEX_WAIT_PRIVATE);
     }
 
     // Set once, and publishes nothing else. The join publishes the result.

@@ -24,8 +24,9 @@ def read_with_pauses(connection, size):
         size -= len(receive(connection, min(size, 1 << 20)))
 
 
-@scenario(call=["send", "sendfile", "splice"])
-def every_call_that_meets_a_full_socket_is_owed_an_edge(t, call):
+@scenario(call=["send", "sendfile", "splice"], looks=["often", "late"])
+def every_call_that_meets_a_full_socket_is_owed_an_edge(t, call, looks):
+    """A wait that comes late never sees the socket full, and only the call can have told the set."""
     size = 8 << 20
     s, peer = t.connection()
     s.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
@@ -44,8 +45,11 @@ def every_call_that_meets_a_full_socket_is_owed_an_edge(t, call):
     while size:
         try:
             size -= send(min(size, 1 << 20))
-            poller.poll(0)
+            if looks == "often":
+                poller.poll(0)
         except BlockingIOError:
+            if looks == "late":
+                select.select([], [s], [], PATIENCE)
             assert poller.poll(PATIENCE / 4), "no edge after EAGAIN"
     t(peer.result)
 
