@@ -6,7 +6,7 @@
 
 #include <array>
 #include <atomic>
-#include <sstream>
+#include <cstdlib>
 #include <string>
 #include <thread>
 
@@ -47,12 +47,13 @@ private:
     [[nodiscard]] bool is_on_its_way() const {
         const std::string status = read_own("stat");
         if (status.find(") S ") == std::string::npos) return !status.empty();
-        std::istringstream call{read_own("syscall")};
-        long number = -1;
-        unsigned long word = 0;
-        unsigned long operation = 0;
-        call >> number >> std::hex >> word >> operation;
-        return !call || (number == SYS_futex && operation == FUTEX_WAIT_PRIVATE);
+        // The call's number and then its arguments, or "running".
+        const std::string call = read_own("syscall");
+        char* rest = nullptr;
+        const long number = std::strtol(call.c_str(), &rest, 10);
+        if (rest == call.c_str()) return true;
+        std::strtoul(rest, &rest, 16);
+        return number == SYS_futex && std::strtoul(rest, nullptr, 16) == FUTEX_WAIT_PRIVATE;
     }
 
     // Set once, and publishes nothing else. The join publishes the result.
