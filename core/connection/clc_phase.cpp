@@ -41,6 +41,7 @@ void clc_phase::read(instant now) noexcept {
         if (step.consumed == 0) return;
         io_cursor used = io_cursor::discarding(step.consumed);
         socket.receive(used, false);
+        end_.drops_bytes = true;
         // Or Nagle's algorithm would keep the peer's next small segment waiting for a delayed ACK.
         socket.acknowledge_now();
         if (step.turn) turn = step.turn;

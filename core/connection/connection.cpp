@@ -65,11 +65,11 @@ transfer connection::receive_without_stream(io_cursor& into, bool peek, transfer
     return got;
 }
 
-readiness connection::look(unsigned wanted, std::size_t at_least) noexcept {
+readiness connection::look(unsigned wanted, std::size_t at_least, unsigned reported) noexcept {
     readiness seen = lanes()->look(wanted, at_least);
     if (fate.is_active()) return {.ready = fate.events(outgoing.is_shut_down), .hides_socket = true};
     if (identity.may_loop() && !is<state::seeking>()) identity.is_quiet(socket);
-    const bool is_in_doubt = drops_bytes && (seen.trusted & wanted & events::readable) != 0;
+    const bool is_in_doubt = drops_bytes && (reported & seen.trusted & wanted & events::readable) != 0;
     if (is_in_doubt && (socket.events(POLLIN) & POLLIN) == 0) seen.trusted &= ~events::readable;
     return seen;
 }

@@ -45,7 +45,8 @@ public:
     /// As the stream's, but for a socket that has ended in our way.
     transfer send(io_cursor& from) noexcept;
     transfer receive(io_cursor& into, bool peek) noexcept;
-    readiness look(unsigned wanted, std::size_t at_least = 0) noexcept;
+    /// `reported` is what the kernel has just said of the socket, if the caller is going to use that.
+    readiness look(unsigned wanted, std::size_t at_least, unsigned reported) noexcept;
 
     /// The control thread's turn. Returns when to call again, and gives it the `spent` streams to destroy.
     instant serve(instant now, std::unique_ptr<stream>& spent) noexcept;

@@ -98,7 +98,7 @@ private:
             call.moved = 0;
             return call.to_kernel();
         }
-        const readiness seen = ours.look(POLLIN | POLLRDHUP, wanted);
+        const readiness seen = ours.look(POLLIN | POLLRDHUP, wanted, 0);
         if ((seen.ready & POLLRDHUP) != 0 || (!seen.on_lane && ours.socket.ended())) return call.done();
         return {seen.on_lane ? step::kind::wait : step::kind::wait_for_change, static_cast<long>(wanted)};
     }

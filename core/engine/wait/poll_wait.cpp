@@ -147,7 +147,7 @@ private:
             short& reported = kernel_[each.index].revents;
             if (reported != 0)
                 reported = static_cast<short>(on_tcp::saw(socket, static_cast<unsigned short>(reported)));
-            each.seen = socket.look(each.wanted, at_least_);
+            each.seen = socket.look(each.wanted, at_least_, static_cast<unsigned short>(reported));
             each.fd = each.seen.hides_socket ? -1 : socket.socket.fd();
             ready_ += each.events(0) != 0 ? 1 : 0;
             needs_kernel_ += each.seen.needs_kernel ? 1 : 0;

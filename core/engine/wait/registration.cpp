@@ -39,7 +39,7 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     if (!is_listed || is_spent) return 0;
     const unsigned wanted = (interest.events & kernel_interest & ~EPOLLET) | POLLERR | POLLHUP;
     if (kernel_has_news_) kernel_events_ = on_tcp::saw(*socket, kernel_events_);
-    const readiness seen = socket->look(wanted);
+    const readiness seen = socket->look(wanted, 0, kernel_round_ == round ? kernel_events_ : 0);
     if (std::exchange(closed_lanes_, socket->incoming.closed_lanes) != closed_lanes_ &&
         kernel_round_ != round)
         forget_kernel_events();

@@ -25,6 +25,18 @@ def option_guest(bare_guest):
 
 
 @pytest.fixture
+def published(option_guest):
+    """A client, a router and a server, whose port 7000 is the router's 8080."""
+    client, router, server = option_guest.bridged("client", "router", "server")
+    router.sh("sysctl -qw net.ipv4.ip_forward=1; nft -f -", stdin=f"""table ip nat {{
+        chain publish {{
+            type nat hook prerouting priority -100; tcp dport 8080 dnat to {server.address}:7000; }}
+        chain hide {{ type nat hook postrouting priority 100; masquerade; }}
+    }}""")
+    return client, router, server
+
+
+@pytest.fixture
 def strangers(option_guest):
     """A client and a server on a bridge, which can meet only in band."""
     pair = []
