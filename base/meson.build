@@ -2,6 +2,7 @@ base_lib = static_library('base',
   files(
     'address.cpp',
     'hidden_fd.cpp',
+    'loader_gate.cpp',
     'mapping.cpp',
     'mutex.cpp',
     'random.cpp',

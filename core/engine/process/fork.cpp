@@ -1,5 +1,6 @@
 #include "core/engine/process/fork.hpp"
 
+#include "base/loader_gate.hpp"
 #include "core/control/process_state.hpp"
 #include "core/diag/process.hpp"
 #include "core/engine/entry.hpp"
@@ -80,6 +81,7 @@ void prepare() noexcept {
     fork_gate::close();
     for_some_sockets([](const socket_entry& ours) { return ours.gate.is_held(); },
                      [](socket_entry& ours) { ours.gate.await_holder(); });
+    loader_gate::before_fork();
     holder_pool::before_fork();
     diag::before_fork();
 }
@@ -88,6 +90,7 @@ void in_parent(bool failed) noexcept {
     if (was_ignored()) return;
     diag::after_fork_in_parent();
     holder_pool::after_fork_in_parent(failed);
+    loader_gate::after_fork_in_parent();
     this_process->is_about_to_fork.store(false);
     fork_gate::open_in_parent();
     epoll_set::unlock_all_in_parent();
@@ -98,6 +101,7 @@ void in_child() noexcept {
     if (was_ignored()) return;
     own_thread.vfork_parent = 0;
     fork_gate::open_in_child();
+    loader_gate::after_fork_in_child();
     diag::after_fork_in_child();
     process_state::replace();
     const bool same_pid_namespace = sys::call(SYS_getppid) != 0;

@@ -83,6 +83,11 @@ def test_bytes_that_no_socket_has_room_for_reach_a_stopped_reader(guest):
     assert client.stdout.splitlines() == [f"{way} whole 0" for way in ways]
 
 
+def test_a_child_that_is_forked_while_libibverbs_loads_can_use_it(guest):
+    echo_server(guest)
+    assert guest.run(script("forks_early.py", PORT), **AS_USER).stdout == "True\n"
+
+
 def calls_of_a_spinner(guest):
     """For each run of 20 messages: the count of its writes, and its other system calls."""
     # A thread that the tracer stopped at its doorbell would keep others waiting for a lock.

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/hidden_fd.hpp"
+#include "base/loader_gate.hpp"
 #include "base/sys.hpp"
 
 namespace usersmc::verbs {
@@ -16,12 +17,18 @@ bool hide(int& fd) noexcept {
     return fd >= 0 && sys::call(SYS_fcntl, fd, F_SETFL, O_NONBLOCK) == 0;
 }
 
+/// It holds a lock of the library's, and loads the providers.
+ibv_device** list_devices(int& count) noexcept {
+    const loader_gate no_fork;
+    return ibv().get_device_list(&count);
+}
+
 }  // namespace
 
 std::shared_ptr<device> device::open(reactor& loop, interrupts& takers, const std::string& name,
                                      reactor::callback on_event, std::string& why_not) {
     int count = 0;
-    const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list{ibv().get_device_list(&count),
+    const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list{list_devices(count),
                                                                     ibv().free_device_list};
     why_not = "libibverbs does not list it: is its provider installed, and /dev/infiniband there?";
     for (ibv_device* each : std::span{list.get(), list ? static_cast<std::size_t>(count) : 0}) {

@@ -4,6 +4,8 @@
 
 #include <system_error>
 
+#include "base/loader_gate.hpp"
+
 namespace usersmc::verbs {
 namespace {
 
@@ -13,7 +15,9 @@ constinit bool loaded = false;
 }  // namespace
 
 std::string load_library() {
+    if (loader_gate::was_forced()) return "this process was forked while libibverbs was being loaded";
     if (loaded) return {};
+    const loader_gate no_fork;
     void* handle = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) return std::string{"libibverbs cannot be loaded: "} + dlerror();
 #define USERSMC_RESOLVE(name)                                                         \
