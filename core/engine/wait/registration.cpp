@@ -56,6 +56,8 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     is_writable_ = (all & events::writable) != 0;
     if ((interest.events & EPOLLET) != 0)
         edge_is_owed_ = (has_edge(seen, all) || edge_is_owed_) && (all & wanted) != 0;
+    const bool is_hidden = ((seen.trusted | all) & events::readable) == 0;
+    has_hidden_news_ = is_hidden && (has_hidden_news_ || kernel_has_news_);
     kernel_has_news_ = false;
     return (interest.events & EPOLLET) == 0 || edge_is_owed_ ? all & wanted : 0;
 }
@@ -65,7 +67,8 @@ bool registration::has_edge(const readiness& seen, unsigned all) noexcept {
     const unsigned changes = all & state_changes & ~state_events_;
     state_events_ = (state_events_ & (POLLRDHUP | POLLHUP)) | (all & state_changes);
     bool edge = changes != 0;
-    if ((all & interest.events & events::readable) != 0 && (seen.arrived != 0 || kernel_has_news_)) {
+    if ((all & interest.events & events::readable) != 0 &&
+        (seen.arrived != 0 || kernel_has_news_ || has_hidden_news_)) {
         const std::uint64_t arrived = seen.arrived != 0 ? seen.arrived : on_tcp::arrived(*socket);
         const bool ran_dry =
             std::exchange(dry_reads_, socket->incoming.refusals) != socket->incoming.refusals;

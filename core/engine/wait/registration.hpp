@@ -88,6 +88,9 @@ private:
     /// A superset of what the kernel would say now: a new event would have come as an edge.
     unsigned kernel_events_ = ~0U;
     bool kernel_has_news_ = false;
+    /// The kernel's last edge came while bytes of ours stood first in the socket, and it gives no other for
+    /// the program's bytes behind them.
+    bool has_hidden_news_ = false;
     bool edge_is_owed_ = false;
     bool is_writable_ = false;
 

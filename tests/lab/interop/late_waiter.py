@@ -1,5 +1,7 @@
-"""late_waiter.py serve|fork|connect ADDRESS PORT: one connection for each kind of wait, on which both ends
-wait first and speak later. A wait that says "readable" must be followed by a byte."""
+"""late_waiter.py ROLE ADDRESS PORT: one connection for each kind of wait, on which each end sends one byte.
+A wait must say "readable" once that has come, and not before.
+
+The roles `serve`, `fork` and `connect` wait first and speak later; `hurry` connects and speaks at once."""
 
 import os
 import select
@@ -7,6 +9,7 @@ import socket
 import sys
 
 SILENCE = 0.5
+role, where = sys.argv[1], (sys.argv[2], int(sys.argv[3]))
 
 
 def by_select(end):
@@ -30,12 +33,13 @@ def by_edge(end):
 
 
 def converse(end, way):
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     is_readable = way(end)
-    heard = end.recv(1, socket.MSG_DONTWAIT) if is_readable() else None
+    is_heard = role != "hurry" and is_readable() and end.recv(1, socket.MSG_DONTWAIT) == b"?"
     end.sendall(b"?")
-    while heard is None:
-        heard = end.recv(1, socket.MSG_DONTWAIT) if is_readable() else None
-    assert heard == b"?"
+    if not is_heard:
+        assert any(is_readable() for _ in range(40)), "no event"
+        assert end.recv(1, socket.MSG_DONTWAIT) == b"?"
 
 
 def converse_in_child(end, way):
@@ -47,9 +51,11 @@ def converse_in_child(end, way):
     assert os.waitpid(child, 0)[1] == 0
 
 
-role, where = sys.argv[1], (sys.argv[2], int(sys.argv[3]))
-listener = None if role == "connect" else socket.create_server(where)
+listener = socket.create_server(where) if role in ("serve", "fork") else None
 for kind in by_select, by_poll, by_epoll, by_edge:
     with listener.accept()[0] if listener else socket.create_connection(where) as connection:
         (converse_in_child if role == "fork" else converse)(connection, kind)
+        if role == "hurry" and kind is by_edge:
+            # Its FIN would be an edge.
+            connection.recv(1)
     print(kind.__name__, flush=True)
