@@ -66,8 +66,11 @@ clc::meeting clc_phase::random_meeting() noexcept {
 
 void clc_phase::greet(const clc::meeting& place, bool is_parting) noexcept {
     if (talk.has_spoken()) return;
+    const instant now = clock_now();
+    // A client that has sent or closed has stopped waiting, and a greeting could only draw a reset.
+    read(now);
     place_ = place;
-    talk.greet(place, clock_now(), is_parting);
+    talk.greet(place, now, is_parting);
 }
 
 // A pinned end is never called, and this may be a vfork child, whose descriptors are not its parent's.
@@ -241,10 +244,22 @@ bool clc_phase::is_ready_to_close() noexcept {
     return is_over || (is_released_ && !talk.is_owed_message(clock_now()));
 }
 
+/// The greeting would draw a reset from a closed socket, and that would destroy the bytes still queued. A
+/// server that has any of them sends none.
+bool clc_phase::may_cross_greeting() noexcept {
+    kernel_socket& socket = end_.socket;
+    return !is_over && !talk.has_spoken() && socket.unsent() > 0 && socket.total_acknowledged() == 0 &&
+           !socket.program_aborts();
+}
+
 std::optional<instant> clc_phase::settle(purpose why, instant began) noexcept {
     const instant now = clock_now();
     if (why == purpose::close) {
-        if (is_ready_to_close()) return std::nullopt;
+        if (is_ready_to_close()) {
+            if (!may_cross_greeting() || now >= began + settling_limit) return std::nullopt;
+            // An acknowledgement is no event.
+            return now + std::clamp<duration>((now - began) / 4, 100us, 10ms);
+        }
         // That reset would destroy the bytes that the socket has yet to deliver.
         const bool has_bytes = kept_ > 0 || (now < began + settling_limit && end_.socket.unsent() > 0);
         if (!has_bytes && now >= began + closing_limit) return std::nullopt;
@@ -266,9 +281,13 @@ std::optional<instant> clc_phase::settle(purpose why, instant began) noexcept {
     return std::nullopt;
 }
 
-void clc_phase::close(diag::take_back_cause /*cause*/, bool /*is_last_holder*/) noexcept {
+void clc_phase::close(diag::take_back_cause /*cause*/, bool is_last_holder) noexcept {
     if (!is_ready_to_close() && kept_ > 0)
         reset(reason::peer_timed_out, "it was closed during the CLC exchange");
+    // A message that comes just now makes the close a reset, which the peer's reads ignore after a FIN.
+    const bool is_ours_to_end =
+        is_last_holder && end_.pinned_for == reason::none && !end_.socket.program_aborts();
+    if (!is_over && is_released_ && is_ours_to_end) end_.socket.shut_down(SHUT_WR);
     if (!is_over) finish();
 }
 

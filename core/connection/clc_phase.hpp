@@ -67,6 +67,7 @@ private:
     void read(instant now) noexcept;
     std::size_t keep(io_cursor& from) noexcept;
     bool is_ready_to_close() noexcept;
+    bool may_cross_greeting() noexcept;
 
     tcp_end& end_;
     const instant began_;

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 from kernel_smc import kernel_socket
 
@@ -85,6 +86,18 @@ def listen_late(where):
             end.setblocking(True)
             print(len(end.makefile("rb").read()))
         waker.wait()
+
+
+def send_and_go(where):
+    """More than TCP's first flight, once the server is sure to accept before any of it arrives."""
+    with socket.create_connection(where) as end:
+        time.sleep(0.4)
+        end.sendall(bytes(16_000))
+
+
+def count(where):
+    with socket.create_server(where) as listener, listener.accept()[0] as end:
+        print(len(end.makefile("rb").read()))
 
 
 def replay(where):

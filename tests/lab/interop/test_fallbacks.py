@@ -52,6 +52,15 @@ def test_a_server_that_accepts_ten_seconds_late(strangers):
     assert (closes(calling), closes(serving)) == (["PEER_TIMED_OUT"], ["ACCEPTED_LATE"])
 
 
+def test_a_client_that_sends_and_closes_while_the_greeting_is_on_its_way(strangers):
+    client, server = strangers
+    client.sh("tc qdisc add dev eth0 root netem delay 700ms")
+    serving = server.serve(program("odd_ends", "count", server.address, 7000), 7000, smc=True)
+    calling = client.run(program("odd_ends", "send_and_go", server.address, 7000), smc=True)
+    assert serving.wait().stdout == "16000\n"
+    assert "during the CLC exchange" in calling.events("fallback")[0]["detail"]
+
+
 def test_a_listener_that_a_plain_program_inherits(strangers):
     """One connection is queued before the listener escapes, and one comes after."""
     client, server = strangers
