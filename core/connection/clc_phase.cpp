@@ -64,13 +64,13 @@ clc::meeting clc_phase::random_meeting() noexcept {
         std::array{random_word(), random_word(), random_word(), random_word()});
 }
 
-void clc_phase::greet(const clc::meeting& place, bool is_parting) noexcept {
+void clc_phase::greet(const clc::meeting& place) noexcept {
     if (talk.has_spoken()) return;
     const instant now = clock_now();
     // A client that has sent or closed has stopped waiting, and a greeting could only draw a reset.
     read(now);
     place_ = place;
-    talk.greet(place, now, is_parting);
+    talk.greet(place, now);
 }
 
 // A pinned end is never called, and this may be a vfork child, whose descriptors are not its parent's.
@@ -111,7 +111,7 @@ void clc_phase::withdraw(reason why, std::string_view explanation) noexcept {
     if (!talk.result()) {
         detail = detail_text::of(explanation);
         // The child is going to need the secret, and the card that the client answers with.
-        if (why == reason::forked && !is_kernel && !end_.socket.is_client()) greet(random_meeting(), true);
+        if (why == reason::forked && !is_kernel && !end_.socket.is_client()) greet(random_meeting());
         talk.withdraw(why);
     }
     follow();

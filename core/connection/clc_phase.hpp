@@ -20,7 +20,7 @@ public:
     /// Reads what has arrived, and acts on the verdict unless that is the control thread's to do.
     void follow() noexcept;
     /// A server's first step, unless it has been taken.
-    void greet(const clc::meeting& place, bool is_parting = false) noexcept;
+    void greet(const clc::meeting& place) noexcept;
     static clc::meeting random_meeting() noexcept;
     /// Declines, if that can still be done.
     void withdraw(diag::reason why, std::string_view explanation) noexcept;

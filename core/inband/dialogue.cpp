@@ -27,6 +27,9 @@ dialogue::dialogue(output& socket, bool is_client, bool kernel_peer, instant now
 
 dialogue::step dialogue::advance(std::span<const std::byte> input, bool ended, instant now) noexcept {
     using enum frame::shape;
+    // A client that finds our Decline behind the greeting answers only while its connection is young.
+    if (!is_client_ && !kernel_peer_ && ours_ == tcp)
+        unanswered_at_ = std::min(unanswered_at_, now + greeting_wait);
     const frame head = listening_ ? read_frame(input, !kernel_peer_) : frame{};
     // A client that stopped waiting in silence reads the program's stream, whatever that looks like.
     const bool is_ours = head.holds(signal_type::greeting) || head.holds<clc::decline>();
@@ -34,6 +37,7 @@ dialogue::step dialogue::advance(std::span<const std::byte> input, bool ended, i
     frame_deadline_ = is_cut ? std::min(frame_deadline_, now + step_limit) : never;
     const bool stays_cut = is_cut && (ended || now >= deadline());
 
+    if (head.found == whole && is_stale_greeting(head, input)) return {head.length, std::nullopt};
     if (head.found == whole && (is_ours || !gave_up_unseen())) return on_whole(head, now);
     if (head.found == foreign || (head.found == undecided && stays_cut)) {
         if (peer_may_be_plain()) {
@@ -61,6 +65,14 @@ dialogue::step dialogue::advance(std::span<const std::byte> input, bool ended, i
     return {};
 }
 
+/// Its server has declined since, and may have closed the socket or handed it on. That Decline ends the
+/// exchange.
+bool dialogue::is_stale_greeting(const frame& head, std::span<const std::byte> input) const noexcept {
+    return due_ == due::greeting && is_due(head) &&
+           read_frame(input.subspan(head.length), true).holds<clc::decline>() &&
+           socket_.age() >= greeting_age_limit;
+}
+
 dialogue::step dialogue::on_whole(const frame& head, instant now) noexcept {
     const bool was_due = is_due(head);
     has_heard_ = true;
@@ -76,8 +88,6 @@ dialogue::step dialogue::on_whole(const frame& head, instant now) noexcept {
     } else if (head.holds(signal_type::meet) && (is_client_ ? ours_ == same_host : due_ == due::proposal)) {
         on_last_word(same_host, 0);
         say_last_word(same_host, now);
-    } else if (was_due && head.signal && head.signal->is_parting && socket_.age() >= greeting_age_limit) {
-        // The Decline that follows ends the exchange.
     } else if (!was_due) {
         fail(reason::peer_protocol_error, "a CLC message came out of turn");
     } else if (on_due_message(head, now)) {
@@ -169,12 +179,10 @@ void dialogue::on_greeting(const clc::signal& greeting) noexcept {
     socket_.write(clc::encode_signal({signal_type::card, {}, socket_.own_card()}).bytes());
 }
 
-void dialogue::greet(const clc::meeting& place, instant now, bool is_parting) noexcept {
+void dialogue::greet(const clc::meeting& place, instant now) noexcept {
     if (verdict_ || has_spoken_) return;
-    if (is_parting) unanswered_at_ = now + greeting_wait;
     has_spoken_ = true;
-    socket_.write(
-        clc::encode_signal({signal_type::greeting, place, socket_.own_card(), false, is_parting}).bytes());
+    socket_.write(clc::encode_signal({signal_type::greeting, place, socket_.own_card()}).bytes());
     await(due::proposal, now + step_limit);
 }
 

@@ -66,7 +66,7 @@ public:
     [[nodiscard]] step advance(std::span<const std::byte> input, bool ended, instant now) noexcept;
 
     /// Our turn. These are ignored once there is a verdict.
-    void greet(const clc::meeting& place, instant now, bool is_parting = false) noexcept;
+    void greet(const clc::meeting& place, instant now) noexcept;
     void send(const clc::message& message, instant now) noexcept;
     void agree(instant now) noexcept;
     void meet(instant now) noexcept;
@@ -104,6 +104,7 @@ private:
     void await(due next, instant deadline) noexcept;
     void conclude(const verdict& reached) noexcept;
     void fail(diag::reason why, std::string_view detail) noexcept;
+    [[nodiscard]] bool is_stale_greeting(const frame& head, std::span<const std::byte> input) const noexcept;
     [[nodiscard]] bool is_due(const frame& head) const noexcept;
     [[nodiscard]] bool peer_may_be_plain() const noexcept;
     [[nodiscard]] bool gave_up_unseen() const noexcept { return is_client_ && verdict_ && !has_spoken_; }
@@ -127,7 +128,7 @@ private:
     std::optional<last_word> ours_;
     std::optional<last_word> theirs_;
     std::optional<verdict> verdict_;
-    /// When a parting greeting will get no answer any more.
+    /// When a greeting that we have followed with a Decline will get no answer any more.
     instant unanswered_at_ = never;
     instant step_deadline_ = never;
     instant frame_deadline_ = never;

@@ -16,7 +16,6 @@ void lay_out(Io& io, wire::field_of<Io, signal> value, std::size_t size) noexcep
     if (size < own_size) return;
     io.field(40, value.sender.revision);
     io.flag(41, value.from_client, 0x80);
-    io.flag(41, value.is_parting, 0x40);
     io.field(42, value.sender.port);
     io.field(44, value.sender.token);
 }

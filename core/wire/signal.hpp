@@ -45,9 +45,6 @@ struct signal {
     meeting place{};
     card sender{};
     bool from_client = false;
-    /// Of a greeting: a Decline follows, and the server may soon close or hand on its socket. So a client
-    /// that reads it late does not answer.
-    bool is_parting = false;
     bool operator==(const signal&) const = default;
 };
 

@@ -100,6 +100,25 @@ def count(where):
         print(len(end.makefile("rb").read()))
 
 
+def hand_to_cat(where):
+    """As inetd does, but only once the greeting has gone."""
+    with socket.create_server(where) as listener, listener.accept()[0] as end:
+        time.sleep(0.5)
+        plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        subprocess.run(["cat"], stdin=end, stdout=end, env=plain, check=True)
+
+
+def call_and_stop(where):
+    with socket.socket() as end:
+        end.setblocking(False)
+        end.connect_ex(where)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        end.setblocking(True)
+        end.sendall(b"late")
+        end.shutdown(socket.SHUT_WR)
+        print(end.makefile("rb").read())
+
+
 def replay(where):
     """Answers a call port's hello with the hexadecimal digits on its input."""
     with socket.create_connection(where) as end:

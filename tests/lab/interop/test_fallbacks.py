@@ -1,5 +1,7 @@
 """With the option on, peers and paths that do not play along end on working TCP."""
 
+import signal
+
 import pytest
 
 from lab.interop.scenes import closes, echo, program
@@ -59,6 +61,19 @@ def test_a_client_that_sends_and_closes_while_the_greeting_is_on_its_way(strange
     calling = client.run(program("odd_ends", "send_and_go", server.address, 7000), smc=True)
     assert serving.wait().stdout == "16000\n"
     assert "during the CLC exchange" in calling.events("fallback")[0]["detail"]
+
+
+def test_a_client_that_reads_its_greeting_only_when_a_plain_program_has_the_other_end(strangers):
+    client, server = strangers
+    # The client has stopped itself by the time that its connection is made.
+    client.sh("tc qdisc add dev eth0 root netem delay 200ms")
+    serving = server.serve(program("odd_ends", "hand_to_cat", server.address, 7000), 7000, smc=True)
+    calling = client.start(program("odd_ends", "call_and_stop", server.address, 7000), smc=True)
+    server.sh("until ss -tnp | grep -q '\"cat\"'; do sleep 0.2; done")
+    calling.send_signal(signal.SIGCONT)
+    assert calling.wait().stdout == "b'late'\n"
+    assert closes(calling) == ["PEER_DECLINED"]
+    serving.wait()
 
 
 def test_a_listener_that_a_plain_program_inherits(strangers):

@@ -17,7 +17,8 @@ signal.alarm(100)
 os.environ["RDMAV_DRIVERS"] = stem = f"/tmp/slow-{os.getpid()}"
 fifo = f"{stem}-rdmav34.so"
 os.mkfifo(fifo)
-writer = subprocess.Popen(["sh", "-c", f"exec 3>{fifo}; rm {fifo}; echo opened; sleep 1"], stdout=subprocess.PIPE)
+writer = subprocess.Popen(["sh", "-c", f"exec 3>{fifo}; rm {fifo}; echo opened; sleep 1"],
+                          stdout=subprocess.PIPE)
 
 with socket.create_connection(where) as first:
     while not select.select([writer.stdout], [], [], 0)[0]:

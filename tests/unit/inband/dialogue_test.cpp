@@ -148,11 +148,14 @@ TEST_CASE("a late greeting gets a Decline if the program has sent nothing, so th
     CHECK(client.talk.is_owed_message(client.now));
 }
 
-TEST_CASE("a server that forks at once gets the client's card, or knows when none will come") {
+TEST_CASE("a server that withdraws after its greeting gets the client's card, or knows when none will come") {
     end server{false, false};
     end client{true, false};
-    server.talk.greet({}, server.now, true);
-    server.talk.withdraw(reason::forked);
+    const reason why = GENERATE(reason::forked, reason::escaped_exec);
+    server.talk.greet({}, server.now);
+    CHECK(server.talk.is_owed_message(server.now + greeting_wait));
+    server.talk.withdraw(why);
+    server.receive();
     CHECK(server.talk.is_owed_message(server.now + greeting_age_limit));
     CHECK_FALSE(server.talk.is_owed_message(server.now + greeting_wait));
 
@@ -163,7 +166,7 @@ TEST_CASE("a server that forks at once gets the client's card, or knows when non
     CHECK(client.sent.empty() == is_late);
     server.receive(client.sent + "request");
     CHECK(server.unread == "request");
-    CHECK(server.reached(tcp, reason::forked));
+    CHECK(server.reached(tcp, why));
     CHECK_FALSE(server.talk.is_listening());
 }
 
