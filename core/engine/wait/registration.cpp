@@ -43,9 +43,9 @@ unsigned registration::due_events(std::uint64_t round) noexcept {
     if (std::exchange(closed_lanes_, socket->incoming.closed_lanes) != closed_lanes_ &&
         kernel_round_ != round)
         forget_kernel_events();
-    // A reset may have followed the end, and its edge may not have been fetched yet.
-    const bool kernel_adds =
-        (seen.ready & POLLRDHUP) != 0 || (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
+    // An end or a reset may have followed those bytes, and its edge may not have been fetched yet.
+    const bool kernel_adds = (seen.ready & wanted & events::incoming) != 0 ||
+                             (seen.with_kernel(kernel_events_) & wanted & ~seen.ready) != 0;
     const bool uses_kernel = seen.needs_kernel || (kernel_has_news_ && kernel_round_ == round);
     if (uses_kernel && kernel_adds && kernel_round_ != round) {
         kernel_events_ = on_tcp::poll(*socket, kernel_interest & ~EPOLLET);
