@@ -28,6 +28,7 @@ void clc_phase::read(instant now) noexcept {
     kernel_socket& socket = end_.socket;
     // Two that had both peeked at a message would consume it twice.
     const holders_lock alone{socket, end_.sharers.is_shared()};
+    if (end_.sharers.has_mark(holders::clc_is_over)) talk.stop_listening();
     for (;;) {
         // In this order, so that the end is never seen before the last bytes. A bare recv would take the
         // socket's error from the program.
@@ -38,7 +39,7 @@ void clc_phase::read(instant now) noexcept {
         const long seen = talk.is_listening() && socket.unread() > 0 ? socket.receive(into, true) : 0;
         auto step =
             talk.advance(std::span{buffer}.first(static_cast<std::size_t>(std::max(seen, 0L))), ended, now);
-        if (step.consumed == 0) return;
+        if (step.consumed == 0) break;
         io_cursor used = io_cursor::discarding(step.consumed);
         socket.receive(used, false);
         end_.drops_bytes = true;
@@ -46,6 +47,7 @@ void clc_phase::read(instant now) noexcept {
         socket.acknowledge_now();
         if (step.turn) turn = step.turn;
     }
+    if (talk.result() && !talk.is_listening()) end_.sharers.set_mark(holders::clc_is_over, true);
 }
 
 // A failure means a dead socket, which `read` will find.

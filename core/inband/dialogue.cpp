@@ -228,6 +228,10 @@ void dialogue::withdraw(reason why) noexcept {
     if (!kernel_peer_ || due_ == due::nothing) decline(why);
 }
 
+void dialogue::stop_listening() noexcept {
+    if (verdict_) on_end_of_clc({});
+}
+
 void dialogue::give_up(reason why, std::string_view detail) noexcept {
     if (verdict_) return;
     if (kernel_has_gone_on_) return fail(why, detail);

@@ -75,6 +75,9 @@ public:
     /// kernel may have gone on to its lane.
     void withdraw(diag::reason why) noexcept;
 
+    /// After the verdict: another holder of the socket has read the rest.
+    void stop_listening() noexcept;
+
     /// Once there is one, the program may send. It changes only to `reset`.
     [[nodiscard]] const std::optional<verdict>& result() const noexcept { return verdict_; }
     [[nodiscard]] bool has_spoken() const noexcept { return has_spoken_; }

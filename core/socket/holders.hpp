@@ -13,7 +13,9 @@ public:
     static constexpr unsigned lost = 2;
     /// The socket's `custody` counts these holders.
     static constexpr unsigned in_custody = 3;
-    static constexpr unsigned first_free_mark = 4;
+    /// One of them has read the peer's last CLC message, or found that none will come.
+    static constexpr unsigned clc_is_over = 4;
+    static constexpr unsigned first_free_mark = 5;
     static constexpr unsigned mark_count = 32;
 
     holders() noexcept;

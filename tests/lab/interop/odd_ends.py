@@ -11,6 +11,7 @@ import time
 from kernel_smc import kernel_socket
 
 TCP_FASTOPEN_CONNECT = 30
+PLAIN = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 
 
 def fast_open(where):
@@ -30,8 +31,7 @@ def bequeath(where):
     listener = socket.create_server(where)
     select.select([listener], [], [])
     listener.set_inheritable(True)
-    plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    os.execve(sys.executable, [sys.executable, "-S", __file__, "inherit", "", str(listener.fileno())], plain)
+    os.execve(sys.executable, [sys.executable, "-S", __file__, "inherit", "", str(listener.fileno())], PLAIN)
 
 
 def inherit(where):
@@ -104,8 +104,7 @@ def hand_to_cat(where):
     """As inetd does, but only once the greeting has gone."""
     with socket.create_server(where) as listener, listener.accept()[0] as end:
         time.sleep(0.5)
-        plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-        subprocess.run(["cat"], stdin=end, stdout=end, env=plain, check=True)
+        subprocess.run(["cat"], stdin=end, stdout=end, env=PLAIN, check=True)
 
 
 def call_and_stop(where):
@@ -117,6 +116,18 @@ def call_and_stop(where):
         end.sendall(b"late")
         end.shutdown(socket.SHUT_WR)
         print(end.makefile("rb").read())
+
+
+def lend_then_hand_on(where):
+    """Forks between the server's greeting and its last message, on a path that takes 0.8 s."""
+    with socket.create_connection(where) as end:
+        time.sleep(1.2)
+        if os.fork() == 0:
+            end.sendall(b"child")
+            os._exit(end.recv(5, socket.MSG_WAITALL) != b"child")
+        assert os.wait()[1] == 0
+        subprocess.run(["printf", "heir"], stdout=end, env=PLAIN, check=True)
+        print(end.recv(4, socket.MSG_WAITALL))
 
 
 def replay(where):

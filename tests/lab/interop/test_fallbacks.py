@@ -76,6 +76,15 @@ def test_a_client_that_reads_its_greeting_only_when_a_plain_program_has_the_othe
     serving.wait()
 
 
+def test_a_parent_does_not_wait_for_a_message_that_its_child_has_read(strangers):
+    client, server = strangers
+    server.sh("tc qdisc add dev eth0 root netem delay 800ms")
+    server.serve(["socat", "TCP-LISTEN:7000", "PIPE"], 7000, smc=True)
+    calling = client.run(program("odd_ends", "lend_then_hand_on", server.address, 7000), smc=True)
+    assert calling.stdout == "b'heir'\n" and not calling.events("reset")
+    assert calling.events("fallback")[0]["why"] in ("NO_SMCR_DEVICE", "FORKED")
+
+
 def test_a_listener_that_a_plain_program_inherits(strangers):
     """One connection is queued before the listener escapes, and one comes after."""
     client, server = strangers
