@@ -283,12 +283,13 @@ std::optional<instant> clc_phase::settle(purpose why, instant began) noexcept {
     return std::nullopt;
 }
 
-void clc_phase::close(diag::take_back_cause /*cause*/, bool is_last_holder) noexcept {
+void clc_phase::close(diag::take_back_cause cause, bool is_last_holder) noexcept {
     if (!is_ready_to_close() && kept_ > 0)
         reset(reason::peer_timed_out, "it was closed during the CLC exchange");
-    // A message that comes just now makes the close a reset, which the peer's reads ignore after a FIN.
-    const bool is_ours_to_end =
-        is_last_holder && end_.pinned_for == reason::none && !end_.socket.program_aborts();
+    // A message that comes just now makes the close a reset, which the peer's reads ignore after a FIN. At an
+    // exit, a later destructor may still send.
+    const bool is_ours_to_end = cause == diag::take_back_cause::close && is_last_holder &&
+                                end_.pinned_for == reason::none && !end_.socket.program_aborts();
     if (!is_over && is_released_ && is_ours_to_end) end_.socket.shut_down(SHUT_WR);
     if (!is_over) finish();
 }
