@@ -15,6 +15,7 @@ from faults import runner
 from faults.rig import SIDES, Rig
 from go import building
 from matrix import command as matrix_command
+from sequences import in_band
 from sequences.compare import difference
 from simulation import runner as simulator
 from support import switching
@@ -38,6 +39,19 @@ def sequences(given: argparse.Namespace) -> None:
             found = difference(network.host(), seeds)
         assert not found, found
         print(f"seeds {seeds[0]} to {seeds[-1]}: no difference", flush=True)
+
+
+def inband(given: argparse.Namespace) -> None:
+    guest = Guest(1, [])
+    differing = 0
+    try:
+        for found in in_band.differences(guest, given.ending, range(given.seed, given.seed + given.count)):
+            differing += 1
+            print(found, flush=True)
+    finally:
+        guest.stop()
+    assert not differing, f"{differing} batches differ"
+    print(f"{given.count} seeds: no difference")
 
 
 def simulation(given: argparse.Namespace) -> None:
@@ -133,6 +147,7 @@ def main() -> None:
     kinds = parser.add_subparsers(required=True, metavar="KIND")
     commands = {}
     for work, summary in ((sequences, "random calls, compared with kernel TCP"), (faults, "random faults"),
+                          (inband, "the same calls, from the start of a CLC exchange, in a guest"),
                           (simulation, "the engine on a model kernel, under a seeded scheduler"),
                           (rdma, "the differential scenarios on RDMA lanes, in a guest"),
                           (switch, "smc_switch never and auto under load on RDMA lanes, in a guest"),
@@ -143,9 +158,11 @@ def main() -> None:
                           (soak, "connections come and go; memory must stay flat")):
         commands[work.__name__] = kinds.add_parser(work.__name__, help=summary)
         commands[work.__name__].set_defaults(work=work)
-    for name, count in (("sequences", 100_000), ("faults", 10_000), ("simulation", 1_000_000)):
+    for name, count in (("sequences", 100_000), ("inband", 2000), ("faults", 10_000),
+                        ("simulation", 1_000_000)):
         commands[name].add_argument("--seed", type=int, default=0, help="the first seed")
         commands[name].add_argument("--count", type=int, default=count, help=f"default: {count}")
+    commands["inband"].add_argument("ending", choices=list(in_band.ENDINGS), help="of the exchange")
     commands["sequences"].add_argument("--switch", choices=["auto", "early"], default="auto",
                                        help="SMC_SWITCH")
     commands["rdma"].add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
@@ -154,7 +171,7 @@ def main() -> None:
     commands["go"].add_argument("--minutes", type=float, default=30, help="default: 30")
     matrix_command.add_arguments(commands["matrix"])
     given = parser.parse_args()
-    in_guest = given.work in (rdma, switch, systemd) or (given.work is matrix and given.guest)
+    in_guest = given.work in (inband, rdma, switch, systemd) or (given.work is matrix and given.guest)
     needs_root = not in_guest and given.work is not simulation
     if needs_root and not (become_root() if given.work is sequences else is_real_root()):
         sys.exit("stress: needs root")

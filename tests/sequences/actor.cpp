@@ -105,9 +105,9 @@ private:
             case action::watch_room:
                 return calls_.watch_room(one.flag);
             case action::ping:
-                return calls_.ping(one.flag);
+                return shared_.cold ? 0 : calls_.ping(one.flag);
             case action::pong:
-                return calls_.pong();
+                return shared_.cold ? 0 : calls_.pong();
             case action::send:
                 return calls_.send(one);
             case action::receive:
@@ -117,7 +117,8 @@ private:
             case action::try_receive:
                 return calls_.try_receive(one);
             case action::look:
-                return calls_.poll_for(one.how, 0);
+                // During CLC a socket takes only a few bytes, as one with a small buffer does.
+                return calls_.poll_for(one.how, 0) & ~(shared_.cold ? POLLOUT : 0);
             case action::wait:
                 return calls_.poll_for(one.how, -1) & POLLIN;
             case action::ask:
@@ -152,7 +153,7 @@ private:
             case action::kill:
                 end_.next_process_position = base_ + index_ + 1;
                 end_.dying = getpid();
-                if (one.what == action::kill) raise(SIGKILL);
+                if (one.what == action::kill && !shared_.cold) raise(SIGKILL);
                 std::exit(0);
             case action::exec:
                 // Finished by the new program, or the peer could be killed before the socket is handed on.

@@ -55,6 +55,7 @@ struct board {
     std::uint64_t first_seed = 0;
     std::uint32_t count = 0;
     bool lanes = false;
+    bool cold = false;
     bool show = false;
     bool pauses = true;
     sockaddr_in address{};

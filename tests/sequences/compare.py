@@ -33,5 +33,6 @@ def difference(host: Any, seeds: range, *arguments: str, program: str = "sequenc
         if found != expected:
             lines = difflib.unified_diff(expected.splitlines(True), found.splitlines(True), "TCP", "smc_run",
                                          n=200)
-            return f"{''.join(lines)}{errors}Replay: scripts/stress sequences --seed {seed} --count 1"
+            kind = "inband ENDING" if "cold=1" in arguments else "sequences"
+            return f"{''.join(lines)}{errors}Replay: scripts/stress {kind} --seed {seed} --count 1"
     return ""

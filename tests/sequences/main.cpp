@@ -1,9 +1,10 @@
 // Plays seeded sequences of socket and process calls on both ends of a connection, and prints "SEED HASH" for
 // the results of each. A run under smc_run must print what a plain run does.
-// usage: sequences [first=0] [count=1] [lanes=1] [show=1] [pauses=0] [address=A] [patience=SECONDS]
+// usage: sequences [first=0] [count=1] [lanes=1] [cold=1] [show=1] [pauses=0] [address=A] [patience=SECONDS]
 //
-// lanes=1 insists on lanes. show=1 prints every step. pauses=0 leaves the pauses out, which changes no
-// result on TCP. A crash, a wrong byte or a hang ends the run.
+// lanes=1 insists on lanes. cold=1 leaves out the round trips that wait for them, so that the first steps
+// meet the negotiation, and exits where it would be killed. show=1 prints every step. pauses=0 leaves the
+// pauses out, which changes no result on TCP. A crash, a wrong byte or a hang ends the run.
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -52,6 +53,7 @@ board& make_board(int file, const arguments& given) {
     shared.first_seed = given.number("first", 0);
     shared.count = given.number("count", 1);
     shared.lanes = given.number("lanes", 0) != 0;
+    shared.cold = given.number("cold", 0) != 0;
     shared.show = given.number("show", 0) != 0;
     shared.pauses = given.number("pauses", 1) != 0;
     shared.address = ipv4(given.text("address", "0.0.0.0"), 0);
@@ -78,7 +80,10 @@ public:
                 return shared_.printed.get() == shared_.count ? 0 : give_up("ended");
             const std::uint32_t before = std::exchange(seen, shared_.printed.get());
             if (pid < 0 && before == seen) return give_up("hung");
-            if (pid > 0 && !replace(pid) && status != 0) return give_up("failed");
+            if (pid < 0 || replace(pid) || status == 0) continue;
+            if (WIFSIGNALED(status))
+                std::fprintf(stderr, "process %d: %s\n", pid, strsignal(WTERMSIG(status)));
+            return give_up("failed");
         }
     }
 
