@@ -375,7 +375,13 @@ instant switching_stream::check_idleness(instant now) noexcept {
         idle_send_ = {};
     } else if (idle_send_.age(2 * end_.outgoing.on_lane - sending.unread, now) >= limit) {
         take_back(cause::idle);
-    } else if (sent_round_lane() || !path_.check(end_.socket, now)) {
+    } else if (sent_round_lane()) {
+        take_back(cause::link_lost);
+    } else if (!path_.check(end_.socket, now)) {
+        // The peer's lane too. Our retransmissions would pass for answers to its probes, and bytes that still
+        // crossed the cut would never run into its TCP_USER_TIMEOUT.
+        is_offer_due_ = false;
+        withdraw();
         take_back(cause::link_lost);
     }
     const receive_view receiving = look_receiving();
