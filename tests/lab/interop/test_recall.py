@@ -95,6 +95,9 @@ def test_a_port_takes_no_call_without_the_secret_and_a_stranger_at_one_is_sent_n
     client, server = hosts
     for guest in hosts:
         guest.afterwards("nft delete table ip strange")
+        # The hooks are made before any traffic: see docs/lab.md.
+        guest.run(["nft", "-f", "-"], stdin="""table ip strange {
+            chain in { type nat hook prerouting priority 0; tcp dport 9 redirect to 7001; }; }""")
     with hosts.capture() as capture:
         server.serve(FORKING_ECHO, 7000, smc=True)
         first = client.start(program("odd_ends", "chat", server.address, 7000), smc=True)
@@ -107,7 +110,6 @@ def test_a_port_takes_no_call_without_the_secret_and_a_stranger_at_one_is_sent_n
 
     stranger = client.serve(program("odd_ends", "overhear", client.address, 7001), 7001)
     for guest in hosts:
-        guest.run(["nft", "-f", "-"], stdin="""table ip strange {
-            chain in { type nat hook prerouting priority 0; tcp dport != 7000 redirect to 7001; }; }""")
+        guest.run(["nft", "add rule ip strange in tcp dport != 7000 redirect to 7001"])
     client.start(program("odd_ends", "chat", server.address, 7000), smc=True)
     assert stranger.wait(60).stdout == "b''\n"
